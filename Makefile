@@ -1,0 +1,66 @@
+# `make help` lists the targets.
+
+# Recipes see what .ci/install fetched, ahead of the machine's own programs.
+export PATH := $(CURDIR)/.tools/rust/bin:$(CURDIR)/.tools/cluster/bin:$(CURDIR)/.tools/lint/bin:$(PATH)
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+export PODFENCE := $(TARGET)/release/podfence
+# Through env, because some versions of make search their own PATH for a simple command.
+CARGO := env cargo
+# Tests use the release profile and the whole workspace, so that wasmtime is compiled only once.
+NATIVE := --locked --release --workspace
+WASM := --locked --profile wasm --target wasm32-unknown-unknown
+WASM_OUT := $(TARGET)/wasm32-unknown-unknown/wasm
+MODULE := artifacts/podfence.wasm
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST := podfence-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+
+.PHONY: help toolchain build demo test e2e lint examples push dist clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+toolchain:
+	@.ci/install rust
+
+build: toolchain ## Build artifacts/podfence.wasm and target/release/podfence
+	$(CARGO) build $(NATIVE)
+	$(CARGO) rustc $(WASM) --package podfence-policy --features wapc --crate-type cdylib
+	"$(PODFENCE)" annotate "$(WASM_OUT)/podfence_policy.wasm" --metadata metadata.yml --output $(MODULE)
+
+demo: build ## Run two AdmissionReviews through the module: one is changed, one refused
+	@echo
+	@"$(PODFENCE)" run --module $(MODULE) e2e/demo; test $$? = 1
+
+test: build ## Run the tests that need no cluster
+	$(CARGO) test $(NATIVE)
+
+e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some
+	@.ci/install cluster registry
+	$(CARGO) test $(NATIVE) --test live -- --test-threads 1 --nocapture $(ONLY)
+
+lint: toolchain ## Check formatting, and lint for the host and for wasm
+	@.ci/install shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
+	$(CARGO) clippy --locked --workspace --test live -- --deny warnings
+	$(CARGO) clippy --locked --target wasm32-unknown-unknown --all-targets --features podfence-policy/wapc \
+		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
+	env shellcheck .ci/run .ci/install
+
+examples: build ## Rewrite the generated files in artifacts/
+	UPDATE_ARTIFACTS=1 $(CARGO) test $(NATIVE) --test offline artifacts::
+
+push: build ## Push the module: make push REF=registry.example/podfence:v1 [FLAGS=--plain-http]
+	@test -n "$(REF)" || { echo "say where: make push REF=registry.example/podfence:v1" >&2; exit 2; }
+	@"$(PODFENCE)" push $(FLAGS) $(MODULE) "$(REF)"
+
+dist: build ## Pack the binary, the module, the docs and the recipes into dist/
+	rm -rf dist && mkdir -p dist/$(DIST)/e2e dist/$(DIST)/artifacts
+	cp -R "$(PODFENCE)" README.md LICENSE docs dist/$(DIST)/
+	cp $(MODULE) artifacts/*.json artifacts/*.y*ml dist/$(DIST)/artifacts/
+	cp -R e2e/demo e2e/recipes dist/$(DIST)/e2e/
+	tar -C dist -czf dist/$(DIST).tar.gz $(DIST) && rm -r dist/$(DIST)
+
+clean: ## Remove what was built
+	rm -rf "$(TARGET)" dist $(MODULE) artifacts/web

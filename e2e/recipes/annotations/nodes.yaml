@@ -1,0 +1,21 @@
+apiVersion: v1
+kind: Node
+metadata:
+  name: prod-1
+  labels: {env: prod}
+spec:
+  taints: [{key: env, value: prod, effect: NoSchedule}]
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: prod-2
+  labels: {env: prod}
+spec:
+  taints: [{key: env, value: prod, effect: NoSchedule}]
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: dev-1
+  labels: {env: dev}

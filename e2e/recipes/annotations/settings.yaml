@@ -1,0 +1,2 @@
+# Nothing is needed: the Namespace's annotations say it all.
+compatibility: safe

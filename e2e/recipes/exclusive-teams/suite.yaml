@@ -1,0 +1,18 @@
+name: Exclusive teams
+settings: settings.yaml
+namespaces: namespaces.yaml
+
+cases:
+  - name: a team's Pods go to its nodes
+    object: app.yaml
+    expect: {allowed: true, pod: {nodeSelector: {pool: blue}}}
+
+  - name: a guest cannot tolerate its way in
+    namespace: guests
+    pod: {tolerations: [{operator: Exists}]}
+    expect: {allowed: false, message: exclusive pool "blue"}
+
+  - name: nor name a node
+    namespace: guests
+    pod: {nodeName: blue-1}
+    expect: {allowed: false, message: skips the scheduler}

@@ -1,0 +1,4 @@
+pools:
+  - name: databases
+    namespaces: ["*-db"]
+    zones: [eu-central-1c]

@@ -1,0 +1,126 @@
+//! From a file's bytes to its documents. Like kubectl, this splits first and parses second, so one
+//! broken document does not take the others with it.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::{Problem, json, yaml};
+
+/// One YAML document or JSON value that is not empty.
+#[derive(Debug)]
+pub struct Document<'a> {
+    /// As kubectl would send it.
+    pub value: Value,
+    text: &'a str,
+    first_line: usize,
+}
+
+impl Document<'_> {
+    /// The line on which its content starts.
+    pub fn line(&self) -> usize {
+        self.first_line + self.text.lines().take_while(|line| is_blank(line)).count()
+    }
+
+    /// A problem with the value at `path`, such as `spec.containers[0].image`, or with as much of
+    /// that path as exists.
+    pub fn problem(&self, path: &str, message: impl Into<String>) -> Problem {
+        let (line, column) = yaml::locate(self.text, path);
+        Problem::at(line, column, message).counted_from(self.first_line)
+    }
+}
+
+/// Decodes UTF-8, or UTF-16 as Windows PowerShell writes it. Every line then ends in LF.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
+    let invalid = |before: &str, encoding| {
+        let line = before.matches('\n').count() + 1;
+        Problem::at(line, 1, format!("not valid {encoding}; save the file as UTF-8"))
+    };
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd_byte) = bytes.as_chunks();
+        let mut text = String::new();
+        for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
+            text.push(c.map_err(|_| invalid(&text, "UTF-16"))?);
+        }
+        if odd_byte.is_empty() { Ok(Cow::Owned(text)) } else { Err(invalid(&text, "UTF-16")) }
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes)?,
+        _ => Cow::Borrowed(
+            str::from_utf8(bytes)
+                .map_err(|error| invalid(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]), "UTF-8"))?,
+        ),
+    };
+    if !text.contains(['\r', '\u{feff}']) {
+        return Ok(text);
+    }
+    // Files joined with `cat` have a byte order mark at the start of each.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+    Ok(text.trim_start_matches('\u{feff}').to_owned().into())
+}
+
+/// The documents of decoded text, in order: YAML separated by `---`, or a stream of JSON values.
+pub fn documents(text: &str) -> Vec<Result<Document<'_>, Problem>> {
+    let mut found = Vec::new();
+    let mut aliases = yaml::AliasBudget::for_file(text);
+    for (first_line, text) in chunks(text) {
+        let as_json = text.trim_start().starts_with('{').then(|| json_stream(text, first_line));
+        if as_json.as_ref().is_some_and(|values| values.iter().all(Result::is_ok)) {
+            found.extend(as_json.into_iter().flatten());
+            continue;
+        }
+        match (yaml::parse(text, &mut aliases), as_json) {
+            (Ok(Value::Null), _) => {}
+            (Ok(value), _) => found.push(Ok(Document { value, text, first_line })),
+            // Flow-style YAML starts with a brace too, but seldom with a quoted key.
+            (Err(_), Some(values)) if text.trim_start()[1..].trim_start().starts_with('"') => found.extend(values),
+            (Err(problem), _) => found.push(Err(problem.counted_from(first_line))),
+        }
+    }
+    found
+}
+
+fn is_blank(line: &str) -> bool {
+    line.trim_start().is_empty() || line.trim_start().starts_with('#')
+}
+
+fn is_separator(line: &str) -> bool {
+    line.strip_prefix("---").is_some_and(is_blank)
+}
+
+/// The text between separators, each part with the number of its first line.
+fn chunks(text: &str) -> Vec<(usize, &str)> {
+    let mut chunks = Vec::new();
+    let (mut start, mut end, mut first_line) = (0, 0, 1);
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        if is_separator(line) {
+            chunks.push((first_line, &text[start..end]));
+            (start, first_line) = (end + line.len(), index + 2);
+        }
+        end += line.len();
+    }
+    chunks.push((first_line, &text[start..]));
+    chunks.retain(|(_, text)| !text.lines().all(|line| is_blank(line) || line.starts_with("%YAML")));
+    chunks
+}
+
+/// After a broken value, reading goes on at the next line that starts with a brace.
+fn json_stream(mut rest: &str, mut first_line: usize) -> Vec<Result<Document<'_>, Problem>> {
+    let mut found = Vec::new();
+    loop {
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        let Some(next) = values.next() else { return found };
+        let blank = rest.len() - rest.trim_start().len();
+        let length = match next {
+            Ok(_) => values.byte_offset(),
+            Err(_) => rest[blank..].find("\n{").map_or(rest.len(), |next| blank + next),
+        };
+        let (text, after) = rest.split_at(length);
+        let document = json::parse(text).map(|value| Document { value, text, first_line });
+        found.push(document.map_err(|problem| problem.counted_from(first_line)));
+        first_line += text.matches('\n').count();
+        rest = after;
+    }
+}

@@ -1,0 +1,72 @@
+//! What kind of object a manifest is, and the Pod that it leads to.
+
+use podfence_policy::{Workload, complete_pod};
+use serde_json::{Value, json};
+
+use crate::{
+    json,
+    string_fields::{self, METADATA, Misfit, POD_SPEC},
+};
+
+pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The API group, the version and the kind.
+pub(crate) fn type_of(object: &Value) -> (&str, &str, &str) {
+    let api_version = text(object, "/apiVersion");
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    (group, version, text(object, "/kind"))
+}
+
+/// The kind of workload that `object` is, if any.
+pub fn workload_of(object: &Value) -> Option<Workload> {
+    let (group, _, kind) = type_of(object);
+    Workload::of(group, kind)
+}
+
+/// Refuses a Pod, workload or Namespace that the API server would not decode.
+pub(crate) fn check(object: &mut Value) -> Result<(), Misfit> {
+    string_fields::check(object, METADATA)?;
+    let path = match workload_of(object) {
+        Some(workload) => workload.template_path(),
+        None if type_of(object).2 == "Pod" => &[],
+        None => return Ok(()),
+    };
+    let pod = path.iter().try_fold(object, |value, key| value.get_mut(key));
+    let checked = pod.map_or(Err(Misfit::new("", "is missing")), |pod| {
+        string_fields::check(pod, METADATA)?;
+        string_fields::check(pod, POD_SPEC)?;
+        match pod["spec"]["containers"].as_array() {
+            Some(containers) if !containers.is_empty() => Ok(()),
+            _ => Err(Misfit::new("spec.containers", "is missing; a Pod needs at least one container")),
+        }
+    });
+    checked.map_err(|misfit| misfit.under(&path.join(".")))
+}
+
+/// The Pod that admission would see for a Pod manifest or a workload, after the defaults of the
+/// controller and the API server.
+pub fn pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
+    let workload = workload_of(object);
+    let mut pod = match workload {
+        None => object.clone(),
+        Some(workload) => {
+            let template = workload.template_path().iter().fold(object, |value, key| &value[key]);
+            let mut metadata = json!({"generateName": format!("{}-", text(object, "/metadata/name"))});
+            for key in ["labels", "annotations"].into_iter().filter(|key| template["metadata"][key].is_object()) {
+                metadata[key] = template["metadata"][key].clone();
+            }
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
+        }
+    };
+    set_namespace(&mut pod, namespace);
+    json::parse(&complete_pod(&pod.to_string(), workload)?).map_err(|problem| problem.message)
+}
+
+pub(crate) fn set_namespace(object: &mut Value, namespace: &str) {
+    let metadata = object.as_object_mut().map(|object| object.entry("metadata").or_insert(Value::Null));
+    if let Some(metadata @ (Value::Null | Value::Object(_))) = metadata {
+        metadata["namespace"] = namespace.into();
+    }
+}

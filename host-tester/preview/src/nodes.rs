@@ -1,0 +1,112 @@
+//! Which Nodes a Pod could land on, by selector, required node affinity and taints. Capacity,
+//! inter-pod affinity and topology spread are the scheduler's business.
+
+use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
+use podfence_policy::{Demand, Effect, Labels, Taint};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::manifest::text;
+
+/// The part of a Node that placement depends on.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Its name.
+    pub name: String,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its taints, including the one that stands for a cordon.
+    pub taints: Vec<Taint>,
+}
+
+fn field<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> Result<T, String> {
+    let value = object.pointer(pointer).unwrap_or(&Value::Null);
+    let read = Option::<T>::deserialize(value).map(Option::unwrap_or_default);
+    read.map_err(|error| format!("{}: {error}", pointer[1..].replace('/', ".")))
+}
+
+impl Node {
+    /// Reads a Node object.
+    pub fn read(node: &Value) -> Result<Self, String> {
+        let mut taints: Vec<Taint> = field(node, "/spec/taints")?;
+        let cordon =
+            Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: Effect::NoSchedule };
+        if field(node, "/spec/unschedulable")? && !taints.contains(&cordon) {
+            taints.push(cordon);
+        }
+        Ok(Self { name: text(node, "/metadata/name").into(), labels: field(node, "/metadata/labels")?, taints })
+    }
+
+    /// Whether its name and labels meet `demand`.
+    pub fn meets(&self, demand: &Demand) -> bool {
+        demand.is_met_by(&self.name, &self.labels)
+    }
+
+    /// Its values for the labels that `demand` mentions.
+    pub fn labels_for(&self, demand: &Demand) -> String {
+        let keys: std::collections::BTreeSet<_> = demand.keys().collect();
+        let describe = |key| self.labels.get(key).map_or_else(|| format!("no {key}"), |value| format!("{key}={value}"));
+        if keys.is_empty() {
+            "another name".into()
+        } else {
+            keys.into_iter().map(describe).collect::<Vec<_>>().join(", ")
+        }
+    }
+}
+
+/// What a Pod needs of a Node.
+#[derive(Debug)]
+pub struct Needs {
+    demand: Demand,
+    tolerations: Vec<Toleration>,
+    node_name: String,
+}
+
+impl Needs {
+    /// Reads a Pod object.
+    pub fn of(pod: &Value) -> Result<Self, String> {
+        let required: Option<NodeSelector> =
+            field(pod, "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution")?;
+        Ok(Self {
+            demand: Demand {
+                source: "the Pod".into(),
+                selector: field(pod, "/spec/nodeSelector")?,
+                terms: required.into_iter().map(|required| required.node_selector_terms).collect(),
+            },
+            tolerations: field(pod, "/spec/tolerations")?,
+            node_name: field(pod, "/spec/nodeName")?,
+        })
+    }
+
+    /// Whether the Pod could land on `node`.
+    pub fn fit(&self, node: &Node) -> bool {
+        !self.names_another(node) && node.meets(&self.demand) && self.repelling(node).next().is_none()
+    }
+
+    /// Each reason why it could not.
+    pub fn obstacles(&self, node: &Node) -> Vec<String> {
+        let named = self.names_another(node).then(|| format!("the Pod names node {}", self.node_name));
+        let labels = self
+            .demand
+            .selector
+            .iter()
+            .map(|(key, value)| Demand { selector: [(key.clone(), value.clone())].into(), ..Demand::default() });
+        let affinity = Demand { terms: self.demand.terms.clone(), ..Demand::default() };
+        let unmet = labels.chain([affinity]).filter(|demand| !node.meets(demand));
+        let unmet = unmet.map(|demand| format!("needs {demand}, and the node has {}", node.labels_for(&demand)));
+        let taints = self.repelling(node).map(|taint| format!("does not tolerate {taint}"));
+        named.into_iter().chain(unmet).chain(taints).collect()
+    }
+
+    fn names_another(&self, node: &Node) -> bool {
+        !self.node_name.is_empty() && self.node_name != node.name
+    }
+
+    /// A Pod that names its node skips the scheduler, and only NoExecute still turns it away.
+    fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+        node.taints.iter().filter(|taint| {
+            let applies = if self.node_name.is_empty() { taint.repels() } else { taint.effect == Effect::NoExecute };
+            applies && !self.tolerations.iter().any(|toleration| taint.is_tolerated_by(toleration))
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! Admission requests, as an API server would send them.
+
+use podfence_policy::{Reply, Workload};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Outcome,
+    manifest::{self, pod_of, text, type_of, workload_of},
+};
+
+/// Who sends a request.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct User {
+    /// Empty for an audit of a stored object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub username: String,
+    /// Its groups.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+}
+
+/// Someone without any special standing.
+impl Default for User {
+    fn default() -> Self {
+        Self { username: "podfence-preview".into(), groups: vec!["system:authenticated".into()] }
+    }
+}
+
+impl User {
+    /// Nobody: how an audit replays a stored object.
+    pub const AUDIT: Self = Self { username: String::new(), groups: Vec::new() };
+
+    /// The controller that creates a workload's Pods.
+    pub fn controller_of(workload: Workload) -> Self {
+        Self { username: workload.controller().into(), groups: Workload::CONTROLLER_GROUPS.map(String::from).into() }
+    }
+}
+
+/// The request to create `object`.
+pub fn create_request(mut object: Value, namespace: &str, user: &User) -> Value {
+    let (group, version, kind) = type_of(&object);
+    let name = text(&object, "/metadata/name");
+    let is_namespace = kind == "Namespace";
+    let mut request = json!({
+        "uid": "00000000-0000-0000-0000-000000000000",
+        "kind": {"group": group, "version": version, "kind": kind},
+        "resource": {"group": group, "version": version, "resource": format!("{}s", kind.to_lowercase())},
+        "name": name,
+        "namespace": if is_namespace { name } else { namespace },
+        "operation": "CREATE",
+        "userInfo": user,
+    });
+    if !is_namespace {
+        manifest::set_namespace(&mut object, namespace);
+    }
+    request["object"] = object;
+    request
+}
+
+/// One thing to evaluate.
+#[derive(Debug)]
+pub struct Subject {
+    /// The file and line that it came from.
+    pub source: String,
+    /// The kind of the manifest, which for a workload is not that of the request.
+    pub kind: String,
+    /// The name of the manifest.
+    pub name: String,
+    /// The AdmissionRequest.
+    pub request: Value,
+    /// The request for a DaemonSet itself, which alone gets the warning about Pending Pods.
+    daemon_set: Option<Value>,
+}
+
+impl Subject {
+    pub(crate) fn of_request(source: String, request: Value) -> Self {
+        let name = Some(text(&request, "/name")).filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| name_of(&request["object"])).into();
+        Self { source, kind: text(&request, "/kind/kind").into(), name, request, daemon_set: None }
+    }
+
+    pub(crate) fn of_manifest(
+        source: String,
+        object: Value,
+        default_namespace: &str,
+        user: &User,
+    ) -> Result<Self, String> {
+        let namespace = Some(text(&object, "/metadata/namespace")).filter(|own| !own.is_empty());
+        let namespace = namespace.unwrap_or(default_namespace).to_owned();
+        let workload = workload_of(&object);
+        // The output of `kubectl get`: its nodeName is the scheduler's doing.
+        let is_stored = !text(&object, "/metadata/uid").is_empty() && !text(&object, "/status/phase").is_empty();
+        let creator = match workload {
+            Some(workload) => User::controller_of(workload),
+            None if is_stored => User::AUDIT,
+            None => user.clone(),
+        };
+        Ok(Self {
+            source,
+            kind: text(&object, "/kind").into(),
+            name: name_of(&object).into(),
+            request: create_request(pod_of(&object, &namespace)?, &namespace, &creator),
+            daemon_set: (workload == Some(Workload::DaemonSet)).then(|| create_request(object, &namespace, user)),
+        })
+    }
+
+    /// The namespace that it is judged in.
+    pub fn namespace(&self) -> &str {
+        text(&self.request, "/namespace")
+    }
+
+    /// Has `review` answer its request, which is given as JSON.
+    pub fn evaluate(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Outcome, String> {
+        let mut reply = review(&self.request.to_string())?;
+        if let Some(daemon_set) = self.daemon_set.as_ref().filter(|_| reply.accepted) {
+            let warnings = review(&daemon_set.to_string())?.warnings;
+            reply.warnings.get_or_insert_default().extend(warnings.into_iter().flatten());
+        }
+        Outcome::new(self, reply)
+    }
+}
+
+fn name_of(object: &Value) -> &str {
+    let names = [text(object, "/metadata/name"), text(object, "/metadata/generateName")];
+    names.into_iter().find(|name| !name.is_empty()).unwrap_or_default()
+}

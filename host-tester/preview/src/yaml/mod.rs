@@ -1,0 +1,10 @@
+//! YAML as kubectl reads it, which is YAML 1.1 with go-yaml's habits.
+
+mod locate;
+mod read;
+mod scalar;
+mod write;
+
+pub(crate) use locate::locate;
+pub(crate) use read::{AliasBudget, parse};
+pub use write::{to_documents, to_string};

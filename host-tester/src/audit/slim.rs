@@ -1,0 +1,167 @@
+//! Reads a list of objects as a stream, keeping only the fields that an audit needs. The dump of a
+//! large cluster is over a gigabyte, nearly all of it environment, status and managed fields.
+
+use std::fmt;
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+pub type Sink<'a> = dyn FnMut(Value) -> anyhow::Result<()> + 'a;
+
+/// Members to keep: whole, or only some of theirs. A list passes this on to its items.
+#[derive(Clone, Copy)]
+struct Keep(&'static [&'static str], &'static [(&'static str, &'static Keep)]);
+
+static OBJECT: Keep =
+    Keep(&["apiVersion", "kind"], &[("metadata", &METADATA), ("spec", &SPEC), ("status", &Keep(&["phase"], &[]))]);
+static METADATA: Keep = Keep(
+    &["name", "namespace", "uid", "labels", "annotations", "ownerReferences", "deletionTimestamp", "continue"],
+    &[],
+);
+static SPEC: Keep = Keep(
+    &[
+        "nodeName",
+        "nodeSelector",
+        "tolerations",
+        "hostNetwork",
+        "resources",
+        "priority",
+        "priorityClassName", // Pod
+        "taints",
+        "unschedulable", // Node
+        "claimRef",
+        "nodeAffinity", // PersistentVolume
+    ],
+    &[
+        ("affinity", &Keep(&["nodeAffinity"], &[])),
+        ("containers", &CONTAINER),
+        ("initContainers", &CONTAINER),
+        ("volumes", &Keep(&["name", "image", "emptyDir", "hostPath", "persistentVolumeClaim"], &[])),
+        ("template", &OBJECT),
+    ],
+);
+static CONTAINER: Keep = Keep(&["name", "image", "imagePullPolicy", "resources"], &[]);
+
+impl Keep {
+    fn read_member<'de, A: MapAccess<'de>>(
+        self,
+        key: String,
+        map: &mut A,
+        kept: &mut Map<String, Value>,
+    ) -> Result<(), A::Error> {
+        if self.0.contains(&key.as_str()) {
+            kept.insert(key, map.next_value()?);
+        } else if let Some((_, keep)) = self.1.iter().find(|(name, _)| *name == key) {
+            kept.insert(key, map.next_value_seed(**keep)?);
+        } else {
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Keep {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Keep {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("part of a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut kept = Map::new();
+        while let Some(key) = map.next_key()? {
+            self.read_member(key, &mut map, &mut kept)?;
+        }
+        Ok(kept.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| seq.next_element_seed(self).transpose()).collect()
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+}
+
+/// Hands each item of a list, or else the object itself, to the sink. Yields the token for the next page.
+pub struct Objects<'a, 'b>(pub &'a mut Sink<'b>);
+
+impl<'de> DeserializeSeed<'de> for Objects<'_, '_> {
+    type Value = Option<String>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Objects<'_, '_> {
+    type Value = Option<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object or a list of them")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let (mut kept, mut is_list) = (Map::new(), false);
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "items" {
+                is_list = true;
+                map.next_value_seed(Items { list: &kept, sink: self.0 })?;
+            } else {
+                OBJECT.read_member(key, &mut map, &mut kept)?;
+            }
+        }
+        let kept = Value::from(kept);
+        let next_page = String::deserialize(&kept["metadata"]["continue"]).ok().filter(|token| !token.is_empty());
+        if is_list { Ok(next_page) } else { self.0(kept).map(|()| None).map_err(A::Error::custom) }
+    }
+}
+
+struct Items<'a, 'b> {
+    list: &'a Map<String, Value>,
+    sink: &'a mut Sink<'b>,
+}
+
+impl<'de> DeserializeSeed<'de> for Items<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list of Kubernetes objects")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
+        let kind = self.list.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
+        while let Some(mut item) = seq.next_element_seed(OBJECT)? {
+            // The API server names the type once, on the list.
+            if let (Some(item), Some(kind), Some(api_version)) =
+                (item.as_object_mut(), kind, self.list.get("apiVersion"))
+            {
+                item.entry("kind").or_insert_with(|| kind.into());
+                item.entry("apiVersion").or_insert_with(|| api_version.clone());
+            }
+            (self.sink)(item).map_err(A::Error::custom)?;
+        }
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! A cluster, reduced to what an audit needs.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::core::v1::NodeSelector;
+use podfence_policy::{Demand, settings::ZONE_LABEL};
+use podfence_preview::{NamespaceSet, nodes::Node, workload_of};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The lowest priority that is reserved for system-cluster-critical and system-node-critical.
+const SYSTEM_PRIORITY: i64 = 2_000_000_000;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub namespaces: Arc<NamespaceSet>,
+    pub nodes: BTreeMap<String, Node>,
+    /// Those that have not finished.
+    pub pods: Vec<Pod>,
+    /// By namespace and claim.
+    pub volumes: BTreeMap<(String, String), Volume>,
+    /// By namespace and `Kind/name`.
+    controllers: HashMap<(String, String), Controller>,
+    /// Replicas share one copy of their JSON.
+    distinct: HashSet<Arc<str>>,
+}
+
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub node: String,
+    /// As `Kind/name`.
+    pub controller: Option<String>,
+    template_hash: String,
+    /// What the policy reads of it, without what tells replicas apart.
+    pub json: Arc<str>,
+    pub claims: Vec<String>,
+    /// Why it is never evicted.
+    pub immovable: Option<&'static str>,
+}
+
+struct Controller {
+    json: Arc<str>,
+    owner: Option<String>,
+}
+
+pub struct Volume {
+    pub name: String,
+    /// The Nodes that can attach it.
+    pub reach: Demand,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn controller_of(object: &Value) -> Option<String> {
+    let owner = list(&object["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
+    Some(format!("{}/{}", text(&owner["kind"]), text(&owner["name"])))
+}
+
+impl Snapshot {
+    pub fn add(&mut self, object: Value) -> Result<()> {
+        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+        match (object["apiVersion"].as_str().unwrap_or_default(), kind.as_str()) {
+            (_, "") => bail!("an object has no kind"),
+            ("v1", "Namespace") => Arc::get_mut(&mut self.namespaces).context("the audit has begun")?.insert(&object),
+            ("v1", "Node") => {
+                _ = self.nodes.insert(name.clone(), Node::read(&object).map_err(|e| anyhow!("Node {name}: {e}"))?)
+            }
+            ("v1", "Pod") if matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) => {}
+            ("v1", "Pod") => self.add_pod(object),
+            ("v1", "PersistentVolume") => self.add_volume(name, &object)?,
+            _ if workload_of(&object).is_some() => {
+                let spec = json!({"template": {"spec": object["spec"]["template"]["spec"]}});
+                let json = self.share(&json!({"apiVersion": object["apiVersion"], "kind": kind, "spec": spec}));
+                let key = (text(&object["metadata"]["namespace"]), format!("{kind}/{name}"));
+                self.controllers.insert(key, Controller { json, owner: controller_of(&object) });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The object that a person manages, as `Kind/name`.
+    pub fn workload_of(&self, pod: &Pod) -> String {
+        let Some(controller) = &pod.controller else { return format!("Pod/{}", pod.name) };
+        let deployment = || {
+            let name = controller.strip_prefix("ReplicaSet/")?.strip_suffix(&pod.template_hash)?.strip_suffix('-')?;
+            Some(format!("Deployment/{name}"))
+        };
+        self.controller(pod).map_or_else(deployment, |known| known.owner.clone()).unwrap_or_else(|| controller.clone())
+    }
+
+    /// The Pod's controller with its template, if that is in the snapshot.
+    pub fn template_of(&self, pod: &Pod) -> Option<&Arc<str>> {
+        self.controller(pod).map(|controller| &controller.json)
+    }
+
+    fn controller(&self, pod: &Pod) -> Option<&Controller> {
+        self.controllers.get(&(pod.namespace.clone(), pod.controller.clone()?))
+    }
+
+    fn add_pod(&mut self, mut object: Value) {
+        let mut spec = object["spec"].as_object_mut().map(std::mem::take).unwrap_or_default();
+        let mut take = |key| spec.shift_remove(key).unwrap_or_default();
+        let (node, volumes, priority, class) =
+            (take("nodeName"), take("volumes"), take("priority"), take("priorityClassName"));
+        spec.insert("volumes".into(), list(&volumes).filter(|volume| !volume["image"].is_null()).cloned().collect());
+
+        let (metadata, controller) = (&object["metadata"], controller_of(&object));
+        let is_mirror = !metadata["annotations"][MIRROR].is_null();
+        let is_daemon = controller.as_ref().is_some_and(|controller| controller.starts_with("DaemonSet/"));
+        let is_critical = priority.as_i64() >= Some(SYSTEM_PRIORITY) || text(&class).starts_with("system-");
+        let has_local_data =
+            list(&volumes).any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
+        let reasons = [
+            (is_mirror, "it is a mirror Pod"),
+            (is_daemon, "it belongs to a DaemonSet"),
+            (controller.is_none(), "it has no controller to replace it"),
+            (is_critical || metadata["namespace"] == "kube-system", "it is system-critical"),
+            (has_local_data, "it uses local storage"),
+            (!metadata["deletionTimestamp"].is_null(), "it is already terminating"),
+        ];
+        let standing = json!({
+            "annotations": if is_mirror { json!({MIRROR: ""}) } else { json!({}) },
+            "ownerReferences": if is_daemon { json!([{"kind": "DaemonSet", "controller": true}]) } else { json!([]) },
+        });
+        let pod = Pod {
+            namespace: metadata["namespace"].as_str().unwrap_or("default").into(),
+            name: text(&metadata["name"]),
+            uid: text(&metadata["uid"]),
+            node: text(&node),
+            controller,
+            template_hash: text(&metadata["labels"]["pod-template-hash"]),
+            json: self.share(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": standing, "spec": spec})),
+            claims: list(&volumes)
+                .filter_map(|volume| Some(volume["persistentVolumeClaim"]["claimName"].as_str()?.into()))
+                .collect(),
+            immovable: reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason)),
+        };
+        self.pods.push(pod);
+    }
+
+    fn add_volume(&mut self, name: String, object: &Value) -> Result<()> {
+        let claim = &object["spec"]["claimRef"];
+        if claim.is_null() || matches!(object["status"]["phase"].as_str(), Some("Released" | "Failed")) {
+            return Ok(());
+        }
+        let required = Option::<NodeSelector>::deserialize(&object["spec"]["nodeAffinity"]["required"]);
+        let terms =
+            required.with_context(|| format!("PersistentVolume {name}"))?.map(|required| required.node_selector_terms);
+        // Volumes from before CSI have only a label, in which `__` joins several zones.
+        let labelled = object["metadata"]["labels"][ZONE_LABEL].as_str().map(|zones| {
+            let expression =
+                json!({"key": ZONE_LABEL, "operator": "In", "values": zones.split("__").collect::<Vec<_>>()});
+            serde_json::from_value(json!([{"matchExpressions": [expression]}]))
+        });
+        let reach = Demand { terms: terms.or(labelled.transpose()?).into_iter().collect(), ..Demand::default() };
+        self.volumes.insert((text(&claim["namespace"]), text(&claim["name"])), Volume { name, reach });
+        Ok(())
+    }
+
+    fn share(&mut self, json: &Value) -> Arc<str> {
+        let json = json.to_string();
+        self.distinct.get(json.as_str()).cloned().unwrap_or_else(|| {
+            let shared = Arc::<str>::from(json);
+            self.distinct.insert(shared.clone());
+            shared
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! `podfence manifest`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use podfence_preview::{Inputs, NamespaceSet, User, yaml};
+use serde_json::Value;
+
+use crate::{
+    Exit,
+    audit::source,
+    cluster::{ClusterArgs, block_on},
+    deploy::{Deployment, gatekeeper, kubewarden, webhook},
+    files,
+    options::SettingsArgs,
+    registry::parse_reference,
+    server::read_certificates,
+    terminal,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What will run the policy
+    #[arg(long, value_enum, default_value = "kubewarden")]
+    host: Host,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    /// The module's reference, as `push` prints it; Kubewarden needs one
+    #[arg(long, value_name = "REF")]
+    module: Option<String>,
+    /// The name of the objects
+    #[arg(long, default_value = "podfence", value_parser = object_name)]
+    name: String,
+    /// Never send these namespaces to the policy; replaces the default, and '' leaves none out
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
+    exclude_namespace: Vec<String>,
+    /// Only report: refuse nothing and change nothing
+    #[arg(long, conflicts_with = "enforce")]
+    monitor: bool,
+
+    /// Let the second, validating policy refuse too, instead of only logging
+    #[arg(long, help_heading = "Kubewarden")]
+    enforce: bool,
+    /// The PolicyServer to run on
+    #[arg(long, value_name = "NAME", default_value = "default", help_heading = "Kubewarden")]
+    policy_server: String,
+
+    /// Where `podfence serve` runs [default: <NAME>-system]
+    #[arg(short, long, value_parser = namespace_name, help_heading = "Webhook")]
+    namespace: Option<String>,
+    /// The image built from the Dockerfile
+    #[arg(long, help_heading = "Webhook")]
+    image: Option<String>,
+    /// Leave out the webhook configurations: for Gatekeeper, or to start the server first
+    #[arg(long, help_heading = "Webhook")]
+    server_only: bool,
+
+    /// Files or folders with Namespaces whose annotations the mutators should cover
+    #[arg(help_heading = "Gatekeeper")]
+    paths: Vec<PathBuf>,
+    /// Take those Namespaces from the cluster
+    #[arg(long, conflicts_with = "paths", help_heading = "Gatekeeper")]
+    from_cluster: bool,
+    /// The CA of the server's certificate, as PEM
+    #[arg(long, value_name = "FILE", help_heading = "Gatekeeper")]
+    ca_bundle: Option<PathBuf>,
+    /// Where Gatekeeper finds the server, if not at its Service
+    #[arg(long, value_name = "URL", help_heading = "Gatekeeper")]
+    provider_url: Option<String>,
+    #[command(flatten, next_help_heading = "Gatekeeper")]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Host {
+    Kubewarden,
+    Webhook,
+    Gatekeeper,
+}
+
+fn namespace_name(name: &str) -> Result<String> {
+    let fits = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let is_label = fits && (1..=63).contains(&name.len()) && name.trim_matches('-') == name;
+    ensure!(is_label, "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes");
+    Ok(name.into())
+}
+
+/// Short enough to carry the suffixes of the names made from it.
+fn object_name(name: &str) -> Result<String> {
+    ensure!(
+        name.len() <= 30 && name.starts_with(char::is_alphabetic),
+        "start with a letter, and use at most 30 characters"
+    );
+    namespace_name(name)
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        self.check_flags_suit_the_host()?;
+        let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", self.name));
+        let excluded = self.exclude_namespace.iter().filter(|name| !name.is_empty()).map(|name| namespace_name(name));
+        let mut excluded: Vec<_> =
+            excluded.collect::<Result<_>>().context("--exclude-namespace takes names, not patterns")?;
+        // The server's Pods cannot wait for the server.
+        if self.host != Host::Kubewarden && !excluded.contains(&own_namespace) {
+            excluded.push(own_namespace.clone());
+        }
+        let settings = self.settings.load()?;
+        let deployment =
+            Deployment { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor: self.monitor };
+        let module = self.module.as_deref().map(module_url).transpose()?;
+
+        let objects = match self.host {
+            Host::Kubewarden => {
+                let module = module.context("Kubewarden needs --module: the reference that podfence push printed")?;
+                kubewarden::policies(&deployment, &module, &self.policy_server, self.enforce)?
+            }
+            Host::Webhook => self.webhook(&deployment, &own_namespace, module.as_deref())?,
+            Host::Gatekeeper => self.gatekeeper(&deployment, &own_namespace)?,
+        };
+        terminal::print(&yaml::to_documents(&objects)).map(|()| Exit::Passed)
+    }
+
+    fn check_flags_suit_the_host(&self) -> Result<()> {
+        let names_a_cluster = self.cluster.context.is_some() || self.cluster.kubeconfig.is_some();
+        ensure!(self.from_cluster || !names_a_cluster, "--context and --kubeconfig go with --from-cluster");
+        let for_gatekeeper =
+            !self.paths.is_empty() || self.from_cluster || self.ca_bundle.is_some() || self.provider_url.is_some();
+        ensure!(
+            self.host == Host::Gatekeeper || !for_gatekeeper,
+            "Namespaces, --ca-bundle and --provider-url go with --host gatekeeper; settings go after -s"
+        );
+        let for_webhook = self.image.is_some() || self.server_only;
+        ensure!(self.host == Host::Webhook || !for_webhook, "--image and --server-only go with --host webhook");
+        Ok(())
+    }
+
+    fn webhook(&self, deployment: &Deployment, namespace: &str, module: Option<&str>) -> Result<Vec<Value>> {
+        let image = self.image.as_deref().unwrap_or_else(|| {
+            terminal::note("without --image, the Deployment names an image that exists only where you built it");
+            concat!("localhost/podfence:", env!("CARGO_PKG_VERSION"))
+        });
+        let server = webhook::Server { deployment, namespace, image, module };
+        let mut objects = server.objects();
+        if !self.server_only {
+            objects.extend(server.configurations()?);
+        }
+        Ok(objects)
+    }
+
+    fn gatekeeper(&self, deployment: &Deployment, namespace: &str) -> Result<Vec<Value>> {
+        let url =
+            self.provider_url.clone().unwrap_or_else(|| format!("https://{}.{namespace}.svc/gatekeeper", self.name));
+        ensure!(url.starts_with("https://"), "Gatekeeper calls only https:// providers");
+        let ca_bundle =
+            self.ca_bundle.as_deref().map(|path| read_certificates(path).and_then(|_| files::read_bytes(path)));
+        let ca_bundle = ca_bundle.transpose()?;
+        let holds_a_key = ca_bundle.as_ref().is_some_and(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY"));
+        ensure!(!holds_a_key, "--ca-bundle holds a private key, which would be published; pass the certificate alone");
+        let (objects, notes) =
+            gatekeeper::export(deployment, &self.namespaces()?, &gatekeeper::Provider { url, ca_bundle })?;
+        notes.iter().for_each(|note| terminal::note(note));
+        Ok(objects)
+    }
+
+    fn namespaces(&self) -> Result<NamespaceSet> {
+        let mut inputs = Inputs::new("default", User::default());
+        if self.from_cluster {
+            block_on(async {
+                let client = self.cluster.connect().await?;
+                source::list(&client, "/api/v1/namespaces", &mut |namespace| Ok(inputs.namespaces.insert(&namespace)))
+                    .await
+            })??;
+        }
+        files::read_manifests(&self.paths, &mut inputs).into_iter().next().map_or(Ok(inputs.namespaces), Err)
+    }
+}
+
+/// A module that policy-server cannot load stops it, with every other policy on it.
+fn module_url(reference: &str) -> Result<String> {
+    if ["https://", "http://", "file://"].iter().any(|scheme| reference.starts_with(scheme)) {
+        return Ok(reference.into());
+    }
+    ensure!(
+        !reference.ends_with(".wasm"),
+        "a cluster cannot read {reference}; push it, and pass the reference that push prints"
+    );
+    parse_reference(reference)?;
+    Ok(format!("registry://{}", reference.strip_prefix("registry://").unwrap_or(reference)))
+}

@@ -1,0 +1,10 @@
+//! One file for each command: its flags, and what it prints.
+
+pub mod artifact;
+pub mod audit;
+mod import;
+pub mod manifest;
+pub mod run;
+pub mod serve;
+pub mod settings;
+pub mod test;

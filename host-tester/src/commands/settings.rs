@@ -1,0 +1,84 @@
+//! `podfence settings`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use podfence_policy::settings::Settings;
+use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::Value;
+
+use super::import;
+use crate::{
+    Exit,
+    options::{ModuleArgs, SettingsArgs},
+    terminal::{self, Diagnostic},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say whether settings are valid; exits with 1 if they are not
+    Check {
+        /// The same as --settings
+        #[arg(conflicts_with_all = ["settings", "settings_json"])]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        settings: SettingsArgs,
+        #[command(flatten)]
+        module: ModuleArgs,
+    },
+    /// Print the settings' JSON Schema
+    Schema,
+    /// Turn an API server's AdmissionConfiguration into settings
+    Import(import::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<Exit> {
+        match self {
+            Self::Check { file, settings, module } => {
+                check(SettingsArgs { settings: file.or(settings.settings), ..settings }, &module)
+            }
+            Self::Schema => terminal::print_json(&schema()).map(|()| Exit::Passed),
+            Self::Import(args) => args.run(),
+        }
+    }
+}
+
+fn check(settings: SettingsArgs, module: &ModuleArgs) -> Result<Exit> {
+    ensure!(settings.settings.is_some() || settings.settings_json.is_some(), "name the settings file to check");
+    let settings = match settings.load() {
+        Err(error) if error.is::<Diagnostic>() => {
+            terminal::error(&error);
+            return Ok(Exit::Failed);
+        }
+        loaded => loaded?,
+    };
+    module.load()?.with_settings(&settings.json)?;
+    terminal::print("the settings are valid\n").map(|()| Exit::Passed)
+}
+
+fn schema() -> Value {
+    // The policy refuses unknown keys at every depth, in Kubernetes' types too.
+    let close = |schema: &mut Schema| {
+        if schema.get("properties").is_some() {
+            schema.insert("additionalProperties".into(), false.into());
+        }
+        schema.remove("default");
+    };
+    let generator = SchemaSettings::draft07().with_transform(RecursiveTransform(close)).into_generator();
+    let mut schema = generator.into_root_schema_for::<Settings>().to_value();
+    schema["title"] = "podfence settings".into();
+    // Kubernetes documents its own types, at length.
+    let definitions = schema["definitions"].as_object_mut().into_iter().flatten();
+    for (_, definition) in definitions.filter(|(name, _)| name.starts_with("io.k8s.")) {
+        drop_descriptions(definition);
+    }
+    schema
+}
+
+fn drop_descriptions(schema: &mut Value) {
+    if let Some(members) = schema.as_object_mut() {
+        members.shift_remove("description");
+        members.values_mut().for_each(drop_descriptions);
+    }
+}

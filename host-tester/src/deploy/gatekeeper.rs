@@ -1,0 +1,62 @@
+//! Gatekeeper cannot load the module. Its mutators add the defaults, and it asks `podfence serve`
+//! for the verdict on the result.
+
+use anyhow::Result;
+use base64::Engine;
+use podfence_preview::NamespaceSet;
+use serde_json::{Value, json};
+
+use super::{Deployment, mutators, rules};
+
+pub struct Provider {
+    pub url: String,
+    pub ca_bundle: Option<Vec<u8>>,
+}
+
+/// The objects, and a note on each thing that they do not do.
+pub fn export(
+    deployment: &Deployment,
+    namespaces: &NamespaceSet,
+    provider: &Provider,
+) -> Result<(Vec<Value>, Vec<String>)> {
+    let (mut objects, mut notes) =
+        if deployment.monitor { Default::default() } else { mutators::export(deployment, namespaces)? };
+    let name = &deployment.name;
+
+    let mut spec = json!({"url": provider.url, "timeout": 2});
+    match &provider.ca_bundle {
+        Some(pem) => spec["caBundle"] = base64::prelude::BASE64_STANDARD.encode(pem).into(),
+        None => notes.push(
+            "without --ca-bundle Gatekeeper cannot reach the provider, so the Constraint only warns; it would refuse every Pod".into(),
+        ),
+    }
+    let enforces = provider.ca_bundle.is_some() && !deployment.monitor;
+    let rules = rules::needed(deployment.settings.policy.settings())?;
+    let kinds = rules.iter().filter(|rule| !rule.kinds.is_empty());
+    let kinds: Vec<_> = kinds.map(|rule| json!({"apiGroups": [rule.group], "kinds": rule.kinds})).collect();
+    let parameters =
+        json!({"type": "object", "required": ["provider"], "properties": {"provider": {"type": "string"}}});
+    objects.extend([
+        json!({"apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "Provider", "metadata": {"name": name}, "spec": spec}),
+        json!({
+            "apiVersion": "templates.gatekeeper.sh/v1",
+            "kind": "ConstraintTemplate",
+            "metadata": {"name": "podfence"},
+            "spec": {
+                "crd": {"spec": {"names": {"kind": "Podfence"}, "validation": {"openAPIV3Schema": parameters}}},
+                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": include_str!("forward.rego").replace('\t', "  ")}],
+            },
+        }),
+        json!({
+            "apiVersion": "constraints.gatekeeper.sh/v1beta1",
+            "kind": "Podfence",
+            "metadata": {"name": name},
+            "spec": {
+                "enforcementAction": if enforces { "deny" } else { "warn" },
+                "match": {"kinds": kinds, "excludedNamespaces": deployment.excluded_namespaces},
+                "parameters": {"provider": name},
+            },
+        }),
+    ]);
+    Ok((objects, notes))
+}

@@ -1,0 +1,36 @@
+//! Two ClusterAdmissionPolicies: Kubewarden makes a policy either mutating or validating, never both.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Deployment, rules};
+
+pub fn policies(deployment: &Deployment, module: &str, policy_server: &str, enforce: bool) -> Result<Vec<Value>> {
+    let policy = |name: &str, phase: &str, monitor: bool| {
+        let spec = json!({
+            "policyServer": policy_server,
+            "module": module,
+            "mode": if monitor { "monitor" } else { "protect" },
+            "mutating": phase == "mutate",
+            // The audit counts a patch as a pass, so only the second policy has anything to report.
+            "backgroundAudit": phase == "validate",
+            "failurePolicy": rules::failure_policy(monitor),
+            "contextAwareResources": [{"apiVersion": "v1", "kind": "Namespace"}],
+        });
+        let mut spec = rules::with_matching(spec, deployment)?;
+        spec["settings"] = deployment.settings.in_phase(phase);
+        Ok(json!({
+            "apiVersion": "policies.kubewarden.io/v1",
+            "kind": "ClusterAdmissionPolicy",
+            "metadata": {
+                "name": name,
+                "annotations": {"io.kubewarden.policy.category": "Multi-tenancy", "io.kubewarden.policy.severity": "high"},
+            },
+            "spec": spec,
+        }))
+    };
+    let name = &deployment.name;
+    [policy(name, "mutate", deployment.monitor), policy(&format!("{name}-validate"), "validate", !enforce)]
+        .into_iter()
+        .collect()
+}

@@ -1,0 +1,74 @@
+//! Which requests the API server should send: only those that the settings can act on.
+
+use anyhow::{Result, ensure};
+use podfence_policy::settings::{Compatibility, Plugin::*, Settings};
+use serde_json::{Value, json};
+
+use super::Deployment;
+
+pub struct Rule {
+    pub group: &'static str,
+    pub resources: &'static [&'static str],
+    pub kinds: &'static [&'static str],
+    operations: &'static [&'static str],
+}
+
+const WRITES: &[&str] = &["CREATE", "UPDATE"];
+
+pub fn needed(settings: &Settings) -> Result<Vec<Rule>> {
+    let safe = settings.compatibility == Compatibility::Safe;
+    let annotated = settings.runs(PodNodeSelector) || settings.runs(PodTolerationRestriction);
+    let places = annotated || !settings.pools.is_empty() || settings.deny_node_name;
+    let edits = settings.runs(AlwaysPullImages) || settings.runs(ExtendedResourceToleration);
+    let judges_updates = settings.runs(AlwaysPullImages)
+        || settings.runs(PodTolerationRestriction)
+        || settings.pools.iter().any(|pool| pool.exclusive)
+        || if safe { settings.runs(PodNodeSelector) || !settings.pools.is_empty() } else { edits };
+    let guards = settings.namespace_guard.is_some() || settings.pod_security.modes().next().is_some();
+
+    let rule = |group, resources, kinds, operations| Rule { group, resources, kinds, operations };
+    let candidates = [
+        (places || edits, rule("", &["pods"][..], &["Pod"][..], if judges_updates { WRITES } else { &["CREATE"] })),
+        // On its own, because Kubewarden's audit gives up on a CREATE rule that has a subresource.
+        (safe && settings.runs(AlwaysPullImages), rule("", &["pods/ephemeralcontainers"], &[], &["UPDATE"])),
+        (annotated || guards, rule("", &["namespaces"], &["Namespace"], WRITES)),
+        (
+            places,
+            rule(
+                "apps",
+                &["deployments", "statefulsets", "daemonsets"],
+                &["Deployment", "StatefulSet", "DaemonSet"],
+                WRITES,
+            ),
+        ),
+        (places, rule("batch", &["jobs", "cronjobs"], &["Job", "CronJob"], WRITES)),
+    ];
+    let rules: Vec<_> = candidates.into_iter().filter_map(|(is_needed, rule)| is_needed.then_some(rule)).collect();
+    ensure!(!rules.is_empty(), "these settings switch everything off, so there is nothing to deploy");
+    Ok(rules)
+}
+
+/// Adds the fields that a ClusterAdmissionPolicy and a webhook have in common.
+pub fn with_matching(mut spec: Value, deployment: &Deployment) -> Result<Value> {
+    let settings = deployment.settings.policy.settings();
+    let as_json = |rule: Rule| json!({"apiGroups": [rule.group], "apiVersions": ["v1"], "resources": rule.resources, "operations": rule.operations});
+    spec["rules"] = needed(settings)?.into_iter().map(as_json).collect();
+    if !deployment.excluded_namespaces.is_empty() {
+        // Kubewarden drops matchLabels without a word.
+        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": deployment.excluded_namespaces});
+        spec["namespaceSelector"] = json!({"matchExpressions": [excluded]});
+    }
+    if settings.compatibility == Compatibility::Safe {
+        // Labels and finalizers stay editable, even while the policy is down.
+        spec["matchConditions"] = json!([{
+            "name": "skip-pod-updates-that-keep-the-spec",
+            "expression": "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec",
+        }]);
+    }
+    Ok(spec)
+}
+
+/// A policy that is only watching must not block anything by being down.
+pub fn failure_policy(monitor: bool) -> &'static str {
+    if monitor { "Ignore" } else { "Fail" }
+}

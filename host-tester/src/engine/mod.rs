@@ -1,0 +1,77 @@
+//! The policy as the commands see it: compiled in, or a module in wasmtime.
+
+mod wasm;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use podfence_policy::{Namespaces, Policy, Reply};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use wasm::Module;
+
+pub type SharedNamespaces = Arc<dyn Namespaces + Send + Sync>;
+
+pub enum Runtime {
+    CompiledIn,
+    Wasm(Arc<Module>),
+}
+
+/// A runtime with settings that it has accepted.
+pub enum Engine {
+    CompiledIn(Box<Policy>),
+    Wasm { module: Arc<Module>, settings: String },
+}
+
+/// Whether replies should say what caused each change.
+#[derive(Clone, Copy)]
+pub enum Explain {
+    Yes,
+    No,
+}
+
+impl Runtime {
+    /// For summaries, which say what ran.
+    pub fn name(&self) -> String {
+        match self {
+            Self::CompiledIn => "compiled-in policy".into(),
+            Self::Wasm(module) => format!("module {} in wasmtime", module.name),
+        }
+    }
+
+    /// Like policy-server, this validates the settings before anything else.
+    pub fn with_settings(&self, settings: &Value) -> Result<Engine> {
+        #[derive(Deserialize)]
+        struct Verdict {
+            valid: bool,
+            message: Option<String>,
+        }
+        let settings = settings.to_string();
+        let Self::Wasm(module) = self else { return Ok(Engine::CompiledIn(Policy::new(&settings)?.into())) };
+        let verdict: Verdict = decode(module, &module.call("validate_settings", settings.as_bytes(), None)?)?;
+        if !verdict.valid {
+            bail!("module {} refuses these settings: {}", module.name, verdict.message.unwrap_or_default());
+        }
+        Ok(Engine::Wasm { module: module.clone(), settings })
+    }
+}
+
+impl Engine {
+    /// Fails only if the module itself does.
+    pub fn review(&self, request: &str, namespaces: &SharedNamespaces, explain: Explain) -> Result<Reply> {
+        match self {
+            Self::CompiledIn(policy) => Ok(policy.review(request, &**namespaces)),
+            Self::Wasm { module, settings } => {
+                let explain = if let Explain::Yes = explain { r#","explain":true"# } else { "" };
+                let payload = format!(r#"{{"request":{request},"settings":{settings}{explain}}}"#);
+                decode(module, &module.call("validate", payload.as_bytes(), Some(namespaces.clone()))?)
+            }
+        }
+    }
+}
+
+fn decode<'a, T: Deserialize<'a>>(module: &Module, reply: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(reply)
+        .with_context(|| format!("module {} does not answer like a Kubewarden policy", module.name))
+}

@@ -1,0 +1,119 @@
+//! Finding, reading and writing users' files.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use podfence_preview::{Inputs, Problem, decode, documents};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::terminal::Diagnostic;
+
+pub struct Text {
+    pub name: String,
+    pub content: String,
+}
+
+impl Text {
+    /// `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", name(path)))?;
+        Self::decode(name(path), &bytes)
+    }
+
+    pub fn decode(name: String, bytes: &[u8]) -> Result<Self> {
+        let content = decode(bytes).map_err(|problem| Diagnostic::new(&name, "", problem))?.into_owned();
+        Ok(Self { name, content })
+    }
+
+    pub fn single_object(&self) -> Result<Value> {
+        let mut documents = documents(&self.content).into_iter();
+        match (documents.next().transpose().map_err(|problem| self.error(problem))?, documents.next()) {
+            (Some(document), None) if document.value.is_object() => Ok(document.value),
+            _ => Err(anyhow!("{} must hold exactly one YAML or JSON object", self.name)),
+        }
+    }
+
+    pub fn error(&self, problem: Problem) -> anyhow::Error {
+        Diagnostic::new(&self.name, &self.content, problem).into()
+    }
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".into() } else { path.display().to_string() }
+}
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if is_stdin(path) {
+        return Ok(Box::new(std::io::stdin()));
+    }
+    Ok(Box::new(fs::File::open(path).with_context(|| format!("cannot read {}", name(path)))?))
+}
+
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A named file whatever it is called; in a folder, every YAML or JSON file that is not hidden, sorted.
+pub fn expand(path: &Path) -> Vec<Result<PathBuf>> {
+    if !path.is_dir() {
+        return vec![Ok(path.into())];
+    }
+    let is_manifest = |path: &Path| {
+        let extension = path.extension().unwrap_or_default();
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
+    WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .filter_map(|entry| match entry {
+            Ok(entry) => (!entry.file_type().is_dir() && is_manifest(entry.path())).then(|| Ok(entry.into_path())),
+            Err(error) => Some(Err(anyhow!("cannot read a folder: {error}"))),
+        })
+        .collect()
+}
+
+/// Reads every sound object under `paths`, and returns what was wrong with the rest.
+pub fn read_manifests(paths: &[PathBuf], inputs: &mut Inputs) -> Vec<anyhow::Error> {
+    let mut errors = Vec::new();
+    for file in paths.iter().flat_map(|path| expand(path)) {
+        let Ok(text) = file.and_then(|file| Text::read(&file)).map_err(|error| errors.push(error)) else { continue };
+        let problems = inputs.read(&text.name, &text.content);
+        let lines: Vec<_> = if problems.is_empty() { Vec::new() } else { text.content.lines().collect() };
+        errors.extend(
+            problems
+                .into_iter()
+                .map(|problem| Diagnostic::on_line(&text.name, lines.get(problem.line - 1).copied(), problem).into()),
+        );
+    }
+    errors
+}
+
+/// The file is either complete or as it was before.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> Result<()> {
+        // Renaming over a device or a pipe would replace it.
+        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            return Ok(fs::write(path, bytes)?);
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // Unlike a temporary file's default, this gives the permissions of any new file.
+        let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,104 @@
+//! Try, ship, serve and audit the podfence admission policy. No rule lives in this crate.
+
+mod audit;
+mod cluster;
+mod commands;
+mod deploy;
+mod engine;
+mod files;
+mod junit;
+mod metadata;
+mod options;
+mod registry;
+mod server;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Keeps each namespace's Pods on that namespace's nodes.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 all admitted or passed; 1 something refused, failed or drifted; 2 could not evaluate."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what the policy does to manifests and AdmissionReviews
+    Run(commands::run::Args),
+    /// Run fixture suites
+    Test(commands::test::Args),
+    /// Check settings, print their schema, or import an API server's
+    #[command(subcommand)]
+    Settings(commands::settings::Command),
+    /// Add Kubewarden's metadata to a module
+    Annotate(commands::artifact::Annotate),
+    /// Print a module's metadata
+    Inspect(commands::artifact::Inspect),
+    /// Upload a module to an OCI registry, and print its digest-pinned reference
+    Push(commands::artifact::Push),
+    /// Download a module from an OCI registry
+    Pull(commands::artifact::Pull),
+    /// Print what to apply to a cluster
+    Manifest(commands::manifest::Args),
+    /// Be the admission webhook, or Gatekeeper's external data provider
+    Serve(commands::serve::Args),
+    /// Find running Pods that today's rules would not admit or place there
+    Audit(commands::audit::Args),
+    /// Print completions for a shell
+    Completions {
+        /// The shell to print them for
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command ended. Of several results, the worst counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Passed = 0,
+    Failed = 1,
+    Broken = 2,
+}
+
+impl Exit {
+    fn from_counts(failed: usize, broken: usize) -> Self {
+        match (failed, broken) {
+            (0, 0) => Self::Passed,
+            (_, 0) => Self::Failed,
+            _ => Self::Broken,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    #[expect(deprecated, reason = "ring is the provider that kube uses, and the alternative is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let result = match Cli::parse().command {
+        Command::Run(args) => args.run(),
+        Command::Test(args) => args.run(),
+        Command::Settings(command) => command.run(),
+        Command::Annotate(args) => args.run(),
+        Command::Inspect(args) => args.run(),
+        Command::Push(args) => args.run(),
+        Command::Pull(args) => args.run(),
+        Command::Manifest(args) => args.run(),
+        Command::Serve(args) => args.run(),
+        Command::Audit(args) => args.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "podfence", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
+        }
+    };
+    let exit = result.unwrap_or_else(|error| {
+        terminal::error(&error);
+        Exit::Broken
+    });
+    ExitCode::from(exit as u8)
+}

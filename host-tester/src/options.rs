@@ -1,0 +1,74 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use podfence_policy::Policy;
+use podfence_preview::read_settings;
+use serde_json::Value;
+
+use crate::{
+    engine::{Module, Runtime},
+    files::{self, Text},
+    registry::Registry,
+    terminal,
+};
+
+#[derive(clap::Args)]
+pub struct SettingsArgs {
+    /// Settings as YAML or JSON, bare or inside a ClusterAdmissionPolicy
+    #[arg(short, long, value_name = "FILE")]
+    pub settings: Option<PathBuf>,
+    /// Settings given inline
+    #[arg(long, value_name = "JSON", conflicts_with = "settings")]
+    pub settings_json: Option<String>,
+}
+
+/// Valid settings, as written and as understood.
+pub struct Settings {
+    pub json: Value,
+    pub policy: Policy,
+}
+
+impl SettingsArgs {
+    pub fn load(&self) -> Result<Settings> {
+        let text = match &self.settings {
+            Some(path) => Text::read(path)?,
+            None => Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() },
+        };
+        let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
+        policy.settings().warnings().iter().for_each(|warning| terminal::note(warning));
+        Ok(Settings { json, policy })
+    }
+}
+
+impl Settings {
+    pub fn in_phase(&self, phase: &str) -> Value {
+        let mut json = self.json.clone();
+        json["phase"] = phase.into();
+        json
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ModuleArgs {
+    /// Run this module in wasmtime, instead of the policy that is compiled in
+    #[arg(long, value_name = "FILE|registry://REF")]
+    module: Option<String>,
+    #[command(flatten)]
+    registry: Registry,
+}
+
+impl ModuleArgs {
+    pub fn load(&self) -> Result<Runtime> {
+        let Some(location) = &self.module else { return Ok(Runtime::CompiledIn) };
+        Ok(Runtime::Wasm(Module::load(location, &read_module(location, &self.registry)?)?.into()))
+    }
+}
+
+pub fn read_module(location: &str, registry: &Registry) -> Result<Vec<u8>> {
+    if location.starts_with("registry://") {
+        return registry.pull(location);
+    }
+    files::read_bytes(location.strip_prefix("file://").unwrap_or(location).as_ref())
+}

@@ -1,0 +1,56 @@
+//! Gatekeeper's external data protocol. Each key is `{"request": …}` as JSON, and gets the verdict
+//! of the `validate` phase.
+
+use std::sync::Arc;
+
+use axum::{Json, http::header::CONNECTION, response::IntoResponse};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Rejection,
+    judge::{Identity, Judge, Phase},
+    malformed,
+};
+
+#[derive(Deserialize)]
+struct ProviderRequest {
+    request: Keys,
+}
+
+#[derive(Deserialize)]
+struct Keys {
+    #[serde(default)]
+    keys: Vec<String>,
+}
+
+pub async fn answer(judge: Arc<Judge>, body: String) -> Result<impl IntoResponse, Rejection> {
+    let job = move |judge: &Judge| {
+        let keys =
+            serde_json::from_str::<ProviderRequest>(&body).map_err(|error| malformed("a ProviderRequest", &error))?;
+        let items = keys.request.keys.into_iter().map(|key| match verdict(judge, &key) {
+            Some(verdict) => json!({"key": key, "value": verdict}),
+            None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\""}),
+        });
+        Ok(Json(json!({
+            "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
+            "kind": "ProviderResponse",
+            // The same request gets another answer once its Namespace changes.
+            "response": {"idempotent": false, "items": items.collect::<Vec<_>>()},
+        })))
+    };
+    // Gatekeeper opens a connection for every call and never closes one.
+    Ok(([(CONNECTION, "close")], judge.run(job).await?))
+}
+
+fn verdict(judge: &Judge, key: &str) -> Option<Value> {
+    let mut request =
+        podfence_preview::json::parse(key).ok()?.get_mut("request").filter(|request| request.is_object())?.take();
+    // Gatekeeper's audit sends a stored object with no operation and no user.
+    if request["operation"].as_str().is_none_or(str::is_empty) {
+        request["operation"] = "CREATE".into();
+    }
+    let identity = Identity::deserialize(&request).ok()?;
+    let reply = judge.review(Phase::Validate, &request.to_string(), &identity);
+    Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}))
+}

@@ -1,0 +1,89 @@
+//! TLS 1.3, from files that may be replaced while the server runs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum_server::tls_rustls::RustlsConfig;
+use rustls::{
+    RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+    version::TLS13,
+};
+
+use crate::{files, terminal};
+
+const POLL: Duration = Duration::from_secs(1);
+
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub client_ca: Option<PathBuf>,
+}
+
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&files::read_bytes(path)?).collect();
+    certificates
+        .ok()
+        .filter(|found| !found.is_empty())
+        .with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+impl TlsFiles {
+    /// Compares contents, because the kubelet swaps a Secret by a symlink that file watches miss.
+    pub fn load_and_watch(self) -> Result<RustlsConfig> {
+        let mut seen = self.contents();
+        let config = RustlsConfig::from_config(self.load()?);
+        let live = config.clone();
+        thread::spawn(move || {
+            loop {
+                thread::sleep(POLL);
+                let contents = self.contents();
+                if std::mem::replace(&mut seen, contents) == seen {
+                    continue;
+                }
+                match self.load() {
+                    Ok(renewed) => {
+                        live.reload_from_config(renewed);
+                        tracing::info!("reloaded the certificate");
+                    }
+                    Err(error) => {
+                        tracing::warn!(error = terminal::one_line(&error), "keeping the previous certificate")
+                    }
+                }
+            }
+        });
+        Ok(config)
+    }
+
+    fn contents(&self) -> Vec<Option<Vec<u8>>> {
+        [&self.cert, &self.key].into_iter().chain(&self.client_ca).map(|path| std::fs::read(path).ok()).collect()
+    }
+
+    fn load(&self) -> Result<Arc<ServerConfig>> {
+        let key = PrivateKeyDer::from_pem_slice(&files::read_bytes(&self.key)?).ok();
+        let key = key.with_context(|| format!("{} holds no PEM private key", self.key.display()))?;
+        let provider = CryptoProvider::get_default().context("there is no TLS provider")?;
+        let clients = match &self.client_ca {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(path) => {
+                let mut roots = RootCertStore::empty();
+                read_certificates(path)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+            }
+        };
+        let mut config = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&TLS13])?
+            .with_client_cert_verifier(clients)
+            .with_single_cert(read_certificates(&self.cert)?, key)
+            .with_context(|| format!("{} is not the key of {}", self.key.display(), self.cert.display()))?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(config.into())
+    }
+}

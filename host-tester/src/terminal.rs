@@ -1,0 +1,153 @@
+//! Output. Colour is dropped unless it goes to a terminal, and users' text cannot steer one.
+
+use std::{
+    fmt::{self, Display, Write as _},
+    io::{ErrorKind, Write as _},
+};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use podfence_preview::Problem;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const FAINT: Style = Style::new().dimmed();
+pub const STRONG: Style = Style::new().bold();
+pub const PLAIN: Style = Style::new();
+
+/// One line of text, with control characters and direction overrides spelt out.
+pub struct Inert<'a>(pub &'a str);
+
+impl Display for Inert<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => c.escape_unicode().fmt(f),
+            _ if c.is_control() => c.escape_default().fmt(f),
+            _ => f.write_char(c),
+        })
+    }
+}
+
+/// A report for people, built line by line.
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn line(&mut self, parts: &[(Style, &str)]) {
+        for (style, text) in parts {
+            let _ = write!(self.0, "{style}{}{style:#}", Inert(text));
+        }
+        self.0.push('\n');
+    }
+
+    /// Indented lines, coloured as a diff where they are one.
+    pub fn details<'a>(&mut self, lines: impl IntoIterator<Item = &'a str>) {
+        for line in lines {
+            let style = match line.split_at_checked(2) {
+                Some(("+ ", _)) => GOOD,
+                Some(("- ", _)) => BAD,
+                _ => PLAIN,
+            };
+            self.line(&[(PLAIN, "    "), (style, line)]);
+        }
+    }
+
+    pub fn print(self) -> Result<()> {
+        forgive_closed_pipe(anstream::stdout().write_all(self.0.as_bytes()))
+    }
+
+    pub fn print_to_stderr(self) {
+        let _ = anstream::stderr().write_all(self.0.as_bytes());
+    }
+}
+
+/// Prints a result for programs, exactly as it is.
+pub fn print(text: &str) -> Result<()> {
+    forgive_closed_pipe(std::io::stdout().write_all(text.as_bytes()))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// `podfence … | head` is no error.
+fn forgive_closed_pipe(result: std::io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+pub fn note(text: &str) {
+    let mut page = Page::default();
+    page.line(&[(NOTABLE, "note: "), (PLAIN, text)]);
+    page.print_to_stderr();
+}
+
+pub fn error(error: &anyhow::Error) {
+    let mut page = Page::default();
+    match error.downcast_ref::<Diagnostic>() {
+        Some(diagnostic) => page.0 = diagnostic.render(),
+        None => page.line(&[(BAD.bold(), "error: "), (PLAIN, &one_line(error))]),
+    }
+    page.print_to_stderr();
+}
+
+/// An error with its causes. Many libraries repeat a cause in their own message.
+pub fn one_line(error: &anyhow::Error) -> String {
+    let mut line = String::new();
+    for cause in error.chain().map(|cause| cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ")) {
+        if !line.contains(&cause) {
+            line += if line.is_empty() { "" } else { ": " };
+            line += &cause;
+        }
+    }
+    line
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A problem in a file, with the line to show.
+#[derive(Debug)]
+pub struct Diagnostic {
+    file: String,
+    problem: Problem,
+    source_line: String,
+}
+
+impl Diagnostic {
+    pub fn new(file: &str, text: &str, problem: Problem) -> Self {
+        Self::on_line(file, text.lines().nth(problem.line - 1), problem)
+    }
+
+    pub fn on_line(file: &str, line: Option<&str>, problem: Problem) -> Self {
+        // Minified JSON is one line of any length.
+        const SHOWN: usize = 4096;
+        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        let source_line = line.unwrap_or_default().chars().take(SHOWN).map(printable).collect();
+        Self { file: file.into(), problem, source_line }
+    }
+
+    fn render(&self) -> String {
+        let Problem { line, column, message } = &self.problem;
+        let (file, message) = (Inert(&self.file).to_string(), Inert(message).to_string());
+        let Some((start, first)) = self.source_line.char_indices().take(*column).last() else {
+            return format!("{BAD}error{BAD:#}: {file}:{line}: {message}\n");
+        };
+        let marker = AnnotationKind::Primary.span(start..start + first.len_utf8());
+        let snippet = Snippet::source(&self.source_line).path(&file).line_start(*line).annotation(marker);
+        Renderer::styled().render(&[Level::ERROR.primary_title(&message).element(snippet)]) + "\n"
+    }
+}
+
+impl Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.problem.line, self.problem.message)
+    }
+}
+
+impl std::error::Error for Diagnostic {}

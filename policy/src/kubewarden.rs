@@ -1,0 +1,94 @@
+//! Kubewarden's calls, as functions from bytes to bytes, and their waPC exports.
+
+use serde::Serialize;
+
+use crate::{
+    Namespaces, Policy, Reply,
+    findings::Failure,
+    json::{Json, Shape, Unreadable},
+    policy::oversized,
+    request,
+};
+
+const ENVELOPE: &str = r#"{"request":,"settings":}"#;
+
+/// Answers `{"request": …, "settings": …}`.
+fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
+    let reply = || {
+        // Settings have no limit of their own, but nothing this large is worth parsing.
+        if payload.len() > 2 * crate::limits::REQUEST_BYTES {
+            return Ok(oversized(payload.len()).unwrap_or_default());
+        }
+        let mut envelope = Json::parse(text(payload)?, Shape::Only(&[("request", request::SHAPE)]))?;
+        let settings = match envelope.take(&["settings"])? {
+            Some(Json::Raw(settings)) => settings.get(),
+            _ => "{}",
+        };
+        if let Some(refusal) = oversized(payload.len().saturating_sub(settings.len() + ENVELOPE.len())) {
+            return Ok(refusal);
+        }
+        let request = envelope.take(&["request"])?.ok_or_else(|| Unreadable::missing().under("request"))?;
+        let mut reply = match Policy::new(settings) {
+            Ok(policy) => policy.review_parsed(request, namespaces),
+            Err(error) => Reply::refuse(500, format!("the policy's settings are invalid: {error}")),
+        };
+        if envelope.get(&["explain"])?.is_none() {
+            reply.changes.clear();
+        }
+        Ok(reply)
+    };
+    reply().unwrap_or_else(|error: Unreadable| Failure::from(error).into())
+}
+
+#[derive(Serialize)]
+struct SettingsVerdict {
+    valid: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+}
+
+fn validate_settings(payload: &[u8]) -> SettingsVerdict {
+    let error = text(payload).map_err(Into::into).and_then(Policy::new).err();
+    SettingsVerdict { valid: error.is_none(), message: error.map(|error| error.to_string()) }
+}
+
+fn text(bytes: &[u8]) -> Result<&str, Unreadable> {
+    str::from_utf8(bytes).map_err(|_| serde::de::Error::custom("not valid UTF-8"))
+}
+
+/// The SDK's request and reply helpers are not used: they decode the whole object, and their errors
+/// quote it.
+mod exports {
+    use kubewarden_policy_sdk::{
+        host_capabilities::kubernetes::GetResourceRequest,
+        protocol_version_guest,
+        wapc_guest::{CallResult, host_call, register_function},
+    };
+
+    #[expect(unsafe_code, reason = "the host finds this function by name")]
+    #[unsafe(no_mangle)]
+    extern "C" fn wapc_init() {
+        register_function("validate", |payload| encode(&super::validate(payload, &get_namespace)));
+        register_function("validate_settings", |payload| encode(&super::validate_settings(payload)));
+        register_function("protocol_version", protocol_version_guest);
+    }
+
+    fn encode(reply: &impl serde::Serialize) -> CallResult {
+        Ok(serde_json::to_vec(reply)?)
+    }
+
+    fn get_namespace(name: &str) -> Result<String, String> {
+        let request = GetResourceRequest {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            name: name.into(),
+            namespace: None,
+            // The host caches for 5 s, and never caches a miss, so a new Namespace is found at once.
+            disable_cache: false,
+            field_masks: None,
+        };
+        let reply =
+            encode(&request).and_then(|request| host_call("kubewarden", "kubernetes", "get_resource", &request));
+        reply.and_then(|bytes| Ok(String::from_utf8(bytes)?)).map_err(|error| error.to_string())
+    }
+}

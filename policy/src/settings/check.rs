@@ -1,0 +1,237 @@
+//! Refuses settings that cannot work, and points out those that probably do not do what was meant.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, NodeSelectorRequirement, NodeSelectorTerm, Toleration},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde::de::Error;
+
+use super::{Plugin, Pool, Settings};
+use crate::{
+    json::{Json, Unreadable},
+    kubernetes::{
+        affinity::{self, Possibilities},
+        labels::{self, Labels},
+        tolerations::{self, Taint},
+    },
+    limits,
+    wording::Quoted,
+};
+
+/// Why settings were refused.
+#[derive(Debug)]
+pub struct SettingsError {
+    /// The offending key, such as `pools[2].zones`. Empty when the whole document is at fault.
+    pub path: String,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let place = if self.path.is_empty() { "settings" } else { &self.path };
+        write!(f, "{place}: {}", self.problem)
+    }
+}
+
+impl std::error::Error for SettingsError {}
+
+impl From<Unreadable> for SettingsError {
+    fn from(error: Unreadable) -> Self {
+        let (path, problem) = error.into_parts();
+        Self { path, problem }
+    }
+}
+
+type Checked = Result<(), Unreadable>;
+
+fn require(holds: bool, key: &str, problem: &str) -> Checked {
+    if holds { Ok(()) } else { Err(Unreadable::custom(problem).under(key)) }
+}
+
+fn valid(key: &str, result: Result<(), String>) -> Checked {
+    result.map_err(|problem| Unreadable::custom(problem).under(key))
+}
+
+fn each<'a, T>(key: &str, items: &'a [T], mut check: impl FnMut(&'a T) -> Checked) -> Checked {
+    let mut indexed = items.iter().enumerate();
+    indexed.try_for_each(|(index, item)| check(item).map_err(|error| error.in_item(index).under(key)))
+}
+
+fn inside(key: &str, result: Checked) -> Checked {
+    result.map_err(|error| error.under(key))
+}
+
+fn listed<T>(items: &Option<Vec<T>>) -> &[T] {
+    items.as_deref().unwrap_or_default()
+}
+
+impl Settings {
+    pub(crate) fn read(json: &Json) -> Result<Self, SettingsError> {
+        if json.is_null() {
+            return Ok(Self::default());
+        }
+        let settings: Self = json.read_exactly()?;
+        let restriction = &settings.pod_toleration_restriction;
+        let lists = [("default", &restriction.default), ("whitelist", &restriction.whitelist)];
+        for (key, list) in lists {
+            inside("podTolerationRestriction", check_tolerations(key, list))?;
+        }
+        check_pools(&settings.pools)?;
+        Ok(settings)
+    }
+
+    /// Settings that are valid but have no effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let (selector, restriction) = (&self.pod_node_selector, &self.pod_toleration_restriction);
+        let sections = [
+            (Plugin::PodNodeSelector, selector.cluster_default_node_selector.0.len() + selector.whitelists.len()),
+            (Plugin::PodTolerationRestriction, restriction.default.len() + restriction.whitelist.len()),
+            (Plugin::AlwaysPullImages, self.always_pull_images.except_images.0.len()),
+        ];
+        let idle = sections.into_iter().filter(|&(plugin, entries)| entries > 0 && !self.runs(plugin));
+        let idle = idle.map(|(plugin, _)| format!("{plugin:?} has settings but is not in plugins, so they do nothing"));
+
+        let fits_a_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*');
+        let patterns = self.pools.iter().flat_map(|pool| &pool.namespaces.0).chain(&self.exempt.namespaces.0);
+        let hopeless = patterns.filter(|pattern| pattern.is_empty() || !pattern.bytes().all(fits_a_name));
+        let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
+
+        let starred = selector.whitelists.keys().filter(|name| name.contains('*'));
+        let starred =
+            starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
+        idle.chain(hopeless).chain(starred).collect()
+    }
+}
+
+fn check_tolerations(key: &str, list: &[Toleration]) -> Checked {
+    check_length(key, list.len(), limits::TOLERATIONS)?;
+    each(key, list, |toleration| tolerations::check(toleration).map_err(Unreadable::custom))
+}
+
+fn check_length(key: &str, length: usize, limit: usize) -> Checked {
+    if length <= limit {
+        return Ok(());
+    }
+    valid(key, Err(format!("has {length} entries, over the limit of {limit}")))
+}
+
+fn check_pools(pools: &[Pool]) -> Checked {
+    let mut names = BTreeSet::new();
+    let mut owners = BTreeMap::<&Taint, &Pool>::new();
+    each("pools", pools, |pool| {
+        check_pool(pool)?;
+        if !names.insert(pool.name.as_str()) {
+            return valid("name", Err(format!("another pool is already named {}", Quoted(&pool.name))));
+        }
+        // One pool would hand out the very toleration that the other refuses.
+        each("taints", &pool.taints, |taint| match *owners.entry(taint).or_insert(pool) {
+            owner if owner.name != pool.name && (owner.exclusive || pool.exclusive) => {
+                Err(Unreadable::custom(format_args!(
+                    "{taint} is also a taint of pool {}, and an exclusive pool cannot share one; \
+                     move it to a pool of its own that is not exclusive and has the members of both",
+                    Quoted(&owner.name)
+                )))
+            }
+            _ => Ok(()),
+        })
+    })
+}
+
+fn check_pool(pool: &Pool) -> Checked {
+    require(!pool.name.is_empty(), "name", "is missing; every pool needs one")?;
+    let has_members = !pool.namespaces.0.is_empty() || pool.namespace_selector.is_some();
+    require(has_members, "namespaces", "the pool has no members; set namespaces or namespaceSelector")?;
+    inside("namespaceSelector", pool.namespace_selector.iter().try_for_each(check_namespace_selector))?;
+
+    require(pool.zones.is_empty() || pool.zone_ids.is_empty(), "zoneIds", "set zones or zoneIds, not both")?;
+    for (key, zones) in [("zones", &pool.zones), ("zoneIds", &pool.zone_ids)] {
+        each(key, zones, |zone| match zone.as_str() {
+            "" => Err(Unreadable::custom("is empty")),
+            zone => labels::check_value(zone).map_err(Unreadable::custom),
+        })?;
+    }
+    inside("nodeAffinity", check_affinity(&pool.node_affinity))?;
+    if !has_possible_nodes(pool) {
+        return Err(Unreadable::custom("no node can meet its nodeSelector, nodeAffinity and zones at once"));
+    }
+
+    check_length("taints", pool.taints.len(), limits::TOLERATIONS)?;
+    each("taints", &pool.taints, |taint| {
+        valid("key", labels::check_key(&taint.key))?;
+        valid("value", labels::check_value(&taint.value))
+    })?;
+    let can_repel = !pool.exclusive || pool.taints.iter().any(Taint::repels);
+    require(can_repel, "exclusive", "needs taints with effect NoSchedule or NoExecute to keep other Pods off")
+}
+
+fn has_possible_nodes(pool: &Pool) -> bool {
+    let (lists, none) = (pool.required_terms(), Labels::new());
+    let selector = pool.node_selector.as_ref().map_or(&none, |selector| &selector.0);
+    // Only the first list, the written one, can have several terms.
+    lists.split_first().is_none_or(|(first, zones)| {
+        first.iter().any(|term| {
+            let terms = zones.iter().flatten().chain([term]);
+            terms.fold(Possibilities::default(), Possibilities::with_term).under(selector).any()
+        })
+    })
+}
+
+fn check_namespace_selector(selector: &LabelSelector) -> Checked {
+    valid("matchLabels", selector.match_labels.iter().try_for_each(labels::check))?;
+    each("matchExpressions", listed(&selector.match_expressions), |wanted| {
+        check_requirement(
+            &wanted.key,
+            &wanted.operator,
+            listed(&wanted.values),
+            &["In", "NotIn", "Exists", "DoesNotExist"],
+        )
+    })
+}
+
+fn check_affinity(affinity: &NodeAffinity) -> Checked {
+    if let Some(required) = &affinity.required_during_scheduling_ignored_during_execution {
+        let (key, terms) = ("nodeSelectorTerms", &required.node_selector_terms);
+        let checked = require(!terms.is_empty(), key, "needs at least one term")
+            .and_then(|()| check_length(key, terms.len(), limits::AFFINITY_TERMS))
+            .and_then(|()| each(key, terms, check_term));
+        inside(affinity::REQUIRED, checked)?;
+    }
+    each(affinity::PREFERRED, listed(&affinity.preferred_during_scheduling_ignored_during_execution), |preferred| {
+        require((1..=100).contains(&preferred.weight), "weight", "must be from 1 to 100")?;
+        inside("preference", check_term(&preferred.preference))
+    })
+}
+
+fn check_term(term: &NodeSelectorTerm) -> Checked {
+    require(!affinity::is_empty(term), "matchExpressions", "is missing, and an empty term matches no node")?;
+    each("matchExpressions", listed(&term.match_expressions), |NodeSelectorRequirement { key, operator, values }| {
+        check_requirement(key, operator, listed(values), &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
+    })?;
+    each("matchFields", listed(&term.match_fields), |NodeSelectorRequirement { key, operator, values }| {
+        require(key == "metadata.name", "key", "must be metadata.name")?;
+        require(matches!(operator.as_str(), "In" | "NotIn"), "operator", "must be In or NotIn")?;
+        require(matches!(listed(values), [name] if labels::is_dns_subdomain(name)), "values", "must be one node name")
+    })
+}
+
+fn check_requirement(key: &str, operator: &str, values: &[String], operators: &'static [&'static str]) -> Checked {
+    valid("key", labels::check_key(key))?;
+    if !operators.contains(&operator) {
+        return Err(Unreadable::unknown_variant(operator, operators).under("operator"));
+    }
+    match operator {
+        "In" | "NotIn" => require(!values.is_empty(), "values", "In and NotIn need at least one value"),
+        "Gt" | "Lt" => {
+            let is_number = matches!(values, [value] if value.parse::<i64>().is_ok());
+            require(is_number, "values", "Gt and Lt need exactly one whole number")
+        }
+        _ => require(values.is_empty(), "values", "Exists and DoesNotExist take no values"),
+    }?;
+    each("values", values, |value| labels::check_value(value).map_err(Unreadable::custom))
+}

@@ -1,0 +1,265 @@
+//! The policy's settings. These doc comments are also the descriptions in the JSON Schema.
+
+mod check;
+mod selector;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde::Deserialize;
+
+use crate::kubernetes::{affinity, labels::matches_pattern, tolerations::Taint};
+
+pub use check::SettingsError;
+pub use selector::Selector;
+
+/// The node label that `zones` is matched against.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The node label that `zoneIds` is matched against.
+pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
+
+/// Declares a group of settings: camelCase keys, every one optional.
+macro_rules! section {
+    ($item:item) => {
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[serde(default, rename_all = "camelCase")]
+        #[non_exhaustive]
+        $item
+    };
+}
+
+section! {
+    /// Says, once per namespace, which nodes its Pods run on. Every key is optional.
+    pub struct Settings {
+        /// The admission plugins to stand in for. By default, all but ExtendedResourceToleration.
+        pub plugins: Option<Vec<Plugin>>,
+        /// `strict` gives kube-apiserver's answers; `safe`, the default, avoids their known traps.
+        pub compatibility: Compatibility,
+        /// `mutate`, the default, edits and refuses; `validate` only checks the final object.
+        pub phase: Phase,
+        /// Cluster-wide settings of PodNodeSelector.
+        pub pod_node_selector: PodNodeSelector,
+        /// Cluster-wide settings of PodTolerationRestriction.
+        pub pod_toleration_restriction: PodTolerationRestriction,
+        /// Settings of AlwaysPullImages.
+        pub always_pull_images: AlwaysPullImages,
+        /// Requests to accept unchanged.
+        pub exempt: Exempt,
+        /// Groups of nodes, and the namespaces that run on them.
+        pub pools: Vec<Pool>,
+        /// Refuse a new Pod that names its node. An exclusive pool implies this.
+        pub deny_node_name: bool,
+        /// Write the namespace's placement into DaemonSet templates, instead of warning.
+        pub mutate_daemon_sets: bool,
+        /// When present, only trusted users may change where a Namespace's Pods run.
+        pub namespace_guard: Option<NamespaceGuard>,
+        /// Pod Security levels for Namespaces that set none.
+        pub pod_security: PodSecurity,
+    }
+}
+
+/// An admission plugin of kube-apiserver.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[expect(missing_docs, reason = "Kubernetes' own names")]
+pub enum Plugin {
+    PodNodeSelector,
+    PodTolerationRestriction,
+    AlwaysPullImages,
+    ExtendedResourceToleration,
+}
+
+/// How closely to follow kube-apiserver.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Compatibility {
+    /// Except where it has known traps.
+    #[default]
+    Safe,
+    /// Exactly.
+    Strict,
+}
+
+/// The stage of admission that this deployment serves.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Add what is required, and refuse what conflicts.
+    #[default]
+    Mutate,
+    /// Refuse what conflicts, and what lacks something required.
+    Validate,
+}
+
+section! {
+    /// Cluster-wide settings of PodNodeSelector.
+    pub struct PodNodeSelector {
+        /// For namespaces that get no selector from an annotation or a pool.
+        pub cluster_default_node_selector: Selector,
+        /// By namespace name, the only labels that its Pods may select.
+        pub whitelists: BTreeMap<String, Selector>,
+    }
+}
+
+section! {
+    /// Cluster-wide settings of PodTolerationRestriction. A Namespace's annotation replaces each.
+    pub struct PodTolerationRestriction {
+        /// Added to every new Pod.
+        pub default: Vec<Toleration>,
+        /// When not empty, the most that a Pod may tolerate.
+        pub whitelist: Vec<Toleration>,
+    }
+}
+
+section! {
+    /// Settings of AlwaysPullImages.
+    pub struct AlwaysPullImages {
+        /// Patterns of images whose pull policy is left alone.
+        pub except_images: Patterns,
+    }
+}
+
+section! {
+    /// Requests to accept unchanged.
+    pub struct Exempt {
+        /// Patterns of namespace names.
+        pub namespaces: Patterns,
+        /// Patterns of user names. Pods that controllers create for these users are not exempt.
+        pub users: Patterns,
+        /// Patterns of group names.
+        pub groups: Patterns,
+    }
+}
+
+section! {
+    /// A group of nodes, and the namespaces that run on them.
+    pub struct Pool {
+        /// Names the pool in refusals and reports. Required and unique.
+        pub name: String,
+        /// Members, by patterns of their names.
+        pub namespaces: Patterns,
+        /// Members, by their labels. Matching either this or `namespaces` is enough.
+        pub namespace_selector: Option<LabelSelector>,
+        /// Labels that members' Pods must select.
+        pub node_selector: Option<Selector>,
+        /// As in a Pod. Required terms are ANDed with the Pod's own; preferred terms are appended.
+        pub node_affinity: NodeAffinity,
+        /// The zones that members' Pods may run in.
+        pub zones: Vec<String>,
+        /// The same by AWS zone ID, which means one zone in every account.
+        pub zone_ids: Vec<String>,
+        /// The taints that the pool's nodes carry. Members get a toleration for each.
+        pub taints: Vec<Taint>,
+        /// Refuse Pods of other namespaces that would tolerate one of the taints.
+        pub exclusive: bool,
+    }
+}
+
+section! {
+    /// Who may change where a Namespace's Pods run, besides `system:masters`.
+    pub struct NamespaceGuard {
+        /// Patterns of user names.
+        pub trusted_users: Patterns,
+        /// Patterns of group names.
+        pub trusted_groups: Patterns,
+    }
+}
+
+section! {
+    /// Pod Security levels for Namespaces that set none.
+    pub struct PodSecurity {
+        /// Pods that break this level are refused.
+        pub enforce: Option<Level>,
+        /// Pods that break this level get a warning.
+        pub warn: Option<Level>,
+        /// Pods that break this level are marked in the audit log.
+        pub audit: Option<Level>,
+    }
+}
+
+/// A Pod Security Standard, weakest first.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "Kubernetes' own names")]
+pub enum Level {
+    Privileged,
+    Baseline,
+    Restricted,
+}
+
+/// Each pattern matches a whole string, and `*` in it matches any run of characters.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub struct Patterns(pub Vec<String>);
+
+impl Patterns {
+    /// Whether any pattern matches `text`.
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.iter().any(|pattern| matches_pattern(pattern, text))
+    }
+}
+
+impl Settings {
+    /// Whether the policy stands in for `plugin`.
+    pub fn runs(&self, plugin: Plugin) -> bool {
+        let by_default = plugin != Plugin::ExtendedResourceToleration;
+        self.plugins.as_ref().map_or(by_default, |plugins| plugins.contains(&plugin))
+    }
+
+    /// Whether new Pods may not name their node.
+    pub fn denies_node_name(&self) -> bool {
+        self.deny_node_name || self.pools.iter().any(|pool| pool.exclusive)
+    }
+
+    pub(crate) fn is_safe(&self) -> bool {
+        self.compatibility == Compatibility::Safe
+    }
+}
+
+impl Pool {
+    /// Lists of terms, from its node affinity and its zones. A node must meet a term of each list.
+    pub fn required_terms(&self) -> Vec<Vec<NodeSelectorTerm>> {
+        let written = &self.node_affinity.required_during_scheduling_ignored_during_execution;
+        let zones = [(ZONE_LABEL, &self.zones), (ZONE_ID_LABEL, &self.zone_ids)];
+        let zones = zones.into_iter().filter(|(_, zones)| !zones.is_empty()).map(|(label, zones)| {
+            vec![NodeSelectorTerm { match_expressions: Some(vec![affinity::one_of(label, zones)]), match_fields: None }]
+        });
+        written.iter().map(|selector| selector.node_selector_terms.clone()).chain(zones).collect()
+    }
+
+    /// The preferred terms of its node affinity.
+    pub fn preferred_terms(&self) -> &[PreferredSchedulingTerm] {
+        self.node_affinity.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default()
+    }
+}
+
+impl PodSecurity {
+    /// The modes that have a default, with that default.
+    pub fn modes(&self) -> impl Iterator<Item = (&'static str, Level)> {
+        let modes = [("enforce", self.enforce), ("warn", self.warn), ("audit", self.audit)];
+        modes.into_iter().filter_map(|(mode, level)| Some((mode, level?)))
+    }
+}
+
+impl Level {
+    /// As it is written in a label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Privileged => "privileged",
+            Self::Baseline => "baseline",
+            Self::Restricted => "restricted",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Privileged, Self::Baseline, Self::Restricted].into_iter().find(|level| level.name() == name)
+    }
+}
