@@ -26,14 +26,16 @@ impl Entry {
 
 pub fn print(entries: &[Entry]) -> Result<()> {
     // XML has no way to hold most control characters, escaped or not.
-    let inert = |text: &str| text.lines().map(|line| Inert(line).to_string()).collect::<Vec<_>>().join("\n");
+    let inert = |text: &str| Inert(text).to_string();
     let mut report = Report::new("podfence");
     for entries in entries.chunk_by(|a, b| a.suite == b.suite) {
         let mut suite = TestSuite::new(inert(&entries[0].suite));
         for entry in entries {
             let non_success = |kind, message: &str| {
                 let mut status = TestCaseStatus::non_success(kind);
-                status.set_message(inert(message.lines().next().unwrap_or_default())).set_description(inert(message));
+                status
+                    .set_message(inert(message.lines().next().unwrap_or_default()))
+                    .set_description(message.lines().map(inert).collect::<Vec<_>>().join("\n"));
                 status
             };
             let status = match &entry.status {

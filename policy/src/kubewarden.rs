@@ -11,6 +11,8 @@ use crate::{
 };
 
 const ENVELOPE: &str = r#"{"request":,"settings":}"#;
+/// Kubewarden never sends this. Our own host does, to learn the cause of each change.
+const EXPLAIN: &str = r#","explain":true"#;
 
 /// Answers `{"request": …, "settings": …}`.
 fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
@@ -24,7 +26,9 @@ fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
             Some(Json::Raw(settings)) => settings.get(),
             _ => "{}",
         };
-        if let Some(refusal) = oversized(payload.len().saturating_sub(settings.len() + ENVELOPE.len())) {
+        let explain = envelope.get(&["explain"])?.is_some();
+        let wrapping = ENVELOPE.len() + settings.len() + if explain { EXPLAIN.len() } else { 0 };
+        if let Some(refusal) = oversized(payload.len().saturating_sub(wrapping)) {
             return Ok(refusal);
         }
         let request = envelope.take(&["request"])?.ok_or_else(|| Unreadable::missing().under("request"))?;
@@ -32,7 +36,7 @@ fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
             Ok(policy) => policy.review_parsed(request, namespaces),
             Err(error) => Reply::refuse(500, format!("the policy's settings are invalid: {error}")),
         };
-        if envelope.get(&["explain"])?.is_none() {
+        if !explain {
             reply.changes.clear();
         }
         Ok(reply)

@@ -22,20 +22,33 @@ pub fn confine<'a>(
     pod: &mut Json,
     findings: &mut Findings,
 ) -> Result<(), Failure> {
+    if pools.is_empty() {
+        return Ok(());
+    }
     let mut terms = spec.required_terms().map(<[Term]>::to_vec);
     let can_match = |selector: &Labels, terms: &Option<Vec<Term>>| {
         terms.as_ref().is_none_or(|terms| affinity::can_match(selector, terms))
     };
-    let mut could_run = !pools.is_empty() && can_match(&selector.labels, &terms);
+    // A pool is blamed only for a Pod that could run without it, so its labels count from its turn on,
+    // even where the Pod has them already.
+    let mut so_far = selector.labels.clone();
+    let from_pools = pools.iter().filter_map(|pool| pool.node_selector.as_ref()).flat_map(|required| &required.0);
+    for (key, _) in from_pools.filter(|(key, value)| selector.labels.get(*key) == Some(value)) {
+        so_far.remove(key);
+    }
+    let mut could_run = can_match(&so_far, &terms);
     for (index, pool) in pools.iter().enumerate() {
         let source = Source::Pool(&pool.name);
         if let Some(required) = &pool.node_selector {
             selector.merge(&required.0, source, pod, findings)?;
+            for (key, value) in &required.0 {
+                so_far.entry(key.clone()).or_insert_with(|| value.clone());
+            }
         }
         for wanted in pool.required_terms() {
             terms = Some(intersect(terms, &wanted, &selector.labels, source, pod, findings)?);
         }
-        if could_run && !can_match(&selector.labels, &terms) {
+        if could_run && !can_match(&so_far, &terms) {
             could_run = false;
             findings.refuse(contradiction(pool, pools.iter().take(index), spec, &selector.labels));
         }

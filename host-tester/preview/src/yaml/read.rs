@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use granit_parser::{Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 use podfence_policy::limits::{NESTING, REQUEST_BYTES};
 use serde_json::{Map, Value};
 
@@ -54,7 +54,11 @@ impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Problem> {
         let event = self.events.next().ok_or_else(|| Problem::at(1, 1, "not valid YAML: it ends too early"))?;
         event.map_err(|error| {
-            Problem::at(error.marker().line(), error.marker().col() + 1, format!("not valid YAML: {}", error.info()))
+            let message = match error.kind() {
+                ErrorKind::RecursionLimitExceeded { .. } => json::too_deep(),
+                _ => format!("not valid YAML: {}", error.info()),
+            };
+            Problem::at(error.marker().line(), error.marker().col() + 1, message)
         })
     }
 

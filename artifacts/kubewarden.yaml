@@ -1,0 +1,227 @@
+apiVersion: policies.kubewarden.io/v1
+kind: ClusterAdmissionPolicy
+metadata:
+  name: podfence
+  annotations:
+    io.kubewarden.policy.category: Multi-tenancy
+    io.kubewarden.policy.severity: high
+spec:
+  policyServer: default
+  module: registry://registry.example/podfence:v0.1.0
+  mode: protect
+  mutating: true
+  backgroundAudit: false
+  failurePolicy: Fail
+  contextAwareResources:
+  - apiVersion: v1
+    kind: Namespace
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    - statefulsets
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  matchConditions:
+  - name: skip-pod-updates-that-keep-the-spec
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  settings:
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+    namespaceGuard:
+      trustedGroups:
+      - platform
+    exempt:
+      namespaces:
+      - kube-system
+    phase: mutate
+---
+apiVersion: policies.kubewarden.io/v1
+kind: ClusterAdmissionPolicy
+metadata:
+  name: podfence-validate
+  annotations:
+    io.kubewarden.policy.category: Multi-tenancy
+    io.kubewarden.policy.severity: high
+spec:
+  policyServer: default
+  module: registry://registry.example/podfence:v0.1.0
+  mode: monitor
+  mutating: false
+  backgroundAudit: true
+  failurePolicy: Ignore
+  contextAwareResources:
+  - apiVersion: v1
+    kind: Namespace
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    - statefulsets
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  matchConditions:
+  - name: skip-pod-updates-that-keep-the-spec
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  settings:
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+    namespaceGuard:
+      trustedGroups:
+      - platform
+    exempt:
+      namespaces:
+      - kube-system
+    phase: validate

@@ -1,0 +1,441 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podfence-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: podfence
+subjects:
+- kind: ServiceAccount
+  name: podfence
+  namespace: podfence-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+data:
+  settings.yaml: |
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+    namespaceGuard:
+      trustedGroups:
+      - platform
+    exempt:
+      namespaces:
+      - kube-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  selector:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  ports:
+  - name: https
+    port: 443
+    targetPort: https
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podfence
+      app.kubernetes.io/instance: podfence
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: podfence
+        app.kubernetes.io/instance: podfence
+      annotations:
+        checksum/settings: fd709787b8e0dae100a34c60dddbc285f463f8d2ae765c49a2fa9fc5d280ad91
+    spec:
+      serviceAccountName: podfence
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: podfence
+            app.kubernetes.io/instance: podfence
+      containers:
+      - name: podfence
+        image: registry.example/podfence-server:v0.1.0
+        args:
+        - serve
+        - "--settings=/etc/podfence/settings.yaml"
+        - "--listen=0.0.0.0:8443"
+        - "--probe-listen=0.0.0.0:8080"
+        - "--cert-file=/run/podfence/tls.crt"
+        - "--key-file=/run/podfence/tls.key"
+        - "--shutdown-delay=5"
+        ports:
+        - name: https
+          containerPort: 8443
+        - name: metrics
+          containerPort: 8080
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 2
+        livenessProbe:
+          httpGet:
+            path: /livez
+            port: metrics
+          initialDelaySeconds: 30
+        resources:
+          requests:
+            cpu: "100m"
+            memory: "128Mi"
+          limits:
+            memory: "1Gi"
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: settings
+          mountPath: /etc/podfence
+          readOnly: true
+        - name: tls
+          mountPath: /run/podfence
+          readOnly: true
+      volumes:
+      - name: settings
+        configMap:
+          name: podfence
+      - name: tls
+        secret:
+          secretName: podfence-tls
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podfence
+      app.kubernetes.io/instance: podfence
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: podfence-root
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: podfence-ca
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  isCA: true
+  commonName: podfence-ca
+  secretName: podfence-ca
+  duration: "87600h"
+  privateKey:
+    algorithm: ECDSA
+    rotationPolicy: Never
+  issuerRef:
+    name: podfence-root
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: podfence-ca
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  ca:
+    secretName: podfence-ca
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+spec:
+  dnsNames:
+  - podfence.podfence-system.svc
+  secretName: podfence-tls
+  privateKey:
+    algorithm: ECDSA
+  issuerRef:
+    name: podfence-ca
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  annotations:
+    cert-manager.io/inject-ca-from: podfence-system/podfence
+webhooks:
+- name: mutate.podfence.podfence-system.svc
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: podfence
+      namespace: podfence-system
+      path: /mutate
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    - statefulsets
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - podfence-system
+  matchConditions:
+  - name: skip-pod-updates-that-keep-the-spec
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  annotations:
+    cert-manager.io/inject-ca-from: podfence-system/podfence
+webhooks:
+- name: validate.podfence.podfence-system.svc
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: podfence
+      namespace: podfence-system
+      path: /validate
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - UPDATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    - statefulsets
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - podfence-system
+  matchConditions:
+  - name: skip-pod-updates-that-keep-the-spec
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"

@@ -1,0 +1,203 @@
+//! A real control plane on loopback. There is no kubelet: Nodes are plain objects.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Scratch,
+    http::{Client, Response, path_of},
+    pki::Authority,
+    process::{Process, eventually, free_port, when},
+};
+
+/// `bypass` is never sent to a webhook, and so can store what the policy would refuse. `tenant` may do
+/// anything, but is not in `system:masters`. `nobody` has only what a test grants.
+const USERS: &str = "admin,admin,1,system:masters\nbypass,bypass,2,system:masters\ntenant,tenant,3\nnobody,nobody,4\n\
+    kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n";
+
+pub struct Cluster {
+    pub api: Client,
+    pub authority: Authority,
+    pub scratch: Scratch,
+    etcd_url: String,
+    processes: Vec<Process>,
+    first: ApiServer,
+}
+
+pub struct ApiServer {
+    command: Command,
+    process: Process,
+    pub api: Client,
+}
+
+impl Cluster {
+    pub fn start(flags: &[&str]) -> Self {
+        let (scratch, authority) = (Scratch::default(), Authority::default());
+        authority.issue().save(&scratch);
+        scratch.write("ca.crt", &authority.pem);
+        scratch.write("tokens.csv", USERS);
+        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let etcd = Process::start(
+            Command::new("etcd").args(["--unsafe-no-fsync", "--data-dir", &scratch.path("etcd")]).args([
+                "--listen-client-urls",
+                &etcd_url,
+                "--advertise-client-urls",
+                &etcd_url,
+                "--listen-peer-urls",
+                &peer_url,
+            ]),
+        );
+        let first = ApiServer::start(&scratch, &authority, &etcd_url, flags);
+        let cluster = Self { api: first.api.clone(), authority, scratch, etcd_url, processes: vec![etcd], first };
+        cluster.bind("tenant", "cluster-admin");
+        cluster
+    }
+
+    /// On the same etcd, so both answer for the same objects.
+    pub fn another_api_server(&self, flags: &[&str]) -> ApiServer {
+        ApiServer::start(&self.scratch, &self.authority, &self.etcd_url, flags)
+    }
+
+    /// One with the built-in plugins on, which calls no webhook.
+    pub fn upstream(&self, plugins: &str, configuration: &Value) -> ApiServer {
+        let file = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": configuration});
+        self.another_api_server(&[
+            &format!("--enable-admission-plugins={plugins}"),
+            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+            &format!("--admission-control-config-file={}", self.scratch.write("admission.json", file.to_string())),
+        ])
+    }
+
+    pub fn api_server(&mut self) -> &mut ApiServer {
+        &mut self.first
+    }
+
+    pub fn start_controllers(&mut self) {
+        let common =
+            [&format!("--kubeconfig={}", self.kubeconfig("manager")), "--leader-elect=false", "--secure-port=0"];
+        // Not node-lifecycle, which would taint Nodes that have no kubelet.
+        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector";
+        self.processes.push(Process::start(Command::new("kube-scheduler").args(common)));
+        self.processes.push(Process::start(Command::new("kube-controller-manager").args(common).arg(controllers)));
+    }
+
+    pub fn kubeconfig(&self, user: &str) -> String {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": {"server": self.api.url, "certificate-authority": self.scratch.path("ca.crt")}}],
+            "users": [{"name": user, "user": {"token": user}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "current-context": "test",
+        });
+        self.scratch.write(&format!("{user}.kubeconfig"), config.to_string())
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("kubectl");
+        command
+            .args(["--kubeconfig", &self.kubeconfig("admin"), "--cache-dir", &self.scratch.path("cache")])
+            .args(args);
+        command
+    }
+
+    pub fn bind(&self, user: &str, role: &str) {
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": format!("{user}-{role}")},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user}],
+        });
+        self.api.create(&binding).ok();
+    }
+
+    /// Stores an object without asking any webhook.
+    #[track_caller]
+    pub fn store(&self, object: &Value) -> Value {
+        self.api.as_user("bypass").create(object).ok()
+    }
+
+    pub fn add_node(&self, name: &str, labels: Value, taints: Value) {
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "110"});
+        let node = json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": labels},
+            "status": {"allocatable": room, "capacity": room},
+        });
+        // This also drops the not-ready taint that every new Node gets.
+        self.api.patch(&path_of(&self.store(&node)), &json!({"spec": {"taints": taints}})).ok();
+    }
+
+    /// Waits until a namespace has exactly `count` Pods that are not terminating, all of them bound.
+    #[track_caller]
+    pub fn bound_pods(&self, namespace: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("{count} bound Pods in {namespace}"), || {
+            let mut pods = self.api.list(&format!("/api/v1/namespaces/{namespace}/pods"));
+            pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+            let bound = pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count();
+            if (pods.len(), bound) == (count, count) {
+                Ok(pods)
+            } else {
+                Err(format!("{bound} of {} bound", pods.len()))
+            }
+        })
+    }
+
+    /// What a kubelet would report.
+    pub fn mark_ready(&self, pod: &Value) {
+        let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        self.api
+            .patch(&format!("/api/v1/namespaces/{}/pods/{}/status", text(pod, "namespace"), text(pod, "name")), &status)
+            .ok();
+    }
+}
+
+fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"][key].as_str().unwrap_or_default()
+}
+
+/// The Nodes of some Pods, sorted.
+pub fn nodes_of(pods: &[Value]) -> Vec<&str> {
+    let mut nodes: Vec<_> = pods.iter().filter_map(|pod| pod["spec"]["nodeName"].as_str()).collect();
+    nodes.sort_unstable();
+    nodes
+}
+
+impl ApiServer {
+    fn start(scratch: &Scratch, authority: &Authority, etcd_url: &str, flags: &[&str]) -> Self {
+        let (port, key) = (free_port(), scratch.path("tls.key"));
+        let mut command = Command::new("kube-apiserver");
+        command
+            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
+            .args(["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount", "--allow-privileged"])
+            .arg("--feature-gates=ImageVolume=true")
+            .args(["--service-account-issuer=https://127.0.0.1", "--service-cluster-ip-range=10.0.0.0/24"])
+            .args(["--service-account-key-file", &key, "--service-account-signing-key-file", &key])
+            .args(["--tls-cert-file", &scratch.path("tls.crt"), "--tls-private-key-file", &key])
+            .args(["--token-auth-file", &scratch.path("tokens.csv"), "--etcd-servers", etcd_url])
+            .args(["--secure-port", &port.to_string()])
+            .args(flags);
+        let api = Client::new(format!("https://127.0.0.1:{port}"), authority, None).as_user("admin");
+        let server = Self { process: Process::start(&mut command), command, api };
+        server.wait_until_ready();
+        server
+    }
+
+    pub fn stop(&mut self) {
+        self.process.kill();
+    }
+
+    pub fn resume(&mut self) {
+        self.process = Process::start(&mut self.command);
+        self.wait_until_ready();
+    }
+
+    fn wait_until_ready(&self) {
+        for path in ["/readyz", "/api/v1/namespaces/default"] {
+            eventually("the API server", || when(self.api.get(path), Response::is_ok));
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Seeded Pods, Namespaces, pools and Nodes. They draw on few names, so that they often collide.
+
+use serde_json::{Value, json};
+
+use crate::objects::{self, DEFAULTS, SELECTOR, WHITELIST, ZONE, requiring};
+
+const LABELS: [(&str, [&str; 3]); 4] = [
+    ("env", ["prod", "dev", ""]),
+    ("example.com/disk", ["ssd", "hdd", "nvme"]),
+    ("cores", ["4", "8", "16"]),
+    (ZONE, ["a", "b", "c"]),
+];
+const TAINT_KEYS: [&str; 6] =
+    ["team", "team", "spot", "nvidia.com/gpu", "node.kubernetes.io/memory-pressure", "node.kubernetes.io/not-ready"];
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+pub struct Generator(fastrand::Rng);
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self(fastrand::Rng::with_seed(seed))
+    }
+
+    pub fn one_in(&mut self, odds: u32) -> bool {
+        self.0.u32(..odds) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.0.usize(..choices.len())].clone()
+    }
+
+    fn some(&mut self, least: usize, most: usize, mut make: impl FnMut(&mut Self) -> Value) -> Value {
+        (0..self.0.usize(least..=most)).map(|_| make(self)).collect()
+    }
+
+    /// Each label is there once in `odds`.
+    pub fn labels(&mut self, odds: u32) -> Value {
+        LABELS.into_iter().filter_map(|(key, values)| self.one_in(odds).then(|| (key, self.pick(&values)))).collect()
+    }
+
+    pub fn selector_text(&mut self, odds: u32) -> String {
+        let (labels, equals) = (self.labels(odds), self.pick(&["=", " = "]));
+        let pairs = labels
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| format!("{key}{equals}{}", value.as_str().unwrap_or("")));
+        pairs.collect::<Vec<_>>().join(",")
+    }
+
+    pub fn toleration(&mut self) -> Value {
+        let mut toleration = match self.0.u32(..10) {
+            0 => json!({"operator": "Exists"}),
+            1..=4 => json!({"key": self.pick(&TAINT_KEYS), "operator": "Exists"}),
+            5..=7 => json!({"key": self.pick(&TAINT_KEYS), "operator": "Equal", "value": self.pick(&["blue", "red"])}),
+            _ => json!({"key": self.pick(&TAINT_KEYS), "value": self.pick(&["blue", "red"])}),
+        };
+        if !self.one_in(3) {
+            toleration["effect"] = self.pick(&EFFECTS).into();
+        }
+        if toleration["effect"] == "NoExecute" && self.one_in(2) {
+            toleration["tolerationSeconds"] = self.pick(&[0, 60, 300, 600]).into();
+        }
+        toleration
+    }
+
+    pub fn tolerations(&mut self, most: usize) -> Value {
+        self.some(0, most, Self::toleration)
+    }
+
+    /// Most cover what Kubernetes adds by itself; otherwise nearly every Pod would be refused.
+    pub fn whitelist(&mut self) -> Value {
+        let keys = TAINT_KEYS.into_iter().skip(1).chain(["node.kubernetes.io/unreachable"]);
+        let broad: Vec<_> =
+            keys.filter(|_| !self.one_in(8)).map(|key| json!({"key": key, "operator": "Exists"})).collect();
+        broad.into_iter().chain(crate::items(&self.tolerations(3)).to_vec()).collect()
+    }
+
+    pub fn namespace(&mut self, name: &str) -> Value {
+        let odd = [
+            "",
+            "null",
+            "[]",
+            "{",
+            "[{\"KEY\":\"team\",\"Operator\":\"Exists\"}]",
+            "[{\"key\":\"team\",\"operator\":\"Equals\"}]",
+            "[null]",
+        ];
+        let usual = [
+            (SELECTOR, self.selector_text(3)),
+            (DEFAULTS, self.tolerations(3).to_string()),
+            (WHITELIST, self.whitelist().to_string()),
+        ];
+        let annotations = usual.into_iter().filter_map(|(key, usual)| match self.0.u32(..12) {
+            0..=3 => None,
+            4 => Some((key, self.pick(&odd).to_owned())),
+            _ => Some((key, usual)),
+        });
+        objects::namespace(name, annotations.collect())
+    }
+
+    fn resources(&mut self) -> Value {
+        match self.0.u32(..8) {
+            0 => json!({"requests": {"cpu": self.pick(&["0", "100m", "100u", "1"])}}),
+            1 => json!({"limits": {"memory": self.pick(&["0", "64Mi", "1e3"])}}),
+            2 => json!({"limits": {self.pick(&["nvidia.com/gpu", "example.com/fpga"]): self.pick(&["0", "1"])}}),
+            3 => json!({"requests": {"ephemeral-storage": "1Gi"}}),
+            _ => json!({}),
+        }
+    }
+
+    pub fn image(&mut self) -> &'static str {
+        self.pick(&["app:1", "app:2", "app", "app:latest", "localhost:5000/app", "localhost:5000/app:3"])
+    }
+
+    fn containers(&mut self, prefix: &str, least: usize) -> Value {
+        let mut index = 0;
+        self.some(least, 2, |random| {
+            index += 1;
+            let container =
+                json!({"name": format!("{prefix}-{index}"), "image": random.image(), "resources": random.resources()});
+            objects::merged(
+                container,
+                json!({"imagePullPolicy": random.pick(&[None, Some("Always"), Some("IfNotPresent"), Some("Never")])}),
+            )
+        })
+    }
+
+    fn requirement(&mut self) -> Value {
+        let (key, values) = self.pick(&LABELS);
+        match self.pick(&["In", "In", "In", "NotIn", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
+            operator @ ("In" | "NotIn") => {
+                json!({"key": key, "operator": operator, "values": [self.pick(&values), self.pick(&values)]})
+            }
+            operator @ ("Gt" | "Lt") => {
+                json!({"key": "cores", "operator": operator, "values": [self.pick(&["4", "8", "12"])]})
+            }
+            operator => json!({"key": key, "operator": operator}),
+        }
+    }
+
+    fn term(&mut self) -> Value {
+        match self.one_in(8) {
+            true => {
+                json!({"matchFields": [{"key": "metadata.name", "operator": self.pick(&["In", "NotIn"]), "values": ["n1"]}]})
+            }
+            false => json!({"matchExpressions": self.some(1, 2, Self::requirement)}),
+        }
+    }
+
+    pub fn pod(&mut self, namespace: &str, name: &str) -> Value {
+        let mut spec = json!({
+            "containers": self.containers("app", 1),
+            "initContainers": self.containers("init", 0),
+            "nodeSelector": self.labels(8),
+            "tolerations": self.tolerations(4),
+        });
+        if self.one_in(3) {
+            spec["affinity"] =
+                requiring(self.some(1, 3, |random| if random.one_in(10) { json!({}) } else { random.term() }));
+        }
+        if self.one_in(8) {
+            spec["volumes"] = json!([{"name": "model", "image": {"reference": self.image()}}]);
+        }
+        if self.one_in(10) {
+            spec["resources"] = json!({"requests": {"cpu": self.pick(&["0", "4"])}});
+        }
+        objects::pod(namespace, name, spec)
+    }
+
+    /// It may contradict itself, which the policy refuses at load.
+    pub fn pool(&mut self, name: &str, members: &str) -> Value {
+        let mut pool =
+            json!({"name": name, "namespaces": [members], "nodeSelector": self.labels(8), "nodeAffinity": {}});
+        if self.one_in(2) {
+            pool["nodeAffinity"] = requiring(self.some(1, 3, Self::term))["nodeAffinity"].take();
+        }
+        if self.one_in(3) {
+            pool["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] =
+                json!([{"weight": 10, "preference": self.term()}]);
+        }
+        if self.one_in(3) {
+            pool["zones"] = self.some(1, 2, |random| random.pick(&["a", "b", "c"]).into());
+        }
+        if self.one_in(2) {
+            pool["taints"] = json!([{"key": "team", "value": name, "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
+            pool["exclusive"] = self.one_in(2).into();
+        }
+        pool
+    }
+
+    pub fn node(&mut self) -> Value {
+        let mut labels = self.labels(1);
+        labels.as_object_mut().expect("a map").retain(|_, _| !self.one_in(6));
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": self.pick(&["n1", "n2"]), "labels": labels}})
+    }
+}

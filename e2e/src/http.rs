@@ -1,0 +1,130 @@
+//! A small blocking client.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::{
+    Agent,
+    tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig},
+};
+
+use crate::pki::{Authority, Identity, use_ring};
+
+#[derive(Clone)]
+pub struct Client {
+    agent: Agent,
+    pub url: String,
+    token: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    /// 0 if there was no answer.
+    pub status: u16,
+    pub text: String,
+    pub warnings: Vec<String>,
+}
+
+impl Client {
+    pub fn new(url: String, authority: &Authority, identity: Option<&Identity>) -> Self {
+        use_ring();
+        let certificate = |pem: &str| Certificate::from_pem(pem.as_bytes()).expect("a certificate");
+        let identity = identity.map(|Identity { cert, key }| {
+            ClientCert::new_with_certs(&[certificate(cert)], PrivateKey::from_pem(key.as_bytes()).expect("a key"))
+        });
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&[certificate(&authority.pem)]))
+            .client_cert(identity);
+        let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false).proxy(None);
+        Self { agent: config.timeout_global(Some(Duration::from_secs(60))).build().into(), url, token: None }
+    }
+
+    /// The test clusters' tokens are their users' names.
+    pub fn as_user(&self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self.clone() }
+    }
+
+    pub fn send(&self, method: &str, path: &str, body: &str) -> Response {
+        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        request = request.header("Content-Type", media_type);
+        if let Some(token) = &self.token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let answer = self.agent.run(request.body(body).expect("a request")).and_then(|mut response| {
+            let warnings = response
+                .headers()
+                .get_all("warning")
+                .iter()
+                .map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+            let warnings = warnings.collect();
+            Ok(Response { status: response.status().as_u16(), warnings, text: response.body_mut().read_to_string()? })
+        });
+        answer.unwrap_or_else(|error| Response { status: 0, text: error.to_string(), warnings: Vec::new() })
+    }
+
+    pub fn get(&self, path: &str) -> Response {
+        self.send("GET", path, "")
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Response {
+        self.send("POST", path, &body.to_string())
+    }
+
+    pub fn patch(&self, path: &str, body: &Value) -> Response {
+        self.send("PATCH", path, &body.to_string())
+    }
+
+    pub fn create(&self, object: &Value) -> Response {
+        self.post(&collection(object), object)
+    }
+
+    pub fn dry_run(&self, object: &Value) -> Response {
+        self.post(&format!("{}?dryRun=All&fieldValidation=Strict", collection(object)), object)
+    }
+
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        crate::items(&self.get(path).ok()["items"]).to_vec()
+    }
+}
+
+pub fn collection(object: &Value) -> String {
+    let (version, kind) =
+        (object["apiVersion"].as_str().expect("apiVersion"), object["kind"].as_str().expect("kind").to_lowercase());
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/")).unwrap_or_default();
+    let is_gatekeepers = version.starts_with("mutations.") || version.starts_with("constraints.");
+    let plural = match kind.strip_suffix('y') {
+        _ if is_gatekeepers => kind,
+        Some(stem) => format!("{stem}ies"),
+        None => format!("{kind}s"),
+    };
+    format!("/{root}/{version}/{scope}{plural}")
+}
+
+pub fn path_of(object: &Value) -> String {
+    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().expect("a name"))
+}
+
+impl Response {
+    pub fn is_ok(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert!(self.is_ok(), "{}: {:.2000}", self.status, self.text);
+        serde_json::from_str(&self.text).expect("JSON")
+    }
+
+    pub fn message(&self) -> String {
+        let status: Value = serde_json::from_str(&self.text).unwrap_or_default();
+        status["message"].as_str().unwrap_or(&self.text).into()
+    }
+
+    #[track_caller]
+    pub fn refused(&self, reason: &str) {
+        assert!(self.status >= 400, "expected a refusal for {reason:?}, got {}: {:.2000}", self.status, self.text);
+        crate::assert_contains(&self.message(), reason);
+    }
+}

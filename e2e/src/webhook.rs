@@ -1,0 +1,150 @@
+//! `podfence serve`, and Kubewarden's policy-server, as webhooks of a test cluster.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Scratch, cli,
+    cluster::Cluster,
+    documents,
+    http::{Client, Response},
+    items,
+    objects::pod,
+    process::{Process, eventually, free_port, when},
+};
+
+pub struct Server {
+    pub process: Process,
+    pub client: Client,
+    /// The listener for probes and metrics.
+    pub probes: Client,
+    pub scratch: Scratch,
+    settings: String,
+}
+
+impl Server {
+    /// It runs with no more rights than `podfence manifest` gives it.
+    pub fn start(cluster: &Cluster, settings: &Value, flags: &[&str]) -> Self {
+        let (scratch, settings) = (Scratch::default(), settings.to_string());
+        let role =
+            manifests(&["--host", "webhook"], &settings).into_iter().find(|object| object["kind"] == "ClusterRole");
+        if cluster.api.create(&role.expect("a ClusterRole")).is_ok() {
+            cluster.bind("nobody", "podfence");
+        }
+        let (cert, key) = cluster.authority.issue().save(&scratch);
+        let [address, probes] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+        let mut command =
+            cli::command(&["serve", "--settings-json", &settings, "--cert-file", &cert, "--key-file", &key]);
+        command.args(["--listen", &address, "--probe-listen", &probes, "--kubeconfig", &cluster.kubeconfig("nobody")]);
+        let server = Self {
+            process: Process::start(command.args(flags)),
+            client: Client::new(format!("https://{address}"), &cluster.authority, None),
+            probes: Client::new(format!("http://{probes}"), &cluster.authority, None),
+            scratch,
+            settings,
+        };
+        eventually("podfence serve", || when(server.probes.get("/readyz"), Response::is_ok));
+        server
+    }
+
+    /// The configurations that `podfence manifest` prints, pointed at this process.
+    pub fn configurations(&self, cluster: &Cluster) -> Vec<Value> {
+        let mut configurations = manifests(&["--host", "webhook"], &self.settings);
+        configurations.retain(|object| object["webhooks"].is_array());
+        for configuration in &mut configurations {
+            let webhook = &mut configuration["webhooks"][0];
+            let route = webhook["clientConfig"]["service"]["path"].as_str().expect("a path");
+            let url = format!("{}{route}", self.client.url);
+            point_at(webhook, &url, cluster);
+        }
+        configurations
+    }
+
+    pub fn register(self, cluster: &Cluster) -> Self {
+        self.configurations(cluster).iter().for_each(|configuration| drop(cluster.store(configuration)));
+        eventually("the API server to call both webhooks", || {
+            cluster.api.dry_run(&pod("default", "probe", json!({})));
+            when(self.metrics(), |metrics| ["mutate", "validate"].iter().all(|phase| metrics.contains(phase)))
+        });
+        self
+    }
+
+    pub fn metrics(&self) -> String {
+        self.probes.get("/metrics").text
+    }
+}
+
+pub fn manifests(flags: &[&str], settings: &str) -> Vec<Value> {
+    documents(&cli::podfence(&[&["manifest", "--settings-json", settings], flags].concat()).exits(0).stdout)
+}
+
+fn point_at(webhook: &mut Value, url: &str, cluster: &Cluster) {
+    webhook["clientConfig"] = json!({"url": url, "caBundle": cluster.authority.bundle()});
+    let bypass = json!({"name": "bypass", "expression": "request.userInfo.username != 'bypass'"});
+    webhook["matchConditions"] = items(&webhook["matchConditions"]).iter().cloned().chain([bypass]).collect();
+}
+
+/// A configuration with one webhook, which takes its rules and selectors from `matching`.
+pub fn configuration(name: &str, mutating: bool, url: &str, matching: &Value, cluster: &Cluster) -> Value {
+    let mut webhook =
+        json!({"name": format!("{name}.podfence.test"), "admissionReviewVersions": ["v1"], "sideEffects": "None"});
+    for key in ["rules", "namespaceSelector", "matchConditions"] {
+        webhook[key] = matching[key].clone();
+    }
+    point_at(&mut webhook, url, cluster);
+    let kind = if mutating { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": [webhook]})
+}
+
+pub fn pod_creation() -> Value {
+    json!({"rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}]})
+}
+
+pub struct PolicyServer {
+    pub client: Client,
+    _process: Process,
+    _scratch: Scratch,
+}
+
+impl PolicyServer {
+    /// `policies` are ClusterAdmissionPolicies; `insecure` is a registry without TLS.
+    pub fn start(cluster: &Cluster, policies: &[Value], insecure: &[&str]) -> Self {
+        let scratch = Scratch::default();
+        let entry = |policy: &Value| {
+            let spec = &policy["spec"];
+            let entry = json!({
+                "module": spec["module"],
+                "policyMode": spec["mode"],
+                "allowedToMutate": spec["mutating"],
+                "contextAwareResources": spec["contextAwareResources"],
+                "hostCapabilities": ["kubernetes/get_resource"],
+                "settings": spec["settings"],
+            });
+            (policy["metadata"]["name"].as_str().expect("a name").to_owned(), entry)
+        };
+        let policies = scratch.write("policies.yml", policies.iter().map(entry).collect::<Value>().to_string());
+        let sources = scratch.write("sources.yml", json!({"insecure_sources": insecure}).to_string());
+        let (cert, key) = cluster.authority.issue().save(&scratch);
+        let [port, probe_port] = [(); 2].map(|()| free_port().to_string());
+        let process = Process::start(
+            Command::new("policy-server")
+                .args([
+                    "--addr",
+                    "127.0.0.1",
+                    "--port",
+                    &port,
+                    "--readiness-probe-port",
+                    &probe_port,
+                    "--log-level",
+                    "warn",
+                ])
+                .args(["--policies", &policies, "--sources-path", &sources, "--cert-file", &cert, "--key-file", &key])
+                .env("KUBECONFIG", cluster.kubeconfig("admin"))
+                .current_dir(scratch.path("")),
+        );
+        let client = Client::new(format!("https://127.0.0.1:{port}"), &cluster.authority, None);
+        eventually("policy-server", || when(client.get("/"), |response| response.status != 0));
+        Self { client, _process: process, _scratch: scratch }
+    }
+}

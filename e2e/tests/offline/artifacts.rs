@@ -1,0 +1,87 @@
+//! The committed files in artifacts/, and the examples in the docs, stay current.
+
+use std::{collections::BTreeSet, fs};
+
+use podfence_e2e::{assert_contains, cli::podfence, documents, items, root};
+use serde_json::Value;
+
+fn read(path: &str) -> String {
+    fs::read_to_string(root().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
+#[test]
+fn generated_files_match_the_code() {
+    let manifest =
+        |flags: &[&'static str]| [&["manifest", "-s", "e2e/recipes/exclusive-teams/settings.yaml"], flags].concat();
+    for (file, args) in [
+        ("settings.schema.json", vec!["settings", "schema"]),
+        ("kubewarden.yaml", manifest(&["--module", "registry.example/podfence:v0.1.0"])),
+        ("webhook.yaml", manifest(&["--host", "webhook", "--image", "registry.example/podfence-server:v0.1.0"])),
+        ("gatekeeper.yaml", manifest(&["--host", "gatekeeper"])),
+    ] {
+        let (path, current) = (format!("artifacts/{file}"), podfence(&args).exits(0).stdout);
+        if std::env::var_os("UPDATE_ARTIFACTS").is_some() {
+            fs::write(root().join(&path), &current).unwrap();
+        }
+        assert!(read(&path) == current, "{path} is out of date; run make examples");
+    }
+}
+
+/// The dotted path of every setting, down to Kubernetes' own types.
+fn setting_paths() -> BTreeSet<String> {
+    fn visit(node: &Value, schema: &Value, path: &str, found: &mut BTreeSet<String>) {
+        let mut wrapped =
+            items(&node["allOf"]).iter().chain(items(&node["anyOf"])).chain(node.get("items")).chain([node]);
+        let definition = wrapped.find_map(|node| node["$ref"].as_str()).filter(|name| !name.contains("io.k8s."));
+        let node = definition.and_then(|name| schema.pointer(&name[1..])).unwrap_or(node);
+        match node["properties"].as_object() {
+            Some(properties) => {
+                properties.iter().for_each(|(key, node)| visit(node, schema, &format!("{path}.{key}"), found))
+            }
+            None => _ = found.insert(path[1..].into()),
+        }
+    }
+    let (schema, mut found) = (podfence(&["settings", "schema"]).json(), BTreeSet::new());
+    visit(&schema, &schema, "", &mut found);
+    found
+}
+
+#[test]
+fn the_form_asks_for_every_setting_that_a_form_can_hold() {
+    fn visit(questions: &Value, prefix: &str, found: &mut BTreeSet<String>) {
+        for question in items(questions) {
+            let path = format!("{prefix}{}", question["variable"].as_str().unwrap());
+            visit(&question["sequence_questions"], &format!("{path}."), found);
+            found.insert(path);
+        }
+    }
+    let mut asked = BTreeSet::new();
+    visit(&documents(&read("artifacts/questions-ui.yml"))[0]["questions"], "", &mut asked);
+    let within = |inner: &str, outer: &str| format!("{inner}.").starts_with(&format!("{outer}."));
+    let settings = setting_paths();
+    let unasked: Vec<_> =
+        settings.iter().filter(|setting| !asked.iter().any(|question| within(question, setting))).collect();
+    assert_eq!(unasked, ["pools.nodeAffinity"]);
+    for question in &asked {
+        assert!(
+            settings.iter().any(|setting| within(question, setting) || within(setting, question)),
+            "{question} is no setting"
+        );
+    }
+}
+
+#[test]
+fn the_docs_name_every_setting() {
+    let page = read("docs/settings.md");
+    for path in setting_paths().iter().filter(|path| !path.starts_with("pools.taints.")) {
+        assert_contains(&page, &format!("`{}`", path.trim_start_matches("pools.")));
+    }
+}
+
+#[test]
+fn the_docs_show_each_recipe_as_it_is_tested() {
+    let page = read("docs/recipes.md");
+    for recipe in fs::read_dir(root().join("e2e/recipes")).unwrap() {
+        assert_contains(&page, &fs::read_to_string(recipe.unwrap().path().join("settings.yaml")).unwrap());
+    }
+}

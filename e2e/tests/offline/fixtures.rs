@@ -1,0 +1,79 @@
+//! `podfence test`, on the project's own suites and on faulty ones.
+
+use podfence_e2e::{Scratch, cli::podfence, items, module};
+
+#[test]
+fn every_suite_passes_alike_in_the_module_and_compiled_in() {
+    let results = |engine: &[&str]| {
+        podfence(&[&["test", "e2e/suites", "e2e/recipes", "-o", "json"], engine].concat()).exits(0).json()
+    };
+    let (native, wasm) = (results(&[]), results(&["--module", &module()]));
+    assert!(items(&native["results"]).len() > 150);
+    assert_eq!(native["results"], wasm["results"]);
+    assert_ne!(native["summary"]["engine"], wasm["summary"]["engine"]);
+}
+
+fn run_case(case: &str, flags: &[&str]) -> podfence_e2e::cli::Finished {
+    let scratch = Scratch::default();
+    let suite = format!(
+        "settings: {{podNodeSelector: {{clusterDefaultNodeSelector: env=prod}}}}\ncases:\n  - name: <case>\n    {case}\n"
+    );
+    podfence(&[&["test", &scratch.write("suite.yaml", suite)], flags].concat())
+}
+
+#[test]
+fn every_kind_of_expectation_can_fail() {
+    for (spec, expect, complaint) in [
+        ("{}", "allowed: true, pod: {nodeSelector: {env: dev}}", "-     env: dev\n    +     env: prod"),
+        ("{}", "allowed: true, pod: {nodeSelector: null}", "+   nodeSelector:"),
+        ("{}", "allowed: true, pod: {tolerations: [{}]}", "+   - key: node.kubernetes.io/unreachable"),
+        ("{}", "allowed: true, unchanged: true", "expected no change"),
+        ("{}", "allowed: true, exempt: true", "expected it to be exempt"),
+        ("{}", "allowed: true, warnings: Pending", "expected the warnings to contain: Pending"),
+        ("{}", "allowed: false, message: anything", "but it was admitted"),
+        ("{nodeSelector: {env: dev}}", "allowed: true", "but it was refused"),
+        (
+            "{nodeSelector: {env: dev}}",
+            "allowed: false, message: whitelist",
+            "expected the message to contain: whitelist",
+        ),
+        ("{nodeSelector: {env: dev}}", "allowed: false, message: env, code: 500", "expected code 500, but got 403"),
+    ] {
+        run_case(&format!("pod: {spec}\n    expect: {{{expect}}}"), &[])
+            .exits(1)
+            .prints("FAIL <case>")
+            .prints(complaint);
+    }
+}
+
+#[test]
+fn a_broken_suite_is_an_error_and_not_a_failure() {
+    run_case("pod: {}\n    expect: {allowed: false}", &[])
+        .exits(2)
+        .complains("a refusal needs a message")
+        .complains("suite.yaml:5");
+    run_case("pod: {}\n    expct: {allowed: true}", &[])
+        .exits(2)
+        .complains("unknown field `expct`")
+        .complains("suite.yaml:5");
+    run_case("expect: {allowed: true}", &[]).exits(2).complains("needs a pod or an object");
+    run_case("object: gone.yaml\n    expect: {allowed: true}", &[])
+        .exits(2)
+        .complains("cannot read")
+        .complains("gone.yaml");
+    run_case("settings: {plugin: []}\n    pod: {}\n    expect: {allowed: true}", &[])
+        .exits(2)
+        .complains("did you mean \"plugins\"");
+}
+
+#[test]
+fn no_cases_is_an_error() {
+    podfence(&["test", &Scratch::default().path("")]).exits(2).complains("no cases found");
+    podfence(&["test", "e2e/suites", "--filter", "no such case"]).exits(2).complains("that match --filter");
+}
+
+#[test]
+fn junit_reports_failures_as_text() {
+    let report = run_case("pod: {}\n    expect: {allowed: false, message: x}", &["-o", "junit"]);
+    report.exits(1).prints("failures=\"1\"").prints("name=\"&lt;case&gt;\"");
+}

@@ -1,0 +1,80 @@
+//! `podfence manifest --host gatekeeper`
+
+use podfence_e2e::{
+    Scratch,
+    cli::{piped, podfence},
+    documents,
+    objects::{SELECTOR, exclusive_pool, namespace},
+    pki::Authority,
+};
+use serde_json::{Value, json};
+
+#[test]
+fn the_cluster_default_stays_away_from_annotated_exempt_and_pooled_namespaces() {
+    let settings = json!({
+        "plugins": ["PodNodeSelector"],
+        "podNodeSelector": {"clusterDefaultNodeSelector": "env=dev"},
+        "exempt": {"namespaces": ["mon-*"]},
+        "pools": [exclusive_pool("blue"), {"name": "red", "namespaceSelector": {"matchLabels": {"team": "red"}}, "nodeSelector": {}}],
+    });
+    let namespaces =
+        format!("{}{}", namespace("shop", json!({SELECTOR: "env=prod"})), namespace("free", json!({SELECTOR: ""})));
+    let export = || {
+        piped(&["manifest", "--host", "gatekeeper", "--settings-json", &settings.to_string(), "-"], &namespaces)
+            .exits(0)
+            .stdout
+    };
+    assert_eq!(export(), export());
+
+    let assigning = |value: &str| -> Value {
+        documents(&export())
+            .into_iter()
+            .find(|object| object["spec"]["parameters"]["assign"]["value"] == value)
+            .unwrap()["spec"]
+            .take()
+    };
+    assert_eq!(assigning("prod")["match"]["namespaces"], json!(["shop"]));
+    assert_eq!(
+        assigning("prod")["parameters"]["pathTests"],
+        json!([{"subPath": "spec.nodeSelector.\"env\"", "condition": "MustNotExist"}])
+    );
+    let expected = json!({
+        "excludedNamespaces": ["blue", "free", "kube-system", "mon-*", "podfence-system", "shop"],
+        "namespaceSelector": {"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["red"]}]},
+    });
+    assert_eq!(assigning("dev")["match"], expected);
+}
+
+#[test]
+fn what_mutators_cannot_express_is_listed() {
+    let settings = "{exempt: {users: [ci]}, alwaysPullImages: {exceptImages: [a]}, mutateDaemonSets: true, \
+        pools: [{name: z, namespaces: [a*b], zones: [x]}]}";
+    let mut export = podfence(&["manifest", "--host", "gatekeeper", "--settings-json", settings]).exits(0);
+    for gap in [
+        "exempt.users",
+        "exceptImages",
+        "mutateDaemonSets",
+        "\"a*b\"",
+        "cannot AND",
+        "memory-pressure",
+        "ephemeral",
+        "Pod updates",
+    ] {
+        export = export.complains(gap);
+    }
+    // A mutator whose list of namespaces came out empty would match all of them.
+    assert!(!export.stdout.contains("nodeSelectorTerms"));
+}
+
+#[test]
+fn the_constraint_denies_only_once_the_provider_can_be_reached() {
+    let (scratch, authority) = (Scratch::default(), Authority::default());
+    let export = |flags: &[&str]| podfence(&[&["manifest", "--host", "gatekeeper"], flags].concat());
+    export(&[]).exits(0).prints("enforcementAction: warn").complains("without --ca-bundle");
+    export(&["--ca-bundle", &scratch.write("ca.pem", &authority.pem)])
+        .exits(0)
+        .prints("enforcementAction: deny")
+        .prints(&authority.bundle());
+    let with_key = scratch.write("both.pem", authority.pem.clone() + &authority.issue().key);
+    export(&["--ca-bundle", &with_key]).exits(2).complains("holds a private key");
+}

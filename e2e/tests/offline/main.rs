@@ -1,0 +1,14 @@
+//! Tests of the built module and binary that need no other program.
+
+mod artifacts;
+mod audit;
+mod broken_modules;
+mod fixtures;
+mod gatekeeper;
+mod import;
+mod limits;
+mod manifest;
+mod module;
+mod properties;
+mod run;
+mod settings;

@@ -1,0 +1,89 @@
+//! `podfence manifest` for Kubewarden and for the webhook.
+
+use podfence_e2e::{cli::podfence, items, webhook::manifests};
+use serde_json::{Value, json};
+
+fn policies(settings: &str, flags: &[&str]) -> Vec<Value> {
+    let all = manifests(&[&["--module", "registry.example/podfence:v1"], flags].concat(), settings);
+    all.into_iter().map(|mut policy| policy["spec"].take()).collect()
+}
+
+#[test]
+fn the_second_policy_validates_and_only_monitors_unless_enforced() {
+    let summary = |flags| {
+        let describe =
+            |spec: &Value| json!([spec["mutating"], spec["settings"]["phase"], spec["mode"], spec["backgroundAudit"]]);
+        policies("{}", flags).iter().map(describe).collect::<Value>()
+    };
+    assert_eq!(summary(&[]), json!([[true, "mutate", "protect", false], [false, "validate", "monitor", true]]));
+    assert_eq!(summary(&["--enforce"])[1][2], "protect");
+    assert_eq!(summary(&["--monitor"])[0][2], "monitor");
+}
+
+#[test]
+fn only_the_rules_that_the_settings_need() {
+    for (settings, expected) in [
+        ("{plugins: [AlwaysPullImages]}", "pods CREATE UPDATE; pods/ephemeralcontainers UPDATE"),
+        ("{plugins: [AlwaysPullImages], compatibility: strict}", "pods CREATE UPDATE"),
+        ("{plugins: [ExtendedResourceToleration]}", "pods CREATE"),
+        ("{plugins: [], podSecurity: {warn: baseline}}", "namespaces CREATE UPDATE"),
+        (
+            "{plugins: [], denyNodeName: true}",
+            "pods CREATE; deployments statefulsets daemonsets CREATE UPDATE; jobs cronjobs CREATE UPDATE",
+        ),
+    ] {
+        let describe = |rule: &Value| {
+            items(&rule["resources"])
+                .iter()
+                .chain(items(&rule["operations"]))
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        assert_eq!(
+            items(&policies(settings, &[])[0]["rules"]).iter().map(describe).collect::<Vec<_>>().join("; "),
+            expected
+        );
+    }
+    let metadata = podfence(&["inspect", &podfence_e2e::module(), "-o", "json"]).json();
+    assert_eq!(policies("{}", &[])[0]["rules"], metadata["rules"]);
+}
+
+#[test]
+fn system_namespaces_are_left_out() {
+    let excluded = |spec: &Value| spec["namespaceSelector"]["matchExpressions"][0]["values"].clone();
+    assert_eq!(excluded(&policies("{}", &[])[0]), json!(["kube-system"]));
+    assert_eq!(excluded(&policies("{}", &["--exclude-namespace", "a,b"])[1]), json!(["a", "b"]));
+    assert_eq!(excluded(&policies("{}", &["--exclude-namespace", ""])[0]), Value::Null);
+    let webhook = manifests(&["--host", "webhook", "-n", "fence"], "{}").pop().unwrap();
+    assert_eq!(excluded(&webhook["webhooks"][0]), json!(["kube-system", "fence"]));
+}
+
+#[test]
+fn only_safe_spares_updates() {
+    assert_eq!(items(&policies("{}", &[])[0]["matchConditions"]).len(), 1);
+    assert_eq!(policies("{compatibility: strict}", &[])[0]["matchConditions"], Value::Null);
+}
+
+#[test]
+fn settings_come_through_as_text() {
+    let users = json!(["on", "0644", "a: b\n---\nkind: Secret", "*", "# x", "<<", "1e3", "2001-01-01"]);
+    assert_eq!(
+        policies(&json!({"exempt": {"users": users}}).to_string(), &[])[0]["settings"]["exempt"]["users"],
+        users
+    );
+}
+
+#[test]
+fn nothing_is_printed_that_would_stop_a_policy_server() {
+    for (flags, reason) in [
+        (&["--module", "r.example/p:1", "--settings-json", "{pool: []}"][..], "did you mean \"pools\""),
+        (&["--module", "r.example/p:1", "--settings-json", "{plugins: []}"], "nothing to deploy"),
+        (&["--module", "artifacts/podfence.wasm"], "a cluster cannot read"),
+        (&["--module", "not a reference"], "is not a reference"),
+        (&["settings.yaml"], "settings go after -s"),
+        (&[], "needs --module"),
+    ] {
+        assert_eq!(podfence(&[&["manifest"], flags].concat()).exits(2).complains(reason).stdout, "");
+    }
+}

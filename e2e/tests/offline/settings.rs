@@ -1,0 +1,108 @@
+//! Settings that are refused at load, and why.
+
+use podfence_e2e::{
+    assert_contains,
+    cli::{piped, podfence},
+    documents,
+    meter::Meter,
+};
+use serde_json::json;
+
+#[test]
+fn the_module_refuses_bad_settings_with_the_path_of_the_key() {
+    let pool = |rest: &str| format!("pools: [{{name: a, namespaces: [a], {rest}}}]");
+    let required = |terms: &str| {
+        pool(&format!(
+            "nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {terms}}}}}"
+        ))
+    };
+    let shared = "taints: [{key: k, effect: NoSchedule}]";
+    let meter = Meter::default();
+    for (settings, message) in [
+        ("[]".into(), "settings: expected an object, found a list"),
+        ("compatability: safe".into(), "compatability: unknown key; did you mean \"compatibility\"?"),
+        ("zzz: null".into(), "zzz: unknown key; expected one of plugins, "),
+        (
+            "plugins: [AlwaysPullImage]".into(),
+            "plugins[0]: unknown value \"AlwaysPullImage\"; did you mean \"AlwaysPullImages\"?",
+        ),
+        ("exempt: []".into(), "exempt: expected an object, found a list"),
+        ("exempt: {users: admin}".into(), "exempt.users: expected a list, found a string"),
+        ("denyNodeName: 'true'".into(), "denyNodeName: expected a boolean, found a string"),
+        ("podSecurity: {enforce: strict}".into(), "podSecurity.enforce: unknown value"),
+        (
+            "podNodeSelector: {whitelists: {a: {gpu: true}}}".into(),
+            "whitelists.a.gpu: expected a string, found a boolean; put it in quotes",
+        ),
+        (
+            "podNodeSelector: {clusterDefaultNodeSelector: {a b: c}}".into(),
+            "clusterDefaultNodeSelector: \"a b\" is not a valid label key",
+        ),
+        (
+            "podTolerationRestriction: {default: [{kye: a}]}".into(),
+            "default[0].kye: unknown key; did you mean \"key\"?",
+        ),
+        (
+            "podTolerationRestriction: {whitelist: [{value: a}]}".into(),
+            "whitelist[0]: a toleration without a key needs operator Exists",
+        ),
+        ("podTolerationRestriction: {default: [{key: a, tolerationSeconds: 1}]}".into(), "needs effect NoExecute"),
+        ("pools: [{namespaces: [a]}]".into(), "pools[0].name: is missing"),
+        ("pools: [{name: a, namespaces: []}]".into(), "pools[0].namespaces: the pool has no members"),
+        (
+            "pools: [{name: a, namespaces: [a]}, {name: a, namespaces: [b]}]".into(),
+            "pools[1].name: another pool is already named \"a\"",
+        ),
+        (pool("zones: [a], zoneIds: [b]"), "pools[0].zoneIds: set zones or zoneIds, not both"),
+        (pool("exclusive: true"), "pools[0].exclusive: needs taints"),
+        (
+            pool("exclusive: true, taints: [{key: a, effect: PreferNoSchedule}]"),
+            "pools[0].exclusive: needs taints with effect",
+        ),
+        (pool("taints: [{key: a}]"), "pools[0].taints[0].effect: is missing"),
+        (pool("zones: [a], nodeSelector: topology.kubernetes.io/zone=b"), "pools[0]: no node can meet"),
+        (
+            pool("namespaceSelector: {matchLabel: {}}"),
+            "namespaceSelector.matchLabel: unknown key; did you mean \"matchLabels\"?",
+        ),
+        (
+            pool("namespaceSelector: {matchExpressions: [{key: a, operator: Gt}]}"),
+            "matchExpressions[0].operator: unknown value \"Gt\"",
+        ),
+        (required("[]"), "nodeSelectorTerms: needs at least one term"),
+        (required("[{}]"), "an empty term matches no node"),
+        (
+            required("[{matchExpressions: [{key: a, operator: in, values: [b]}]}]"),
+            "operator: unknown value \"in\"; did you mean \"In\"?",
+        ),
+        (required("[{matchExpressions: [{key: a, operator: In}]}]"), "values: In and NotIn need at least one value"),
+        (
+            format!(
+                "pools: [{{name: a, namespaces: [a], exclusive: true, {shared}}}, {{name: b, namespaces: [b], {shared}}}]"
+            ),
+            "pools[1].taints[0]: k:NoSchedule is also a taint of pool \"a\"",
+        ),
+    ] {
+        let verdict = meter.call("validate_settings", documents(&settings)[0].to_string().as_bytes(), b"").reply;
+        assert_eq!(verdict["valid"], false, "{settings}");
+        assert_contains(verdict["message"].as_str().unwrap(), message);
+    }
+    assert_eq!(meter.call("validate_settings", br#"{"exempt": null}"#, b"").reply, json!({"valid": true}));
+}
+
+#[test]
+fn check_shows_the_line() {
+    let settings = "pools:\n  - name: a\n    namespaces: [a]\n    zone: [b]\n";
+    piped(&["settings", "check", "-"], settings).exits(1).complains("<stdin>:4:5").complains("did you mean \"zones\"?");
+    podfence(&["settings", "check", "missing.yaml"]).exits(2).complains("cannot read missing.yaml");
+    piped(&["settings", "check", "-"], "phase: mutate\n---\nphase: validate").exits(1).complains("this is a second");
+}
+
+#[test]
+fn check_points_out_what_has_no_effect() {
+    let settings = "{plugins: [], exempt: {namespaces: [team-.*]}, alwaysPullImages: {exceptImages: [a]}}";
+    let checked = podfence(&["settings", "check", "--settings-json", settings]).exits(0).prints("valid");
+    checked
+        .complains("\"team-.*\" can match no namespace")
+        .complains("AlwaysPullImages has settings but is not in plugins");
+}
