@@ -175,13 +175,13 @@ impl ApiServer {
             .args(["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount", "--allow-privileged"])
             .arg("--feature-gates=ImageVolume=true")
             .args(["--service-account-issuer=https://127.0.0.1", "--service-cluster-ip-range=10.0.0.0/24"])
-            .args(["--service-account-key-file", &key, "--service-account-signing-key-file", &key])
+            .args(["--service-account-key-file", &scratch.path("tls.crt"), "--service-account-signing-key-file", &key])
             .args(["--tls-cert-file", &scratch.path("tls.crt"), "--tls-private-key-file", &key])
             .args(["--token-auth-file", &scratch.path("tokens.csv"), "--etcd-servers", etcd_url])
             .args(["--secure-port", &port.to_string()])
             .args(flags);
         let api = Client::new(format!("https://127.0.0.1:{port}"), authority, None).as_user("admin");
-        let server = Self { process: Process::start(&mut command), command, api };
+        let mut server = Self { process: Process::start(&mut command), command, api };
         server.wait_until_ready();
         server
     }
@@ -195,9 +195,9 @@ impl ApiServer {
         self.wait_until_ready();
     }
 
-    fn wait_until_ready(&self) {
+    fn wait_until_ready(&mut self) {
         for path in ["/readyz", "/api/v1/namespaces/default"] {
-            eventually("the API server", || when(self.api.get(path), Response::is_ok));
+            self.process.until(|| when(self.api.get(path), Response::is_ok));
         }
     }
 }

@@ -47,6 +47,15 @@ impl Process {
         eventually("an exit", || self.child.try_wait().expect("a status").ok_or("still running")).code()
     }
 
+    /// Waits for it to start serving, and fails at once if it exits instead.
+    #[track_caller]
+    pub fn until<T, E: Debug>(&mut self, mut ready: impl FnMut() -> Result<T, E>) {
+        eventually(&self.name, || {
+            assert_eq!(self.child.try_wait().expect("a status"), None, "{} exited", self.name);
+            ready()
+        });
+    }
+
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -37,14 +37,14 @@ impl Server {
         let mut command =
             cli::command(&["serve", "--settings-json", &settings, "--cert-file", &cert, "--key-file", &key]);
         command.args(["--listen", &address, "--probe-listen", &probes, "--kubeconfig", &cluster.kubeconfig("nobody")]);
-        let server = Self {
+        let mut server = Self {
             process: Process::start(command.args(flags)),
             client: Client::new(format!("https://{address}"), &cluster.authority, None),
             probes: Client::new(format!("http://{probes}"), &cluster.authority, None),
             scratch,
             settings,
         };
-        eventually("podfence serve", || when(server.probes.get("/readyz"), Response::is_ok));
+        server.process.until(|| when(server.probes.get("/readyz"), Response::is_ok));
         server
     }
 
@@ -127,7 +127,7 @@ impl PolicyServer {
         let sources = scratch.write("sources.yml", json!({"insecure_sources": insecure}).to_string());
         let (cert, key) = cluster.authority.issue().save(&scratch);
         let [port, probe_port] = [(); 2].map(|()| free_port().to_string());
-        let process = Process::start(
+        let mut process = Process::start(
             Command::new("policy-server")
                 .args([
                     "--addr",
@@ -144,7 +144,7 @@ impl PolicyServer {
                 .current_dir(scratch.path("")),
         );
         let client = Client::new(format!("https://127.0.0.1:{port}"), &cluster.authority, None);
-        eventually("policy-server", || when(client.get("/"), |response| response.status != 0));
+        process.until(|| when(client.get("/"), |response| response.status != 0));
         Self { client, _process: process, _scratch: scratch }
     }
 }

@@ -1,0 +1,223 @@
+//! The Rego and the provider route, and both under the real Gatekeeper where it is on PATH.
+
+use std::process::Command;
+
+use podfence_e2e::{
+    Scratch, assert_contains,
+    cli::finish,
+    cluster::Cluster,
+    http::{Client, Response, path_of},
+    items, module,
+    objects::{SELECTOR, ZONE, creating, deployment, exclusive_pool, merged, namespace, pod, requiring, term},
+    process::{Process, available, eventually, free_port, when},
+    root,
+    webhook::{Server, configuration, manifests},
+};
+use serde_json::{Value, json};
+
+fn rego(scratch: &Scratch) -> String {
+    let template =
+        manifests(&["--host", "gatekeeper"], "{}").into_iter().find(|object| object["kind"] == "ConstraintTemplate");
+    scratch.write("forward.rego", template.unwrap()["spec"]["targets"][0]["rego"].as_str().unwrap())
+}
+
+fn opa(args: &[&str], stdin: &str) -> podfence_e2e::cli::Finished {
+    finish(Command::new("opa").args(args).arg("e2e/forward_test.rego").current_dir(root()), stdin).exits(0)
+}
+
+#[test]
+fn the_templates_rego_passes_its_tests() {
+    let scratch = Scratch::default();
+    opa(&["test", &rego(&scratch)], "").prints("PASS: 6/6");
+    opa(&["check", "--strict", "--v0-compatible", &rego(&scratch)], "");
+}
+
+#[test]
+fn the_provider_route_answers_the_regos_keys() {
+    let (cluster, scratch) = (Cluster::start(&[]), Scratch::default());
+    cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
+    let server = Server::start(
+        &cluster,
+        &json!({"plugins": ["PodNodeSelector"], "denyNodeName": true}),
+        &["--module", &module()],
+    );
+    let key = |spec: Value, patch: Value| {
+        let input = json!({"review": merged(creating(&pod("shop", "app", spec)), patch)}).to_string();
+        opa(
+            &["eval", "--stdin-input", "--format=raw", "data.podfence.key", "--data", &rego(&scratch), "--data"],
+            &input,
+        )
+        .stdout
+    };
+    let bound = json!({"nodeSelector": {"env": "prod"}, "nodeName": "n1"});
+    let keys = [
+        key(json!({"nodeSelector": {"env": "prod"}}), json!({})),
+        key(json!({}), json!({})),
+        key(bound, json!({"operation": "", "userInfo": null})),
+        "nonsense".into(),
+    ];
+    let request = json!({"apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "ProviderRequest", "request": {"keys": keys}});
+    let response = server.client.post("/gatekeeper", &request).ok();
+    assert_eq!((&response["kind"], &response["response"]["idempotent"]), (&json!("ProviderResponse"), &json!(false)));
+    let answers = items(&response["response"]["items"]);
+    assert!(answers.iter().map(|answer| &answer["key"]).eq(&keys));
+    assert_eq!(
+        answers.iter().map(|answer| answer["value"]["allowed"].clone()).collect::<Value>(),
+        json!([true, false, true, null])
+    );
+    assert_contains(answers[1]["value"]["message"].as_str().unwrap(), "lacks nodeSelector env=prod");
+    assert_contains(answers[3]["error"].as_str().unwrap(), "a key must be JSON");
+}
+
+/// Gatekeeper's real definitions if `GATEKEEPER_CRDS` names a folder of them, or else ones without schemas.
+fn define_gatekeepers_kinds(cluster: &Cluster) {
+    if let Ok(folder) = std::env::var("GATEKEEPER_CRDS") {
+        finish(&mut cluster.kubectl(&["create", "--filename", &folder]), "").exits(0);
+        return;
+    }
+    let statuses =
+        ["Constraint", "ConstraintTemplate", "Mutator", "ExpansionTemplate", "Config", "Provider", "Connection"];
+    let statuses = statuses.map(|kind| ("status", format!("{kind}PodStatus"), "Namespaced"));
+    let others = [
+        ("templates", "ConstraintTemplate", "Cluster"),
+        ("externaldata", "Provider", "Cluster"),
+        ("mutations", "Assign", "Cluster"),
+        ("mutations", "AssignMetadata", "Cluster"),
+        ("mutations", "AssignImage", "Cluster"),
+        ("mutations", "ModifySet", "Cluster"),
+        ("expansion", "ExpansionTemplate", "Cluster"),
+        ("syncset", "SyncSet", "Cluster"),
+        ("config", "Config", "Namespaced"),
+        ("connection", "Connection", "Namespaced"),
+    ];
+    for (group, kind, scope) in
+        others.map(|(group, kind, scope)| (group, kind.to_owned(), scope)).into_iter().chain(statuses)
+    {
+        let plural = kind.to_lowercase()
+            + match group {
+                "mutations" => "",
+                "status" => "es",
+                _ => "s",
+            };
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let subresources = if group == "status" { json!({}) } else { json!({"status": {}}) };
+        let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": subresources});
+        let versions = ["v1", "v1beta1", "v1alpha1"].map(version);
+        cluster.store(&json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}.gatekeeper.sh")},
+            "spec": {"group": format!("{group}.gatekeeper.sh"), "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions},
+        }));
+    }
+}
+
+fn start_gatekeeper(cluster: &Cluster) -> Process {
+    define_gatekeepers_kinds(cluster);
+    cluster.store(&namespace("gatekeeper-system", json!({})));
+    cluster.store(&pod("gatekeeper-system", "gatekeeper", json!({})));
+    let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
+    let mut process = Process::start(
+        Command::new("gatekeeper")
+            .args(["--host=127.0.0.1", &format!("--port={port}"), "--health-addr", &health, "--metrics-backend=none"])
+            .args(["--disable-cert-rotation", "--cert-dir", &cluster.scratch.path(""), "--audit-interval=2"])
+            .args(["--api-cache-dir", &cluster.scratch.path("audit")])
+            .envs([
+                ("POD_NAMESPACE", "gatekeeper-system"),
+                ("POD_NAME", "gatekeeper"),
+                ("KUBECONFIG", &cluster.kubeconfig("bypass")),
+            ]),
+    );
+    let probes = Client::new(format!("http://{health}"), &cluster.authority, None);
+    process.until(|| when(probes.get("/readyz"), Response::is_ok));
+
+    let rule = json!({"apiGroups": ["", "apps"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]});
+    // The condition that docs/gatekeeper.md has users add.
+    let condition =
+        json!({"name": "no-pod-updates", "expression": "request.operation != 'UPDATE' || request.kind.kind != 'Pod'"});
+    let mutating = json!({"rules": [rule], "matchConditions": [condition]});
+    cluster.store(&configuration("mutate", true, &format!("https://127.0.0.1:{port}/v1/mutate"), &mutating, cluster));
+    cluster.store(&configuration(
+        "admit",
+        false,
+        &format!("https://127.0.0.1:{port}/v1/admit"),
+        &json!({"rules": [rule]}),
+        cluster,
+    ));
+    process
+}
+
+#[test]
+fn the_real_gatekeeper_places_refuses_and_audits() {
+    if !available("gatekeeper") {
+        return;
+    }
+    let cluster = Cluster::start(&[]);
+    cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
+    cluster.store(&namespace("blue", json!({})));
+    let old = cluster.store(&pod("shop", "from-before", json!({})));
+    let settings = json!({"pools": [merged(exclusive_pool("blue"), json!({"zones": ["a"]}))], "podSecurity": {"warn": "baseline"}});
+    let mut server = Server::start(
+        &cluster,
+        &settings,
+        &["--module", &module(), "--client-ca-file", &cluster.scratch.path("ca.crt")],
+    );
+    let gatekeeper = start_gatekeeper(&cluster);
+
+    let (url, ca, kubeconfig) =
+        (format!("{}/gatekeeper", server.client.url), cluster.scratch.path("ca.crt"), cluster.kubeconfig("admin"));
+    let flags = [
+        "--host",
+        "gatekeeper",
+        "--provider-url",
+        &url,
+        "--ca-bundle",
+        &ca,
+        "--from-cluster",
+        "--kubeconfig",
+        &kubeconfig,
+    ];
+    let objects = manifests(&flags, &settings.to_string());
+    for object in &objects {
+        eventually("the Constraint's kind", || when(cluster.api.dry_run(object), |response| response.status != 404))
+            .ok();
+        cluster.store(object);
+    }
+
+    let secretive =
+        json!({"containers": [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "hunter2"}]}]});
+    let create = |namespace, spec: Value| cluster.api.dry_run(&pod(namespace, "app", merged(secretive.clone(), spec)));
+    let conflict = || create("shop", json!({"nodeSelector": {"env": "dev"}}));
+    eventually("the Constraint", || when(conflict(), |response| response.text.contains("the Pod has env=dev")));
+    let placed = eventually("the mutators", || when(create("blue", json!({})), Response::is_ok)).ok()["spec"].take();
+    assert_eq!(
+        (&placed["nodeSelector"], &placed["affinity"]),
+        (&json!({"pool": "blue"}), &requiring(json!([term(ZONE, "In", &["a"])])))
+    );
+    assert_eq!(
+        (&placed["containers"][0]["imagePullPolicy"], &placed["tolerations"][2]["value"]),
+        (&json!("Always"), &json!("blue"))
+    );
+    assert_eq!(create("shop", json!({})).ok()["spec"]["nodeSelector"], json!({"env": "prod"}));
+    create("blue", json!({"affinity": requiring(json!([term("disk", "Exists", &[])]))}))
+        .refused("lacks required node affinity");
+    cluster.api.dry_run(&deployment("shop", "web", 1, json!({"nodeName": "n1"}))).refused("skips the scheduler");
+    assert_eq!(
+        cluster.api.create(&namespace("new", json!({}))).ok()["metadata"]["labels"]["pod-security.kubernetes.io/warn"],
+        "baseline"
+    );
+    cluster.api.patch(&path_of(&old), &json!({"metadata": {"labels": {"edited": "yes"}}})).ok();
+
+    let violations = || cluster.api.get(&path_of(objects.last().unwrap())).ok()["status"]["violations"].to_string();
+    eventually("the audit", || {
+        when(violations(), |found| found.contains("from-before") && found.contains("lacks nodeSelector env=prod"))
+    });
+
+    // The export still assigns env=prod.
+    cluster.api.patch("/api/v1/namespaces/shop", &namespace("shop", json!({SELECTOR: "env=staging"}))).ok();
+    eventually("the verdict", || when(create("shop", json!({})), |response| !response.is_ok()))
+        .refused("requires env=staging");
+    server.process.kill();
+    create("blue", json!({})).refused("podfence gave no verdict");
+    assert!(!gatekeeper.log().contains("hunter2"));
+}

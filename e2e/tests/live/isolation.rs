@@ -1,0 +1,151 @@
+//! Pools, zones and guards, with a real scheduler and real controllers.
+
+use podfence_e2e::{
+    assert_contains,
+    cluster::{Cluster, nodes_of},
+    http::path_of,
+    items, module,
+    objects::{
+        DEFAULTS, SELECTOR, ZONE, deployment, exclusive_pool, merged, namespace, pod, requiring, taints, term, workload,
+    },
+    process::{eventually, when},
+    webhook::Server,
+};
+use serde_json::{Value, json};
+
+const TEAMS: [&str; 3] = ["blue", "red", "green"];
+
+/// Two Nodes for each team, and a shared one in each of three zones.
+fn start(settings: Value) -> (Cluster, Server) {
+    let mut cluster = Cluster::start(&[]);
+    cluster.start_controllers();
+    for (team, index) in TEAMS.into_iter().flat_map(|team| [(team, 1), (team, 2)]) {
+        cluster.add_node(&format!("{team}-{index}"), json!({"pool": team, ZONE: "a"}), taints(team));
+    }
+    for zone in ["a", "b", "c"] {
+        cluster.add_node(&format!("shared-{zone}"), json!({"pool": "shared", ZONE: zone}), json!([]));
+    }
+    let server = Server::start(&cluster, &settings, &["--module", &module()]).register(&cluster);
+    (cluster, server)
+}
+
+#[test]
+fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
+    let pools =
+        TEAMS.map(|team| merged(exclusive_pool(team), json!({"namespaceSelector": {"matchLabels": {"team": team}}})));
+    let (cluster, _server) = start(json!({"pools": pools, "namespaceGuard": {}}));
+    for team in TEAMS {
+        cluster.api.create(&namespace(team, json!({}))).ok();
+        cluster.api.create(&deployment(team, "web", 4, json!({}))).ok();
+        let pods = cluster.bound_pods(team, 4);
+        assert!(nodes_of(&pods).iter().all(|node| node.starts_with(team)), "{:?}", nodes_of(&pods));
+    }
+
+    let guest = cluster.api.as_user("tenant");
+    let own_namespace = path_of(&guest.create(&namespace("guest", json!({}))).ok());
+    let wildcard = json!({"tolerations": [{"operator": "Exists"}]});
+    guest.create(&pod("guest", "wildcard", wildcard.clone())).refused("exclusive pool \"blue\"");
+    guest.create(&deployment("guest", "wildcard", 1, wildcard)).refused("exclusive pool \"blue\"");
+    guest.create(&pod("guest", "named", json!({"nodeName": "red-1"}))).refused("skips the scheduler");
+    guest.patch(&own_namespace, &json!({"metadata": {"labels": {"team": "red"}}})).refused("into pool \"red\"");
+    guest
+        .patch(&own_namespace, &namespace("guest", json!({DEFAULTS: "[{\"operator\":\"Exists\"}]"})))
+        .refused("may not add annotation");
+
+    guest.create(&deployment("guest", "plain", 6, json!({}))).ok();
+    assert!(nodes_of(&cluster.bound_pods("guest", 6)).iter().all(|node| node.starts_with("shared")));
+
+    let drawn =
+        guest.create(&pod("guest", "drawn", json!({"affinity": requiring(json!([term("pool", "In", &TEAMS)]))}))).ok();
+    let tolerations: Value =
+        items(&drawn["spec"]["tolerations"]).iter().chain(items(&taints("green"))).cloned().collect();
+    guest.patch(&path_of(&drawn), &json!({"spec": {"tolerations": tolerations}})).refused("exclusive pool \"green\"");
+    let condition = eventually("the scheduler's verdict", || {
+        when(guest.get(&path_of(&drawn)).ok()["status"]["conditions"][0].take(), |condition| {
+            condition["type"] == "PodScheduled"
+        })
+    });
+    assert_eq!(condition["reason"], "Unschedulable");
+    assert_contains(condition["message"].as_str().unwrap(), "untolerated taint");
+}
+
+#[test]
+fn a_pinned_namespace_stays_in_its_zones() {
+    let (cluster, _server) = start(json!({"pools": [{"name": "pinned", "namespaces": ["db"], "zones": ["b", "c"]}]}));
+    cluster.api.create(&namespace("db", json!({}))).ok();
+    // It would much rather be in zone a, and its own terms allow that.
+    let terms = json!([term(ZONE, "In", &["a"]), term("pool", "Exists", &[])]);
+    let preferred = json!([{"weight": 100, "preference": term(ZONE, "In", &["a"])}]);
+    let affinity = merged(
+        requiring(terms),
+        json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}),
+    );
+    for (namespace, name, spec) in [
+        ("db", "plain", json!({})),
+        ("db", "keen", json!({"affinity": affinity})),
+        ("default", "keen", json!({"affinity": affinity})),
+    ] {
+        cluster.api.create(&deployment(namespace, name, if namespace == "db" { 6 } else { 1 }, spec)).ok();
+    }
+    assert!(nodes_of(&cluster.bound_pods("db", 12)).iter().all(|node| ["shared-b", "shared-c"].contains(node)));
+    assert_eq!(nodes_of(&cluster.bound_pods("default", 1)), ["shared-a"]);
+    cluster
+        .api
+        .create(&pod("db", "elsewhere", json!({"nodeSelector": {ZONE: "a"}})))
+        .refused("no node could run the Pod");
+}
+
+#[test]
+fn daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop() {
+    let pools = json!([exclusive_pool("blue"), {"name": "pinned", "namespaces": ["db"], "zones": ["c"]}]);
+    let (cluster, _server) = start(json!({"pools": pools, "mutateDaemonSets": true}));
+    for (name, nodes) in [("blue", &["blue-1", "blue-2"][..]), ("db", &["shared-c"])] {
+        cluster.api.create(&namespace(name, json!({}))).ok();
+        let agent = path_of(&cluster.api.create(&workload("DaemonSet", name, "agent", json!({}))).ok());
+        let desired = eventually("the DaemonSet's status", || {
+            cluster.api.get(&agent).ok()["status"]["desiredNumberScheduled"]
+                .as_u64()
+                .filter(|count| *count > 0)
+                .ok_or("none yet")
+        });
+        assert_eq!((desired as usize, nodes_of(&cluster.bound_pods(name, nodes.len()))), (nodes.len(), nodes.to_vec()));
+    }
+
+    cluster.api.create(&namespace("shop", json!({SELECTOR: "pool=shared"}))).ok();
+    let web = merged(
+        deployment("shop", "web", 2, json!({})),
+        json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 2}}}}),
+    );
+    cluster.api.create(&web).ok();
+    let replica_sets = |image: &str| {
+        eventually("the roll-out", || {
+            when(cluster.bound_pods("shop", 2), |pods| {
+                pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == image)
+            })
+        });
+        cluster.api.list("/apis/apps/v1/namespaces/shop/replicasets").len()
+    };
+    assert_eq!(replica_sets("app:1"), 1);
+    let template = json!({"spec": {"containers": [{"name": "app", "image": "app:2"}]}});
+    let rolled = cluster.api.patch(&path_of(&web), &json!({"spec": {"template": template}})).ok();
+    assert_eq!((replica_sets("app:2"), &rolled["spec"]["template"]["spec"]["nodeSelector"]), (2, &Value::Null));
+}
+
+#[test]
+fn a_new_namespace_gets_the_pod_security_default() {
+    let cluster = Cluster::start(&[]);
+    let settings = json!({"podSecurity": {"enforce": "baseline"}, "namespaceGuard": {}, "podNodeSelector": {"clusterDefaultNodeSelector": "a=b"}});
+    let _server = Server::start(&cluster, &settings, &["--module", &module()]).register(&cluster);
+    let (tenant, label) = (cluster.api.as_user("tenant"), "pod-security.kubernetes.io/enforce");
+    let created = tenant.create(&namespace("shop", json!({}))).ok();
+    assert_eq!(created["metadata"]["labels"][label], "baseline");
+
+    let privileged =
+        json!({"containers": [{"name": "app", "image": "app:1", "securityContext": {"privileged": true}}]});
+    tenant.dry_run(&pod("default", "root", privileged.clone())).ok();
+    tenant.dry_run(&pod("shop", "root", privileged)).refused("violates PodSecurity \"baseline");
+    tenant.patch(&path_of(&created), &json!({"metadata": {"labels": {label: "privileged"}}})).refused("may not weaken");
+
+    let daemon_set = tenant.dry_run(&workload("DaemonSet", "shop", "agent", json!({})));
+    assert_contains(&daemon_set.warnings.join("\n"), r#"nodeSelector: {\"a\":\"b\"}"#);
+}

@@ -1,0 +1,173 @@
+//! The module under Kubewarden's own programs, where they are on PATH.
+
+use std::{fs, process::Command};
+
+use base64::Engine;
+use podfence_e2e::{
+    Scratch,
+    cli::finish,
+    cluster::Cluster,
+    http::path_of,
+    module,
+    objects::{SELECTOR, exclusive_pool, merged, namespace, pod, review_of},
+    process::{available, eventually, when},
+    root,
+    webhook::{PolicyServer, configuration, manifests},
+};
+use podfence_policy::{Namespaces, Reply};
+use podfence_preview::suite::{Case, Suite};
+use serde_json::{Value, json};
+
+use crate::registry::Registry;
+
+fn suites() -> Vec<Suite> {
+    let entries = |folder: &str| fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: std::path::PathBuf| {
+        let text = fs::read_to_string(&path).unwrap();
+        let beside = |name: &str| fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
+        Suite::read(&podfence_preview::documents(&text).remove(0).unwrap(), &beside).unwrap()
+    };
+    entries("e2e/suites").chain(entries("e2e/recipes").map(|recipe| recipe.join("suite.yaml"))).map(read).collect()
+}
+
+/// Holds a host's AdmissionResponse against a case.
+fn check(case: &Case, response: &Value) {
+    let mutated = response["patch"].as_str().map(|patch| {
+        let patch: json_patch::Patch =
+            serde_json::from_slice(&base64::prelude::BASE64_STANDARD.decode(patch).unwrap()).unwrap();
+        let mut object = case.request["object"].clone();
+        json_patch::patch(&mut object, &patch).unwrap();
+        object
+    });
+    let reply = json!({
+        "accepted": response["allowed"],
+        "message": response["status"]["message"],
+        "code": response["status"]["code"],
+        "warnings": response["warnings"],
+        "audit_annotations": response["auditAnnotations"],
+        "mutated_object": mutated,
+    });
+    assert_eq!(case.failures(serde_json::from_str::<Reply>(&reply.to_string()).unwrap()), [""; 0], "{}", case.name);
+}
+
+#[test]
+fn the_fixtures_pass_under_kwctl() {
+    if !available("kwctl") {
+        return;
+    }
+    let (registry, scratch) = (Registry::start(None), Scratch::default());
+    let kwctl = |args: &[&str]| {
+        finish(Command::new("kwctl").args(args).env("XDG_CACHE_HOME", scratch.path("cache")), "").exits(0)
+    };
+    let (pinned, pulled) = (registry.push_module(), scratch.path("pulled.wasm"));
+    let sources = scratch.write("sources.yaml", json!({"insecure_sources": [registry.address]}).to_string());
+    kwctl(&["pull", "--sources-path", &sources, "-o", &pulled, &pinned]);
+    kwctl(&["inspect", &pulled]).prints("podfence");
+    // The same digest means the same artifact, byte for byte.
+    let digest = pinned.split_once('@').unwrap().1;
+    kwctl(&["push", "--sources-path", &sources, &module(), &format!("{}/by-kwctl:v1", registry.address)])
+        .prints(digest);
+
+    let mut count = 0;
+    for Suite { namespaces, cases, .. } in suites() {
+        for case in &cases {
+            let name = case.request["namespace"].as_str().unwrap();
+            let response = match namespaces.get(name) {
+                Ok(payload) => json!({"type": "Success", "payload": payload}),
+                Err(message) => json!({"type": "Error", "message": message}),
+            };
+            let request = format!(
+                "!KubernetesGetResource {{api_version: v1, kind: Namespace, name: {name:?}, namespace: null, disable_cache: false}}"
+            );
+            let replay = scratch.write(
+                "replay.yml",
+                json!([{"type": "Exchange", "request": request, "response": response}]).to_string(),
+            );
+            let request = scratch.write("request.json", case.request.to_string());
+            let flags = ["--allow-context-aware", "--replay-host-capabilities-interactions", &replay];
+            check(
+                case,
+                &kwctl(
+                    &[&["run", &pulled, "-r", &request, "--settings-json", &case.settings.to_string()][..], &flags]
+                        .concat(),
+                )
+                .json(),
+            );
+            count += 1;
+        }
+    }
+    eprintln!("{count} cases passed under kwctl");
+}
+
+#[test]
+fn the_fixtures_pass_under_policy_server() {
+    if !available("policy-server") {
+        return;
+    }
+    let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
+    let template = manifests(&["--module", &registry.push_module()], "{}").remove(0);
+    let mut count = 0;
+    // Suites use the same names for different Namespaces, and the server caches them: each gets its own.
+    for Suite { namespaces, cases, .. } in suites() {
+        for case in &cases {
+            let Ok(namespace) = namespaces.get(case.request["namespace"].as_str().unwrap()) else { continue };
+            let namespace: Value = serde_json::from_str(&namespace).unwrap();
+            cluster.api.create(&namespace);
+            cluster.api.send("PUT", &path_of(&namespace), &namespace.to_string()).ok();
+        }
+        let policy = |(index, case): (usize, &Case)| {
+            let mut policy = merged(template.clone(), json!({"metadata": {"name": format!("case-{index}")}}));
+            policy["spec"]["settings"] = case.settings.clone();
+            policy
+        };
+        let server = PolicyServer::start(
+            &cluster,
+            &cases.iter().enumerate().map(policy).collect::<Vec<_>>(),
+            &[&registry.address],
+        );
+        for (index, case) in cases.iter().enumerate() {
+            check(
+                case,
+                &server.client.post(&format!("/validate/case-{index}"), &review_of(case.request.clone())).ok()["response"],
+            );
+            count += 1;
+        }
+    }
+    eprintln!("{count} cases passed under policy-server");
+}
+
+#[test]
+fn the_generated_policies_enforce_through_a_real_api_server() {
+    if !available("policy-server") {
+        return;
+    }
+    let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
+    let policies = manifests(
+        &["--module", &registry.push_module(), "--enforce"],
+        &json!({"pools": [exclusive_pool("blue")]}).to_string(),
+    );
+    let server = PolicyServer::start(&cluster, &policies, &[&registry.address]);
+    // What Kubewarden's controller would do.
+    for policy in &policies {
+        let (name, spec) = (policy["metadata"]["name"].as_str().unwrap(), &policy["spec"]);
+        cluster.store(&configuration(
+            name,
+            spec["mutating"] == true,
+            &format!("{}/validate/{name}", server.client.url),
+            spec,
+            &cluster,
+        ));
+    }
+    let intruder = pod("default", "app", json!({"tolerations": [{"operator": "Exists"}]}));
+    eventually("the webhook", || when(cluster.api.dry_run(&intruder), |response| !response.is_ok()))
+        .refused("exclusive pool \"blue\"");
+    cluster.api.create(&namespace("blue", json!({SELECTOR: "env=prod"}))).ok();
+    let stored = cluster.api.create(&pod("blue", "app", json!({}))).ok();
+    assert_eq!(stored["spec"]["nodeSelector"], json!({"env": "prod", "pool": "blue"}));
+
+    // As the audit scanner replays it: with no user, and bound by now.
+    let bound = merged(stored, json!({"spec": {"nodeName": "blue-1"}}));
+    let replay = |pod| review_of(podfence_preview::create_request(pod, "blue", &podfence_preview::User::AUDIT));
+    let passes = |pod| server.client.post("/audit/podfence-validate", &replay(pod)).ok()["response"]["allowed"].take();
+    assert_eq!([passes(bound.clone()), passes(merged(bound, json!({"spec": {"nodeSelector": null}})))], [true, false]);
+}

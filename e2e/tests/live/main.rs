@@ -1,0 +1,11 @@
+//! Tests against real programs on loopback. `make e2e` installs them and runs these.
+
+mod audit;
+mod differential;
+mod faults;
+mod gatekeeper;
+mod isolation;
+mod kubewarden;
+mod offline_parity;
+mod registry;
+mod webhook;

@@ -1,0 +1,140 @@
+//! Push and pull against the real registry, cross-checked with oras.
+
+use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process::Command};
+
+use base64::Engine;
+use podfence_e2e::{
+    Scratch,
+    cli::{command, finish, podfence},
+    module,
+    pki::Authority,
+    process::{Process, free_port},
+};
+use serde_json::{Value, json};
+
+/// User `ci`, password `secret`.
+const HTPASSWD: &str = "ci:$2b$04$97aqHH8nkaE3cxrpzVukBekKu6yYQhQvtJLQB7KHmLCkRtlF6dv02";
+
+pub struct Registry {
+    pub address: String,
+    _process: Process,
+    scratch: Scratch,
+}
+
+impl Registry {
+    /// With an authority, it has TLS and basic authentication.
+    pub fn start(authority: Option<&Authority>) -> Self {
+        let (scratch, address) = (Scratch::default(), format!("127.0.0.1:{}", free_port()));
+        let storage = json!({"filesystem": {"rootdirectory": scratch.path("storage")}});
+        let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": address}});
+        if let Some(authority) = authority {
+            let (certificate, key) = authority.issue().save(&scratch);
+            config["http"]["tls"] = json!({"certificate": certificate, "key": key});
+            config["auth"] = json!({"htpasswd": {"realm": "test", "path": scratch.write("htpasswd", HTPASSWD)}});
+        }
+        let mut process = Process::start(
+            Command::new("docker-registry").args(["serve", &scratch.write("config.yml", config.to_string())]),
+        );
+        process.until(|| TcpStream::connect(&address));
+        Self { address, _process: process, scratch }
+    }
+
+    /// Returns the reference pinned to the digest.
+    pub fn push_module(&self) -> String {
+        podfence(&["push", "--plain-http", &module(), &format!("{}/podfence:v1", self.address)])
+            .exits(0)
+            .stdout
+            .trim()
+            .into()
+    }
+}
+
+fn oras(args: &[&str], folder: &str) -> String {
+    finish(Command::new("oras").args(args).arg("--plain-http").current_dir(folder).env("DOCKER_CONFIG", folder), "")
+        .exits(0)
+        .stdout
+}
+
+#[test]
+fn the_artifact_has_kwctls_layout_and_comes_back_whole() {
+    let (registry, scratch) = (Registry::start(None), Scratch::default());
+    let (tagged, pinned) = (format!("{}/podfence:v1", registry.address), registry.push_module());
+    let (folder, original) = (scratch.path(""), fs::read(module()).unwrap());
+    assert_eq!(
+        pinned,
+        format!("registry://{}/podfence@{}", registry.address, oras(&["resolve", &tagged], &folder).trim())
+    );
+
+    let manifest: Value = serde_json::from_str(&oras(&["manifest", "fetch", &tagged], &folder)).unwrap();
+    assert_eq!(
+        manifest.as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["annotations", "config", "layers", "schemaVersion"]
+    );
+    assert_eq!(
+        (&manifest["config"]["mediaType"], &manifest["config"]["size"]),
+        (&json!("application/vnd.wasm.config.v1+json"), &json!(2))
+    );
+    let (layer_type, digest) =
+        ("application/vnd.wasm.content.layer.v1+wasm", manifest["layers"][0]["digest"].as_str().unwrap());
+    assert_eq!(manifest["layers"], json!([{"digest": digest, "mediaType": layer_type, "size": original.len()}]));
+    assert_eq!(manifest["annotations"]["io.kubewarden.policy.title"], "podfence");
+    assert_eq!(manifest["annotations"]["io.kubewarden.policy.usage"], Value::Null);
+    oras(&["blob", "fetch", "--output", "blob.wasm", &format!("{}/podfence@{digest}", registry.address)], &folder);
+    assert!(fs::read(scratch.path("blob.wasm")).unwrap() == original);
+
+    let (theirs, output) = (format!("{}/by-oras:v1", registry.address), scratch.path("pulled.wasm"));
+    oras(&["push", &theirs, &format!("blob.wasm:{layer_type}")], &folder);
+    for reference in [&tagged, &pinned, &theirs] {
+        podfence(&["pull", "--plain-http", reference, "-o", &output]).exits(0);
+        assert!(fs::read(&output).unwrap() == original);
+        fs::remove_file(&output).unwrap();
+    }
+    podfence(&["test", "--plain-http", "--module", &pinned, "e2e/recipes"]).exits(0).prints(&pinned);
+
+    let pull =
+        |reference: &str, flags: &[&str]| podfence(&[&["pull", reference, "-o", &output], flags].concat()).exits(2);
+    pull(&tagged.replace(":v1", ":v2"), &["--plain-http"]).complains("was not found in the registry");
+    pull(&format!("127.0.0.1:{}/podfence:v1", free_port()), &["--plain-http"]).complains("cannot reach registry");
+    pull(&tagged, &[]).complains("pass --plain-http");
+    oras(&["push", &theirs, "blob.wasm:text/plain"], &folder);
+    pull(&theirs, &["--plain-http"]).complains("is not a policy");
+
+    let hex = digest.trim_start_matches("sha256:");
+    let mut damaged = original;
+    damaged[1000] ^= 1;
+    registry.scratch.write(&format!("storage/docker/registry/v2/blobs/sha256/{}/{hex}/data", &hex[..2]), damaged);
+    pull(&tagged, &["--plain-http"]).complains("does not match its digest");
+    assert!(!Path::new(&output).exists());
+}
+
+#[test]
+fn credentials_come_from_dockers_config_or_its_helpers() {
+    let (authority, scratch) = (Authority::default(), Scratch::default());
+    let registry = Registry::start(Some(&authority));
+    let (reference, ca) = (format!("{}/podfence:v1", registry.address), scratch.write("ca.pem", &authority.pem));
+    let helper = scratch.write(
+        "docker-credential-test",
+        "#!/bin/sh\ncat >/dev/null\necho '{\"Username\": \"ci\", \"Secret\": \"secret\"}'",
+    );
+    fs::set_permissions(helper, fs::Permissions::from_mode(0o755)).unwrap();
+    let login =
+        |pair: &str| json!({"auths": {&registry.address: {"auth": base64::prelude::BASE64_STANDARD.encode(pair)}}});
+    let with = |config: &Value, args: &[&str]| {
+        scratch.write("config.json", config.to_string());
+        let path = format!("{}:{}", scratch.path(""), std::env::var("PATH").unwrap());
+        finish(command(args).env("DOCKER_CONFIG", scratch.path("")).env("PATH", path), "")
+    };
+
+    let (module, output) = (module(), scratch.path("pulled.wasm"));
+    for args in [
+        ["push", &module, &reference, "--ca-file", &ca].as_slice(),
+        &["pull", &reference, "-o", &output, "--ca-file", &ca],
+    ] {
+        with(&json!({}), args).exits(2).complains("needs credentials");
+        with(&login("ci:wrong"), args).exits(2).complains("refused the credentials");
+        with(&login("ci:secret"), &args[..args.len() - 2]).exits(2).complains("--ca-file");
+        with(&login("ci:secret"), args).exits(0);
+        with(&json!({"credHelpers": {&registry.address: "test"}}), args).exits(0);
+    }
+    assert!(fs::read(output).unwrap() == fs::read(module).unwrap());
+}

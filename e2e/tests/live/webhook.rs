@@ -1,0 +1,142 @@
+//! `podfence serve` in ordinary service.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
+    sync::Arc,
+    thread,
+};
+
+use base64::Engine;
+use podfence_e2e::{
+    assert_contains, cli,
+    cluster::Cluster,
+    http::Client,
+    items, module,
+    objects::{SELECTOR, creating, merged, namespace, pod, review_of},
+    process::{eventually, when},
+    webhook::{Server, configuration, manifests, pod_creation},
+};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use serde_json::{Value, json};
+
+/// A webhook that adds a sidecar, as a service mesh does. Returns its URL.
+fn start_injector(cluster: &Cluster) -> String {
+    let identity = cluster.authority.issue();
+    let cert = CertificateDer::from_pem_slice(identity.cert.as_bytes()).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
+    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config = Arc::new(config.with_no_client_auth().with_single_cert(vec![cert], key).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream = BufReader::new(rustls::StreamOwned::new(
+                rustls::ServerConnection::new(config.clone()).unwrap(),
+                socket,
+            ));
+            let head: Vec<_> =
+                stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let Some(length) = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()) else {
+                continue;
+            };
+            let review: Value = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
+            let patch =
+                json!([{"op": "add", "path": "/spec/containers/-", "value": {"name": "sidecar", "image": "proxy:1"}}]);
+            let patch = base64::prelude::BASE64_STANDARD.encode(patch.to_string());
+            let response =
+                json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+            let body = merged(review, json!({"request": null, "response": response})).to_string();
+            let headers =
+                format!("Content-Type: application/json\r\nConnection: close\r\nContent-Length: {}", body.len());
+            write!(stream.get_mut(), "HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}").unwrap();
+        }
+    });
+    url
+}
+
+#[test]
+fn a_sidecar_that_is_injected_after_us_ends_up_always() {
+    let cluster = Cluster::start(&[]);
+    let _server = Server::start(&cluster, &json!({}), &["--module", &module()]).register(&cluster);
+    // Configurations run in the order of their names.
+    cluster.store(&configuration("zz-injector", true, &start_injector(&cluster), &pod_creation(), &cluster));
+    let containers = eventually("the injector", || {
+        when(cluster.api.dry_run(&pod("default", "app", json!({}))).ok()["spec"]["containers"].take(), |all| {
+            items(all).len() == 2
+        })
+    });
+    assert_eq!((&containers[1]["name"], &containers[1]["imagePullPolicy"]), (&json!("sidecar"), &json!("Always")));
+}
+
+#[test]
+fn namespaces_are_followed_from_the_moment_they_exist() {
+    let cluster = Cluster::start(&[]);
+    let server = Server::start(&cluster, &json!({}), &[]).register(&cluster);
+    let selector_in =
+        |name: &str| cluster.api.dry_run(&pod(name, "app", json!({}))).ok()["spec"]["nodeSelector"]["team"].take();
+    for name in (0..50).map(|index| format!("new-{index}")) {
+        cluster.api.create(&namespace(&name, json!({SELECTOR: format!("team={name}")}))).ok();
+        assert_eq!(selector_in(&name), name);
+    }
+    cluster.api.patch("/api/v1/namespaces/new-0", &namespace("new-0", json!({SELECTOR: "team=moved"}))).ok();
+    eventually("the new annotation", || when(selector_in("new-0"), |team| team == "moved"));
+    cluster.api.create(&namespace("typo", json!({SELECTOR: "team"}))).refused("is not a key=value pair");
+
+    let hostile = "gone\n{\"level\":\"FORGED\"}";
+    for (name, cause) in [("gone", "it was not found"), (hostile, "not a valid name")] {
+        let answer = server.client.post("/mutate", &review_of(creating(&pod(name, "app", json!({}))))).ok();
+        assert_eq!(
+            (&answer["response"]["allowed"], &answer["response"]["status"]["code"]),
+            (&json!(false), &json!(500))
+        );
+        assert_contains(answer["response"]["status"]["message"].as_str().unwrap(), cause);
+    }
+    assert_contains(&server.metrics(), "podfence_requests_total{phase=\"mutate\",verdict=\"error\"} 2");
+    let log: Vec<Value> = server.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(
+        log.iter().any(|entry| entry["namespace"] == hostile) && log.iter().all(|entry| entry["level"] != "FORGED")
+    );
+}
+
+#[test]
+fn monitor_mode_warns_and_neither_refuses_nor_changes() {
+    let cluster = Cluster::start(&[]);
+    let settings = json!({"podNodeSelector": {"clusterDefaultNodeSelector": "env=prod,os=linux"}});
+    let _server = Server::start(&cluster, &settings, &["--monitor"]).register(&cluster);
+    let response = cluster.api.dry_run(&pod("default", "app", json!({"nodeSelector": {"env": "dev"}})));
+    assert_eq!(response.ok()["spec"]["nodeSelector"], json!({"env": "dev"}));
+    assert_contains(&response.warnings.join("\n"), "podfence would refuse this: pod node label selector conflicts");
+}
+
+#[test]
+fn a_client_ca_keeps_others_out() {
+    let cluster = Cluster::start(&[]);
+    let server = Server::start(&cluster, &json!({}), &["--client-ca-file", &cluster.scratch.path("ca.crt")]);
+    let status_with =
+        |identity| Client::new(server.client.url.clone(), &cluster.authority, identity).get("/livez").status;
+    let (trusted, stranger) = (cluster.authority.issue(), podfence_e2e::pki::Authority::default().issue());
+    assert_eq!([status_with(Some(&trusted)), status_with(Some(&stranger)), status_with(None)], [200, 0, 0]);
+    cli::podfence(&["serve", "--listen", "0.0.0.0:0"]).exits(2).complains("to listen beyond loopback");
+}
+
+#[test]
+fn the_manifests_pass_a_server_side_dry_run() {
+    let cluster = Cluster::start(&[]);
+    let mut objects = manifests(&["--host", "webhook", "--image", "registry.example/podfence-server:1"], "{}");
+    cluster.api.create(&objects.remove(0)).ok();
+    objects.retain(|object| object["apiVersion"] != "cert-manager.io/v1");
+    assert_eq!(objects.len(), 9);
+    for object in &objects {
+        cluster.api.dry_run(object).ok();
+    }
+
+    // The namespace enforces the restricted Pod Security level.
+    let template = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+    cluster.api.dry_run(&pod("podfence-system", "server", template.clone())).ok();
+    cluster.api.dry_run(&pod("podfence-system", "lax", json!({}))).refused("violates PodSecurity \"restricted");
+    // The arguments parse: the command gets as far as reading the file that the ConfigMap would hold.
+    let args: Vec<_> = items(&template["containers"][0]["args"]).iter().filter_map(Value::as_str).collect();
+    cli::podfence(&args).exits(2).complains("cannot read /etc/podfence/settings.yaml");
+}
