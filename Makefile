@@ -11,11 +11,12 @@ CARGO := env cargo
 NATIVE := --locked --release --workspace
 WASM := --locked --profile wasm --target wasm32-unknown-unknown
 WASM_OUT := $(TARGET)/wasm32-unknown-unknown/wasm
+WEB := host-tester/web
 MODULE := artifacts/podfence.wasm
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := podfence-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 
-.PHONY: help toolchain build demo test e2e lint examples push dist clean
+.PHONY: help toolchain build demo test e2e web playground test-web lint bench fuzz examples push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -39,7 +40,23 @@ e2e: build ## Run the tests against a real control plane and registry; ONLY=name
 	@.ci/install cluster registry
 	$(CARGO) test $(NATIVE) --test live -- --test-threads 1 --nocapture $(ONLY)
 
-lint: toolchain ## Check formatting, and lint for the host and for wasm
+web: toolchain ## Build the playground into artifacts/web/
+	$(CARGO) rustc $(WASM) --package podfence-web --crate-type cdylib
+	rm -rf artifacts/web
+	$(CARGO) run --locked --package podfence-web --features site --example site -- \
+		"$(WASM_OUT)/podfence_web.wasm" e2e/recipes artifacts/web
+
+playground: web ## Serve the playground on loopback; PORT=8000
+	python3 -m http.server --bind 127.0.0.1 --directory artifacts/web $(or $(PORT),8000)
+
+$(WEB)/node_modules: $(WEB)/package-lock.json
+	cd $(WEB) && npm ci --no-audit --no-fund && touch node_modules
+
+test-web: build web $(WEB)/node_modules ## Test the playground in headless Chromium
+	@.ci/install browser
+	cd $(WEB) && npm test
+
+lint: web $(WEB)/node_modules ## Check formatting, lints and types, for the host and for wasm
 	@.ci/install shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
@@ -47,6 +64,22 @@ lint: toolchain ## Check formatting, and lint for the host and for wasm
 	$(CARGO) clippy --locked --target wasm32-unknown-unknown --all-targets --features podfence-policy/wapc \
 		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
 	env shellcheck .ci/run .ci/install
+	cd $(WEB) && npm run lint
+
+bench: build ## Measure what docs/performance.md reports; ONLY=server, latency or scale
+	@.ci/install cluster
+	$(CARGO) build $(NATIVE) --example bench
+	"$(TARGET)/release/examples/bench" $(ONLY)
+
+# Naming the target keeps the instrumentation out of build scripts, and its output apart.
+fuzz: export RUSTFLAGS := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 -Coverflow-checks \
+	-Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+	-Cllvm-args=-sanitizer-coverage-trace-compares
+fuzz: toolchain ## Fuzz every parser with libFuzzer; SECONDS=60
+	mkdir -p "$(TARGET)/corpus"
+	$(CARGO) run --locked --release --target host-tuple --package podfence-preview --features fuzz --example fuzz -- \
+		-max_total_time=$(or $(SECONDS),60) -max_len=4096 -timeout=5 -artifact_prefix="$(TARGET)/" \
+		"$(TARGET)/corpus" e2e/demo e2e/recipes e2e/suites
 
 examples: build ## Rewrite the generated files in artifacts/
 	UPDATE_ARTIFACTS=1 $(CARGO) test $(NATIVE) --test offline artifacts::

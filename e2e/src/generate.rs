@@ -49,10 +49,12 @@ impl Generator {
     }
 
     pub fn toleration(&mut self) -> Value {
-        let mut toleration = match self.0.u32(..10) {
+        let mut toleration = match self.0.u32(..20) {
             0 => json!({"operator": "Exists"}),
-            1..=4 => json!({"key": self.pick(&TAINT_KEYS), "operator": "Exists"}),
-            5..=7 => json!({"key": self.pick(&TAINT_KEYS), "operator": "Equal", "value": self.pick(&["blue", "red"])}),
+            1..=9 => json!({"key": self.pick(&TAINT_KEYS), "operator": "Exists"}),
+            10..=15 => {
+                json!({"key": self.pick(&TAINT_KEYS), "operator": "Equal", "value": self.pick(&["blue", "red"])})
+            }
             _ => json!({"key": self.pick(&TAINT_KEYS), "value": self.pick(&["blue", "red"])}),
         };
         if !self.one_in(3) {
@@ -70,9 +72,9 @@ impl Generator {
 
     /// Most cover what Kubernetes adds by itself; otherwise nearly every Pod would be refused.
     pub fn whitelist(&mut self) -> Value {
-        let keys = TAINT_KEYS.into_iter().skip(1).chain(["node.kubernetes.io/unreachable"]);
+        let keys = TAINT_KEYS.into_iter().skip(1).chain(["node.kubernetes.io/unreachable", "example.com/fpga"]);
         let broad: Vec<_> =
-            keys.filter(|_| !self.one_in(8)).map(|key| json!({"key": key, "operator": "Exists"})).collect();
+            keys.filter(|_| !self.one_in(16)).map(|key| json!({"key": key, "operator": "Exists"})).collect();
         broad.into_iter().chain(crate::items(&self.tolerations(3)).to_vec()).collect()
     }
 

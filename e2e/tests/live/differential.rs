@@ -20,7 +20,7 @@ const NAMESPACES: usize = 80;
 fn strict_gives_the_api_servers_own_answers() {
     let mut random = Generator::new(2019);
     let names: Vec<_> = (0..NAMESPACES).map(|index| format!("team-{index}")).collect();
-    let whitelists: Value = names.iter().step_by(5).map(|name| (name.as_str(), random.selector_text(1))).collect();
+    let whitelists: Value = names.iter().step_by(10).map(|name| (name.as_str(), random.selector_text(1))).collect();
     let restriction =
         json!({"default": [{"key": "team", "value": "red", "effect": "NoSchedule"}], "whitelist": random.whitelist()});
     let default = json!({"clusterDefaultNodeSelector": "env=dev"});

@@ -119,7 +119,9 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
     let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
     let mut process = Process::start(
         Command::new("gatekeeper")
-            .args(["--host=127.0.0.1", &format!("--port={port}"), "--health-addr", &health, "--metrics-backend=none"])
+            .args(["--host=127.0.0.1", &format!("--port={port}"), "--health-addr", &health])
+            // Its default, Prometheus, would listen on every address.
+            .args(["--metrics-backend=opentelemetry", "--otlp-metric-interval=1h", "--otlp-endpoint", &health])
             .args(["--disable-cert-rotation", "--cert-dir", &cluster.scratch.path(""), "--audit-interval=2"])
             .args(["--api-cache-dir", &cluster.scratch.path("audit")])
             .envs([

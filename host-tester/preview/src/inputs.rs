@@ -1,6 +1,6 @@
 //! Sorts documents into things to evaluate, Namespaces, Nodes and the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use podfence_policy::{Namespaces, Workload};
 use serde_json::{Value, json};
@@ -60,6 +60,7 @@ pub struct Inputs {
     pub nodes: Vec<Node>,
     /// How many objects were of other kinds.
     pub skipped: usize,
+    replaced: BTreeSet<String>,
 }
 
 impl Inputs {
@@ -72,12 +73,28 @@ impl Inputs {
             namespaces: NamespaceSet::default(),
             nodes: Vec::new(),
             skipped: 0,
+            replaced: BTreeSet::new(),
         }
     }
 
     /// Whether there was no object at all, of any kind.
     pub fn is_empty(&self) -> bool {
         self.subjects.is_empty() && self.namespaces.0.is_empty() && self.skipped == 0
+    }
+
+    /// What the user should know about the context that the subjects are judged in.
+    pub fn notes(&self) -> Vec<String> {
+        let used: BTreeSet<_> =
+            self.subjects.iter().filter(|it| it.kind != "Namespace").map(Subject::namespace).collect();
+        let missing = used.into_iter().filter(|name| !name.is_empty() && !self.namespaces.contains(name));
+        let missing = missing.map(|name| {
+            format!("Namespace {name:?} is not among the inputs, so it counts as having no annotations or labels")
+        });
+        let replaced = self
+            .replaced
+            .iter()
+            .map(|name| format!("Namespace {name:?} is given twice, and differently; the last one counts"));
+        missing.chain(replaced).collect()
     }
 
     /// Takes in every sound object of a file, and returns what is wrong with the others.
@@ -133,10 +150,15 @@ impl Inputs {
             (_, "", _) => return Err(Misfit::new("apiVersion", "is missing")),
             ("", _, "Namespace") => {
                 manifest::check(&mut object)?;
-                if text(&object, "/metadata/name").is_empty() {
+                let name = text(&object, "/metadata/name");
+                if name.is_empty() {
                     return Err(Misfit::new("metadata.name", "is missing"));
                 }
+                let earlier = self.namespaces.0.remove(name);
                 self.namespaces.insert(&object);
+                if earlier.is_some_and(|earlier| self.namespaces.0[name] != earlier) {
+                    self.replaced.insert(name.into());
+                }
             }
             ("", _, "Node") => {
                 string_fields::check(&mut object, string_fields::METADATA)?;

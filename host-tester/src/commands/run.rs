@@ -1,6 +1,6 @@
 //! `podfence run`
 
-use std::{collections::BTreeSet, io::IsTerminal, path::PathBuf, sync::Arc};
+use std::{io::IsTerminal, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
 use podfence_preview::{Inputs, Outcome, User, yaml};
@@ -74,7 +74,7 @@ impl Args {
         let mut errors = files::read_manifests(&self.paths, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
-        note_missing_namespaces(&inputs);
+        inputs.notes().iter().for_each(|note| terminal::note(note));
 
         let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
         let review =
@@ -104,16 +104,6 @@ impl Args {
             summary.refused,
             summary.errors + count(|outcome| matches!(outcome.code, Some(400 | 500))),
         ))
-    }
-}
-
-fn note_missing_namespaces(inputs: &Inputs) {
-    let used: BTreeSet<_> =
-        inputs.subjects.iter().filter(|subject| subject.kind != "Namespace").map(|s| s.namespace()).collect();
-    for name in used.into_iter().filter(|name| !name.is_empty() && !inputs.namespaces.contains(name)) {
-        terminal::note(&format!(
-            "Namespace {name:?} is not among the inputs, so it counts as having no annotations or labels"
-        ));
     }
 }
 

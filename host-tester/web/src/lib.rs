@@ -1,1 +1,101 @@
-//! x
+//! The policy behind wasm-bindgen. Text goes in and JSON comes out; `page/podfence.js` gives it types.
+//!
+//! This is a build of its own, so that the waPC module stays free of wasm-bindgen's imports.
+
+use podfence_preview::{
+    Inputs, Outcome, Problem, User, decode,
+    nodes::{Needs, Node},
+    read_settings,
+};
+use serde::Serialize;
+use serde_json::json;
+use wasm_bindgen::prelude::wasm_bindgen;
+
+#[derive(Default, Serialize)]
+struct Evaluation {
+    problems: Vec<Located>,
+    notes: Vec<String>,
+    results: Vec<Explained>,
+}
+
+#[derive(Serialize)]
+struct Located {
+    input: &'static str,
+    #[serde(flatten)]
+    problem: Problem,
+}
+
+#[derive(Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    outcome: Outcome,
+    diff: Vec<String>,
+    nodes: Vec<Fit>,
+}
+
+/// Why the Pod could not land on a Node; `after` is null for a Pod that is refused.
+#[derive(Serialize)]
+struct Fit {
+    name: String,
+    before: Vec<String>,
+    after: Option<Vec<String>>,
+}
+
+/// Returns `{valid, problem, warnings}`.
+#[wasm_bindgen(js_name = checkSettings)]
+pub fn check_settings(settings: &str) -> String {
+    match decode(settings.as_bytes()).and_then(|text| read_settings(&text)) {
+        Ok((_, policy)) => json!({"valid": true, "problem": null, "warnings": policy.settings().warnings()}),
+        Err(problem) => json!({"valid": false, "problem": problem, "warnings": []}),
+    }
+    .to_string()
+}
+
+/// Returns `{problems, notes, results}`. A manifest that names no namespace is put in the Namespace
+/// given, if there is just one.
+#[wasm_bindgen]
+pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
+    let mut evaluation = Evaluation::default();
+    let mut inputs = Inputs::new("default", User::default());
+    let policy = decode(settings.as_bytes()).and_then(|text| read_settings(&text));
+    let policy = policy.map_err(|problem| evaluation.problems.push(Located { input: "settings", problem })).ok();
+    for (input, text) in [("namespaces", namespaces), ("manifest", manifest), ("nodes", nodes)] {
+        let problems = decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
+        evaluation.problems.extend(problems.into_iter().map(|problem| Located { input, problem }));
+        if let [only] = inputs.namespaces.names().collect::<Vec<_>>()[..] {
+            inputs.default_namespace = only.into();
+        }
+    }
+
+    // A verdict without the Namespace that was meant would be wrong, and look right.
+    let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
+    if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
+        evaluation.notes = [policy.settings().warnings(), inputs.notes()].concat();
+        for subject in inputs.subjects {
+            match subject.evaluate(|request| Ok(policy.review(request, &inputs.namespaces))) {
+                Ok(outcome) => {
+                    evaluation.results.push(Explained {
+                        diff: outcome.diff(),
+                        nodes: fits(&outcome, &inputs.nodes),
+                        outcome,
+                    });
+                }
+                Err(cause) => evaluation.notes.push(cause),
+            }
+        }
+    }
+    json!(evaluation).to_string()
+}
+
+fn fits(outcome: &Outcome, nodes: &[Node]) -> Vec<Fit> {
+    let Some(before) = Needs::of(&outcome.submitted).ok().filter(|_| outcome.submitted["kind"] == "Pod") else {
+        return Vec::new();
+    };
+    let after = Needs::of(&outcome.object).ok().filter(|_| outcome.allowed);
+    let fit = |node: &Node| Fit {
+        name: node.name.clone(),
+        before: before.obstacles(node),
+        after: after.as_ref().map(|after| after.obstacles(node)),
+    };
+    nodes.iter().map(fit).collect()
+}

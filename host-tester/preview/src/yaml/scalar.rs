@@ -24,6 +24,12 @@ fn number(text: &str) -> Option<Number> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) {
         return None;
     }
+    // After a leading dot, Go takes an underscore only between two digits.
+    let is_between_digits =
+        |part: &str| part.starts_with(|c: char| c.is_ascii_digit()) && part.ends_with(|c: char| c.is_ascii_digit());
+    if text.contains('_') && text.strip_prefix('.').is_some_and(|rest| !rest.split('_').all(is_between_digits)) {
+        return None;
+    }
     let plain = text.replace('_', "");
     integer(&plain).or_else(|| float(&plain))
 }

@@ -1,0 +1,112 @@
+//! What each mechanism adds to a dry-run create. Each has its own namespace, and they take turns.
+
+use podfence_e2e::{
+    cluster::Cluster,
+    module,
+    objects::{SELECTOR, annotated_namespace, service_pod},
+    process::{available, eventually, when},
+    webhook::{PolicyServer, Server, configuration, manifests, pod_creation},
+};
+use serde_json::{Value, json};
+
+use crate::{percentile, table, timed};
+
+const WARM_UP: usize = 100;
+const ROUNDS: usize = 1000;
+
+fn only(namespace: &str) -> Value {
+    json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
+}
+
+pub fn run() {
+    let cluster = Cluster::start(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]);
+    let upstream = cluster.upstream("PodNodeSelector,PodTolerationRestriction,AlwaysPullImages", &json!([]));
+    let (native, wasm) =
+        (Server::start(&cluster, &json!({}), &[]), Server::start(&cluster, &json!({}), &["--module", &module()]));
+    let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
+    let kubewarden = available("policy-server").then(|| PolicyServer::start(&cluster, &policies, &[]));
+
+    let hook = |namespace: &str, mutating: bool, url: String| {
+        let matching = json!({"rules": pod_creation()["rules"], "namespaceSelector": only(namespace)});
+        cluster.store(&configuration(namespace, mutating, &url, &matching, &cluster));
+    };
+    hook("native", true, format!("{}/mutate", native.client.url));
+    hook("wasm", true, format!("{}/mutate", wasm.client.url));
+    hook("both", true, format!("{}/mutate", native.client.url));
+    hook("both", false, format!("{}/validate", native.client.url));
+    add_cel_policies(&cluster);
+    let mut rows = vec![
+        ("no policy", "none", &cluster.api),
+        ("built-in plugins", "built-in", &upstream.api),
+        ("`serve`", "native", &cluster.api),
+        ("`serve --module`", "wasm", &cluster.api),
+        ("`serve`, mutating and validating", "both", &cluster.api),
+        ("CEL, JSONPatch", "cel-patch", &cluster.api),
+        ("CEL, ApplyConfiguration", "cel-apply", &cluster.api),
+    ];
+    if let Some(server) = &kubewarden {
+        hook("kubewarden", true, format!("{}/validate/podfence", server.client.url));
+        rows.push(("policy-server", "kubewarden", &cluster.api));
+    }
+
+    let pods: Vec<_> = rows.iter().map(|(_, namespace, _)| service_pod(namespace, 2, 12)).collect();
+    for ((name, namespace, api), pod) in rows.iter().zip(&pods) {
+        cluster.store(&annotated_namespace(namespace));
+        let is_edited = |spec: &Value| {
+            spec["nodeSelector"]["env"] == "prod"
+                && spec["containers"][1]["imagePullPolicy"] == "Always"
+                && spec["tolerations"][2]["value"] == "shop"
+        };
+        eventually(name, || {
+            when(api.dry_run(pod), |it| it.is_ok() && is_edited(&it.ok()["spec"]) == (*namespace != "none"))
+        });
+    }
+    let mut samples = vec![Vec::new(); rows.len()];
+    let (mut order, mut random) = (Vec::from_iter(0..rows.len()), fastrand::Rng::with_seed(1));
+    for round in 0..WARM_UP + ROUNDS {
+        random.shuffle(&mut order);
+        for &index in &order {
+            let (_, namespace, api) = rows[index];
+            let (path, body) = (format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pods[index].to_string());
+            let (response, took) = timed(|| api.send("POST", &path, &body));
+            assert!(response.is_ok());
+            samples[index].extend((round >= WARM_UP).then_some(took));
+        }
+    }
+
+    table(&["Mechanism", "Median", "Added", "p99"]);
+    let baseline = percentile(&mut samples[0], 50);
+    for ((name, ..), samples) in rows.iter().zip(&mut samples) {
+        let median = percentile(samples, 50);
+        println!("| {name} | {median:.2} ms | {:.2} ms | {:.2} ms |", median - baseline, percentile(samples, 99));
+    }
+}
+
+/// The same three edits in both of CEL's styles. They parse no annotation but the selector's, and check nothing.
+fn add_cel_policies(cluster: &Cluster) {
+    let pair = format!("namespaceObject.metadata.annotations['{SELECTOR}'].split('=')");
+    let selector = format!("{{{pair}[0]: {pair}[1]}}");
+    let toleration = "[JSONPatch{op: 'add', path: '/spec/tolerations/-', \
+        value: {'key': 'dedicated', 'operator': 'Equal', 'value': 'shop', 'effect': 'NoSchedule'}}]";
+    let patch = |expression: String| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
+    let by_patch = json!([patch(format!(
+        "[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {selector}}}] + {toleration} + \
+         object.spec.containers.transformList(i, c, JSONPatch{{op: 'add', path: '/spec/containers/' + string(i) + '/imagePullPolicy', value: 'Always'}})"
+    ))]);
+    let applied = format!(
+        "Object{{spec: Object.spec{{nodeSelector: {selector}, \
+         containers: object.spec.containers.map(c, Object.spec.containers{{name: c.name, imagePullPolicy: 'Always'}})}}}}"
+    );
+    // Tolerations are an atomic list, which an apply configuration may not touch.
+    let by_apply = json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(toleration.into())]);
+    for (name, mutations) in [("cel-patch", by_patch), ("cel-apply", by_apply)] {
+        let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let matching = json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
+        let policy = json!({"matchConstraints": matching, "reinvocationPolicy": "Never", "mutations": mutations});
+        cluster.store(&object("MutatingAdmissionPolicy", policy));
+        cluster.store(&object("MutatingAdmissionPolicyBinding", json!({"policyName": name})));
+    }
+}

@@ -1,0 +1,31 @@
+//! `make bench`: prints the tables of docs/performance.md. An argument picks one of them.
+
+mod latency;
+mod scale;
+mod server;
+
+use std::time::{Duration, Instant};
+
+fn main() {
+    let only = std::env::args().nth(1);
+    for (name, run) in [("server", server::run as fn()), ("latency", latency::run), ("scale", scale::run)] {
+        if only.as_ref().is_none_or(|only| only == name) {
+            run();
+        }
+    }
+}
+
+fn table(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+fn timed<T>(job: impl FnOnce() -> T) -> (T, Duration) {
+    let started = Instant::now();
+    (job(), started.elapsed())
+}
+
+/// In milliseconds.
+fn percentile(samples: &mut [Duration], percent: usize) -> f64 {
+    samples.sort_unstable();
+    samples[samples.len() * percent / 100].as_secs_f64() * 1000.0
+}

@@ -1,0 +1,8 @@
+//! `make fuzz`
+
+#![no_main]
+
+#[path = "../tests/fuzz_target.rs"]
+mod target;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| target::exercise(bytes));
