@@ -43,6 +43,15 @@ spec:
     - CREATE
     - UPDATE
   - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces/status
+    - namespaces/finalize
+    operations:
+    - UPDATE
+  - apiGroups:
     - apps
     apiVersions:
     - v1
@@ -72,6 +81,8 @@ spec:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  - name: skip-namespace-status-that-keeps-the-metadata
+    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
   settings:
     pools:
     - name: blue
@@ -157,6 +168,15 @@ spec:
     - CREATE
     - UPDATE
   - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces/status
+    - namespaces/finalize
+    operations:
+    - UPDATE
+  - apiGroups:
     - apps
     apiVersions:
     - v1
@@ -186,6 +206,8 @@ spec:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  - name: skip-namespace-status-that-keeps-the-metadata
+    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
   settings:
     pools:
     - name: blue

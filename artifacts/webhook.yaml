@@ -329,6 +329,15 @@ webhooks:
     - CREATE
     - UPDATE
   - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces/status
+    - namespaces/finalize
+    operations:
+    - UPDATE
+  - apiGroups:
     - apps
     apiVersions:
     - v1
@@ -359,6 +368,8 @@ webhooks:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  - name: skip-namespace-status-that-keeps-the-metadata
+    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -409,6 +420,15 @@ webhooks:
     - CREATE
     - UPDATE
   - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - namespaces/status
+    - namespaces/finalize
+    operations:
+    - UPDATE
+  - apiGroups:
     - apps
     apiVersions:
     - v1
@@ -439,3 +459,5 @@ webhooks:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+  - name: skip-namespace-status-that-keeps-the-metadata
+    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"

@@ -134,3 +134,21 @@ cases:
     settings: *guarded-levels
     object: *restricted
     expect: {allowed: true}
+
+  - name: an older Namespace gets the labels at its next update, with a warning
+    settings: {podSecurity: *levels}
+    oldObject: *plain
+    object: *plain
+    expect: {allowed: true, unchanged: false, warnings: adds label pod-security.kubernetes.io/enforce=baseline}
+
+  - name: the guard also holds on the status subresource, which stores labels too
+    settings: *guard
+    subResource: status
+    oldObject: *plain
+    object: *member
+    expect: {allowed: false, message: into pool "blue"}
+
+  - name: validate catches a generated Namespace that skipped mutation
+    settings: {podSecurity: *levels, phase: validate}
+    object: {<<: *namespace, metadata: {name: t-x7k2p, generateName: t-}}
+    expect: {allowed: false, message: lacks label pod-security.kubernetes.io/enforce=baseline}

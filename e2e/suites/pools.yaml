@@ -44,6 +44,8 @@ namespaces:
   sly:
     annotations: {scheduler.alpha.kubernetes.io/defaultTolerations: '[{"key": "pool", "value": "blue"}]'}
   shop-db: {}
+  moved-db:
+    annotations: {scheduler.alpha.kubernetes.io/node-selector: topology.kubernetes.io/zone=eu-1a}
   aws: {}
   fast: {}
 defaults: false
@@ -151,7 +153,12 @@ cases:
       allowed: false
       message: ['pool "pinned" requires topology.kubernetes.io/zone in (eu-1c)', topology.kubernetes.io/zone=eu-1a]
 
-  - name: so is affinity against the pool's selector
+  - name: where an annotation is at fault, it is named instead of the Pod
+    namespace: moved-db
+    pod: {}
+    expect: {allowed: false, message: which contradicts annotation scheduler.alpha.kubernetes.io/node-selector}
+
+  - name: affinity against the pool's selector is refused too
     namespace: blue-web
     pod: &not-blue
       affinity:

@@ -4,6 +4,8 @@ settings:
     - {name: blue, namespaces: [blue], nodeSelector: pool=blue, taints: [{key: pool, value: blue, effect: NoSchedule}]}
 namespaces:
   blue: {}
+  spot:
+    annotations: {scheduler.alpha.kubernetes.io/defaultTolerations: '[{"key": "spot"}]'}
   shop:
     annotations:
       scheduler.alpha.kubernetes.io/node-selector: env=prod
@@ -93,3 +95,9 @@ cases:
     oldObject: *agent
     object: {<<: *agent, metadata: {labels: {edited: "yes"}}}
     expect: {allowed: true, unchanged: true}
+
+  - name: it adds the namespace's default tolerations, also where no selector is missing
+    settings: {mutateDaemonSets: true}
+    namespace: spot
+    object: *agent
+    expect: {allowed: true, object: {spec: {template: {spec: {tolerations: [{key: spot}]}}}}}

@@ -101,6 +101,10 @@ impl Namespace {
         Ok(namespace)
     }
 
+    pub fn has_generated_name(&self) -> bool {
+        !self.generate_name.is_empty()
+    }
+
     pub fn annotation(&self, annotation: Annotation) -> Option<&str> {
         self.annotations.get(annotation.key()).map(String::as_str)
     }

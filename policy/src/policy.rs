@@ -84,6 +84,10 @@ impl Policy {
             (_, "", "Pod", "") => Some(Subject::Pod),
             (Operation::Update, "", "Pod", EPHEMERAL_CONTAINERS) if self.settings.is_safe() => Some(Subject::Pod),
             (_, "", "Namespace", "") => Some(Subject::Namespace),
+            // The API server stores labels and annotations that come by way of these, too.
+            (_, "", "Namespace", "status" | "finalize") if self.settings.namespace_guard.is_some() => {
+                Some(Subject::Namespace)
+            }
             // A Deployment keeps old ReplicaSets, and must stay free to scale and roll back.
             (.., "") => Workload::of(group, kind)
                 .filter(|kind| !matches!(kind, Workload::ReplicaSet | Workload::ReplicationController))

@@ -18,7 +18,13 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
     cluster.add_node("first", json!({"env": "prod", "disk": "ssd"}), json!([]));
     let _server = Server::start(&cluster, &json!({}), &[]).register(&cluster);
     let critical = json!({"priorityClassName": "system-cluster-critical"});
+    let sandbox = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"}, "handler": "sandbox"});
+    cluster.store(&merged(sandbox, json!({"scheduling": {"nodeSelector": {"disk": "ssd"}}})));
+    let job = json!({"apiVersion": "batch/v1", "spec": {"selector": null}});
     let objects = [
+        deployment("sandboxed", "app", 1, json!({"runtimeClassName": "sandbox"})),
+        deployment("hardened", "app", 1, json!({"hostNetwork": true})),
+        merged(workload("Job", "batch", "app", json!({"restartPolicy": "Never"})), job),
         deployment("web", "app", 2, json!({})),
         deployment("budgeted", "app", 1, json!({})),
         deployment("excluded", "app", 1, json!({})),
@@ -47,19 +53,23 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
     let audit = |flags: &[&str], answer: &str| {
         piped(&[&["audit", "--kubeconfig", &kubeconfig, "--context", "test"], flags].concat(), answer)
     };
-    audit(&[], "").exits(0).prints("10 Pods, 1 Node").prints("0 findings");
+    audit(&[], "").exits(0).prints("13 Pods, 1 Node").prints("0 findings");
 
     cluster.add_node("second", json!({"env": "prod"}), json!([]));
     cluster.api.patch("/api/v1/nodes/first", &json!({"metadata": {"labels": {"env": "dev"}}})).ok();
+    let baseline = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}});
+    cluster.api.patch("/api/v1/namespaces/hardened", &baseline).ok();
     let whitelist = json!({podfence_e2e::objects::WHITELIST: "[{\"key\":\"spot\"}]"});
     cluster.api.patch("/api/v1/namespaces/stubborn", &namespace("stubborn", whitelist)).ok();
     audit(&[], "")
         .exits(1)
         .prints("Deployment/app")
         .prints("but the Node has env=dev")
-        .prints("10 Pods on a wrong Node");
+        .prints("13 Pods on a wrong Node");
 
-    let dump = finish(&mut cluster.kubectl(&["get", "ns,nodes,pods", "-A", "-o", "json"]), "").exits(0).stdout;
+    let dump = finish(&mut cluster.kubectl(&["get", "ns,nodes,pods,pv,rs,sts,ds,jobs", "-A", "-o", "json"]), "")
+        .exits(0)
+        .stdout;
     let findings = |report: Value| items(&report["findings"]).to_vec();
     assert_eq!(
         findings(piped(&["audit", "-", "-o", "json"], dump).json()),
@@ -85,6 +95,9 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
         ("scratch", "local storage"),
         ("critical", "system-critical"),
         ("stubborn", "its replacement would be refused"),
+        ("sandboxed", "no Node matches its replacement"),
+        ("hardened", "violates PodSecurity"),
+        ("batch", "as a failure"),
         ("daemon", "DaemonSet"),
         ("bare", "no controller"),
     ] {

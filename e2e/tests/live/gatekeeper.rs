@@ -116,6 +116,7 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
     define_gatekeepers_kinds(cluster);
     cluster.store(&namespace("gatekeeper-system", json!({})));
     cluster.store(&pod("gatekeeper-system", "gatekeeper", json!({})));
+    cluster.scratch.write("audit/empty", "");
     let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
     let mut process = Process::start(
         Command::new("gatekeeper")

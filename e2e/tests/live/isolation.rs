@@ -29,6 +29,12 @@ fn start(settings: Value) -> (Cluster, Server) {
     (cluster, server)
 }
 
+/// Until it has its name, the API server lets this label stand, and so skips the mutating webhook.
+fn posing_as_kube_system() -> Value {
+    let metadata = json!({"generateName": "guest-", "labels": {"kubernetes.io/metadata.name": "kube-system"}});
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+}
+
 #[test]
 fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
     let pools =
@@ -47,7 +53,13 @@ fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
     guest.create(&pod("guest", "wildcard", wildcard.clone())).refused("exclusive pool \"blue\"");
     guest.create(&deployment("guest", "wildcard", 1, wildcard)).refused("exclusive pool \"blue\"");
     guest.create(&pod("guest", "named", json!({"nodeName": "red-1"}))).refused("skips the scheduler");
-    guest.patch(&own_namespace, &json!({"metadata": {"labels": {"team": "red"}}})).refused("into pool \"red\"");
+    let join_red = json!({"metadata": {"labels": {"team": "red"}}});
+    guest.patch(&own_namespace, &join_red).refused("into pool \"red\"");
+    guest.patch(&format!("{own_namespace}/status"), &join_red).refused("into pool \"red\"");
+    guest.patch(&format!("{own_namespace}/status"), &json!({"status": {"phase": "Active"}})).ok();
+    let rejoined = merged(guest.get(&own_namespace).ok(), join_red.clone()).to_string();
+    guest.send("PUT", &format!("{own_namespace}/finalize"), &rejoined).refused("into pool \"red\"");
+    guest.create(&merged(posing_as_kube_system(), join_red)).refused("into pool \"red\"");
     guest
         .patch(&own_namespace, &namespace("guest", json!({DEFAULTS: "[{\"operator\":\"Exists\"}]"})))
         .refused("may not add annotation");
@@ -139,6 +151,8 @@ fn a_new_namespace_gets_the_pod_security_default() {
     let (tenant, label) = (cluster.api.as_user("tenant"), "pod-security.kubernetes.io/enforce");
     let created = tenant.create(&namespace("shop", json!({}))).ok();
     assert_eq!(created["metadata"]["labels"][label], "baseline");
+
+    tenant.create(&posing_as_kube_system()).refused("which setting podSecurity requires");
 
     let privileged =
         json!({"containers": [{"name": "app", "image": "app:1", "securityContext": {"privileged": true}}]});

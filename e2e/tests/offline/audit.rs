@@ -91,6 +91,7 @@ fn a_known_template_has_the_last_word_on_a_restart() {
         findings(std::slice::from_ref(&stale), Value::Null),
         &["refused shop Deployment/web [a] []: pod node label selector"],
     );
+    assert_findings(findings(std::slice::from_ref(&stale), Value::Null), &["its template is unknown"]);
     assert_findings(
         with_template(json!({})),
         &["changed shop ReplicaSet/web-7d9 [a] []: would get nodeSelector env=prod"],

@@ -46,7 +46,7 @@ fn only_the_rules_that_the_settings_need() {
         );
     }
     let metadata = podfence(&["inspect", &podfence_e2e::module(), "-o", "json"]).json();
-    assert_eq!(policies("{}", &[])[0]["rules"], metadata["rules"]);
+    assert_eq!(policies("{namespaceGuard: {}}", &[])[0]["rules"], metadata["rules"]);
 }
 
 #[test]
@@ -57,6 +57,13 @@ fn system_namespaces_are_left_out() {
     assert_eq!(excluded(&policies("{}", &["--exclude-namespace", ""])[0]), Value::Null);
     let webhook = manifests(&["--host", "webhook", "-n", "fence"], "{}").pop().unwrap();
     assert_eq!(excluded(&webhook["webhooks"][0]), json!(["kube-system", "fence"]));
+}
+
+#[test]
+fn a_guard_that_is_not_enforced_on_the_final_object_is_pointed_out() {
+    let flags = ["manifest", "--module", "registry.example/podfence:v1", "--settings-json", "{namespaceGuard: {}}"];
+    podfence(&flags).exits(0).complains("until you pass --enforce");
+    assert_eq!(podfence(&[&flags[..], &["--enforce"]].concat()).exits(0).stderr, "");
 }
 
 #[test]

@@ -127,6 +127,12 @@ fn settings_may_be_a_cluster_admission_policy() {
 }
 
 #[test]
+fn a_doubtful_namespace_is_pointed_out_even_without_pods() {
+    let run = piped(&["run"], format!("{}{}", shop(), namespace("shop", json!({SELECTOR: "oops"})))).exits(0);
+    run.complains("\"oops\" is not a key=value pair").complains("is given twice");
+}
+
+#[test]
 fn a_daemon_set_gets_its_warning() {
     let input = format!("{}\n{}", shop(), workload("DaemonSet", "shop", "agent", json!({})));
     piped(&["run"], input).exits(0).prints("warning: this DaemonSet's template lacks");

@@ -99,6 +99,34 @@ fn check_shows_the_line() {
 }
 
 #[test]
+fn check_points_out_what_undoes_isolation_or_refuses_every_pod() {
+    let exclusive = "name: a, exclusive: true, taints: [{key: a, effect: NoSchedule}]";
+    for (settings, warning) in [
+        ("namespaceGuard:".into(), "the guard is off"),
+        (format!("pools: [{{{exclusive}, namespaceSelector: {{matchLabels: null}}}}]"), "every namespace is a member"),
+        ("exempt: {groups: ['system:serviceaccounts:kube-system']}".into(), "for every tenant"),
+        (
+            "podTolerationRestriction: {default: [{key: a}], whitelist: [{key: b}]}".into(),
+            "is not in the cluster's whitelist",
+        ),
+        (
+            format!(
+                "{{podTolerationRestriction: {{default: [{{key: a}}]}}, pools: [{{{exclusive}, namespaces: [a]}}]}}"
+            ),
+            "tolerates a taint",
+        ),
+        (
+            "pools: [{name: a, namespaces: [x], nodeSelector: k=a}, {name: b, namespaces: [x], nodeSelector: k=b}]"
+                .into(),
+            "disagree on k",
+        ),
+    ] {
+        piped(&["settings", "check", "-"], settings).exits(0).complains(warning);
+    }
+    assert_eq!(podfence(&["settings", "check", "e2e/recipes/prod-and-non-prod/settings.yaml"]).exits(0).stderr, "");
+}
+
+#[test]
 fn check_points_out_what_has_no_effect() {
     let settings = "{plugins: [], exempt: {namespaces: [team-.*]}, alwaysPullImages: {exceptImages: [a]}}";
     let checked = podfence(&["settings", "check", "--settings-json", settings]).exits(0).prints("valid");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podfence_policy::{Namespaces, Workload};
+use podfence_policy::{Namespaces, Policy, Workload};
 use serde_json::{Value, json};
 
 use crate::{
@@ -83,7 +83,7 @@ impl Inputs {
     }
 
     /// What the user should know about the context that the subjects are judged in.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn notes(&self, policy: &Policy) -> Vec<String> {
         let used: BTreeSet<_> =
             self.subjects.iter().filter(|it| it.kind != "Namespace").map(Subject::namespace).collect();
         let missing = used.into_iter().filter(|name| !name.is_empty() && !self.namespaces.contains(name));
@@ -94,7 +94,8 @@ impl Inputs {
             .replaced
             .iter()
             .map(|name| format!("Namespace {name:?} is given twice, and differently; the last one counts"));
-        missing.chain(replaced).collect()
+        let placements = self.namespaces.names().filter_map(|name| policy.placement(name, &self.namespaces).ok());
+        missing.chain(replaced).chain(placements.flat_map(|placement| placement.problems)).collect()
     }
 
     /// Takes in every sound object of a file, and returns what is wrong with the others.

@@ -3,6 +3,7 @@
 mod capacity;
 pub mod eviction;
 mod pods;
+mod replacement;
 pub mod report;
 mod slim;
 pub mod snapshot;

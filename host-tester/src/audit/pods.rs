@@ -73,7 +73,10 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
         let misplacements = node.map(|node| misplacements(audit, placement, node)).unwrap_or_default();
         strays.extend(node.filter(|_| !misplacements.is_empty()).map(|node| Stray { pod, node }));
 
-        let restart = at_restart(&*verdict_on(&pod.json, &pod.namespace)?, planned.as_deref());
+        let mut restart = at_restart(&*verdict_on(&pod.json, &pod.namespace)?, planned.as_deref());
+        if let (Some((Kind::Refused, reason)), None, Some(_)) = (&mut restart, &planned, &pod.controller) {
+            *reason += " (judged by the stored Pod, which earlier rules may have changed: its template is unknown)";
+        }
         for (kind, message) in misplacements.into_iter().chain(restart) {
             let (pods, nodes) =
                 grouped.entry((&pod.namespace, audit.snapshot.workload_of(pod), kind, message)).or_default();

@@ -12,6 +12,8 @@ use podfence_preview::{NamespaceSet, nodes::Node, workload_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// The default manifests never send these to the policy.
+pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", "podfence-system"];
 const MIRROR: &str = "kubernetes.io/config.mirror";
 /// The lowest priority that is reserved for system-cluster-critical and system-node-critical.
 const SYSTEM_PRIORITY: i64 = 2_000_000_000;
@@ -120,7 +122,8 @@ impl Snapshot {
 
         let (metadata, controller) = (&object["metadata"], controller_of(&object));
         let is_mirror = !metadata["annotations"][MIRROR].is_null();
-        let is_daemon = controller.as_ref().is_some_and(|controller| controller.starts_with("DaemonSet/"));
+        let kind = controller.as_deref().and_then(|controller| controller.split('/').next()).unwrap_or_default();
+        let is_daemon = kind == "DaemonSet";
         let is_critical = priority.as_i64() >= Some(SYSTEM_PRIORITY) || text(&class).starts_with("system-");
         let has_local_data =
             list(&volumes).any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
@@ -128,7 +131,15 @@ impl Snapshot {
             (is_mirror, "it is a mirror Pod"),
             (is_daemon, "it belongs to a DaemonSet"),
             (controller.is_none(), "it has no controller to replace it"),
-            (is_critical || metadata["namespace"] == "kube-system", "it is system-critical"),
+            (kind == "Job", "its Job would count the eviction as a failure"),
+            (
+                !matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController"),
+                "its controller is not known to replace it",
+            ),
+            (
+                is_critical || SYSTEM_NAMESPACES.iter().any(|name| metadata["namespace"] == *name),
+                "it is system-critical",
+            ),
             (has_local_data, "it uses local storage"),
             (!metadata["deletionTimestamp"].is_null(), "it is already terminating"),
         ];

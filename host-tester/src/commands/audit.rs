@@ -14,7 +14,7 @@ use crate::{
         Audit, Finding,
         eviction::{self, Eviction, Status},
         report,
-        snapshot::Snapshot,
+        snapshot::{SYSTEM_NAMESPACES, Snapshot},
         source,
     },
     cluster::{self, ClusterArgs},
@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Dumps from `kubectl get ns,nodes,pods -A -o json`, or `-`; without any, the live cluster
+    /// Dumps from `kubectl get ns,nodes,pods,pv,rs,sts,ds,jobs -A -o json`, or `-`; without any, the live cluster
     #[arg(value_name = "DUMP", conflicts_with_all = ["kubeconfig", "context", "evict"])]
     dumps: Vec<PathBuf>,
     #[command(flatten)]
@@ -89,9 +89,22 @@ impl Args {
         if self.output == Format::Text {
             report::findings(&findings).print()?;
         }
+        for name in
+            SYSTEM_NAMESPACES.into_iter().filter(|name| findings.iter().any(|it| it.namespace.as_deref() == Some(name)))
+        {
+            terminal::note(&format!(
+                "if your manifests leave {name} out, as they do by default, list it in exempt.namespaces too"
+            ));
+        }
         let mut evictions = Vec::new();
         if let Some(client) = client.filter(|_| self.evict) {
-            evictions = eviction::plan(&audit, &strays, &self.excluded(&snapshot), self.max_evictions)?;
+            evictions = threads.block_on(eviction::plan(
+                &audit,
+                &client,
+                &strays,
+                &self.excluded(&snapshot),
+                self.max_evictions,
+            ))?;
             self.evict(&client, &threads, &mut evictions)?;
         }
 

@@ -74,7 +74,7 @@ impl Args {
         let mut errors = files::read_manifests(&self.paths, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
-        inputs.notes().iter().for_each(|note| terminal::note(note));
+        inputs.notes(&settings.policy).iter().for_each(|note| terminal::note(note));
 
         let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
         let review =

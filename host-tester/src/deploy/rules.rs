@@ -24,14 +24,14 @@ pub fn needed(settings: &Settings) -> Result<Vec<Rule>> {
         || settings.runs(PodTolerationRestriction)
         || settings.pools.iter().any(|pool| pool.exclusive)
         || if safe { settings.runs(PodNodeSelector) || !settings.pools.is_empty() } else { edits };
-    let guards = settings.namespace_guard.is_some() || settings.pod_security.modes().next().is_some();
 
     let rule = |group, resources, kinds, operations| Rule { group, resources, kinds, operations };
     let candidates = [
         (places || edits, rule("", &["pods"][..], &["Pod"][..], if judges_updates { WRITES } else { &["CREATE"] })),
         // On its own, because Kubewarden's audit gives up on a CREATE rule that has a subresource.
         (safe && settings.runs(AlwaysPullImages), rule("", &["pods/ephemeralcontainers"], &[], &["UPDATE"])),
-        (annotated || guards, rule("", &["namespaces"], &["Namespace"], WRITES)),
+        (annotated || settings.guards_namespaces(), rule("", &["namespaces"], &["Namespace"], WRITES)),
+        (settings.namespace_guard.is_some(), rule("", &["namespaces/status", "namespaces/finalize"], &[], &["UPDATE"])),
         (
             places,
             rule(
@@ -58,12 +58,26 @@ pub fn with_matching(mut spec: Value, deployment: &Deployment) -> Result<Value> 
         let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": deployment.excluded_namespaces});
         spec["namespaceSelector"] = json!({"matchExpressions": [excluded]});
     }
-    if settings.compatibility == Compatibility::Safe {
-        // Labels and finalizers stay editable, even while the policy is down.
-        spec["matchConditions"] = json!([{
-            "name": "skip-pod-updates-that-keep-the-spec",
-            "expression": "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec",
-        }]);
+    // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
+    let conditions = [
+        (
+            settings.compatibility == Compatibility::Safe,
+            "skip-pod-updates-that-keep-the-spec",
+            "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec",
+        ),
+        (
+            settings.namespace_guard.is_some(),
+            "skip-namespace-status-that-keeps-the-metadata",
+            "request.kind.kind != 'Namespace' || !has(request.subResource) || \
+             object.metadata.?labels != oldObject.metadata.?labels || \
+             object.metadata.?annotations != oldObject.metadata.?annotations",
+        ),
+    ];
+    let conditions = conditions.into_iter().filter(|(applies, ..)| *applies);
+    let conditions: Vec<_> =
+        conditions.map(|(_, name, expression)| json!({"name": name, "expression": expression})).collect();
+    if !conditions.is_empty() {
+        spec["matchConditions"] = conditions.into();
     }
     Ok(spec)
 }

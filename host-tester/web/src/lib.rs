@@ -70,7 +70,7 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     // A verdict without the Namespace that was meant would be wrong, and look right.
     let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
-        evaluation.notes = [policy.settings().warnings(), inputs.notes()].concat();
+        evaluation.notes = [policy.settings().warnings(), inputs.notes(&policy)].concat();
         for subject in inputs.subjects {
             match subject.evaluate(|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(outcome) => {

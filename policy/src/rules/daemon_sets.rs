@@ -20,7 +20,11 @@ pub fn place(spec: &Spec, template: &mut Json, tenant: &Tenant, findings: &mut F
 
     // Without these, the controller would pass over the namespace's own tainted nodes.
     let mut wanted: Vec<_> = tenant.pools()?.granted_tolerations().collect();
-    if strays && let Some(defaults) = tenant.default_tolerations(&mut planned)? {
+    let mutates = tenant.settings.mutate_daemon_sets && tenant.settings.phase == Phase::Mutate;
+    // A default toleration alone does not say that any node is tainted, so it is worth no warning.
+    if (strays || mutates)
+        && let Some(defaults) = tenant.default_tolerations(&mut planned)?
+    {
         wanted.extend(defaults.value.iter().map(|toleration| (toleration.clone(), defaults.source)));
     }
     let mut list = TolerationList::new(&spec.tolerations)?;
@@ -30,7 +34,7 @@ pub fn place(spec: &Spec, template: &mut Json, tenant: &Tenant, findings: &mut F
         return Ok(());
     }
 
-    if tenant.settings.mutate_daemon_sets && tenant.settings.phase == Phase::Mutate {
+    if mutates {
         *template = placed;
         findings.edits = planned.edits;
         return Ok(());

@@ -22,7 +22,7 @@ pub fn exemption(exempt: &Exempt, namespace: &str, user: &User) -> Option<String
     user_exemption(exempt, user)
 }
 
-fn user_exemption(exempt: &Exempt, user: &User) -> Option<String> {
+pub fn user_exemption(exempt: &Exempt, user: &User) -> Option<String> {
     if user.is_named_by(&exempt.users) {
         return Some(format!("user {} is in exempt.users", Quoted(&user.username)));
     }

@@ -6,7 +6,7 @@ use crate::{
     json::{Json, Unreadable},
     namespace::{Annotation, Namespace},
     request::{Objects, User},
-    settings::{Level, NamespaceGuard, Settings},
+    settings::{Level, NamespaceGuard, Phase, Settings},
     wording::{Plain, Quoted},
 };
 
@@ -35,7 +35,7 @@ pub fn review(objects: &mut Objects, user: &User, settings: &Settings, findings:
 
     // A new Namespace is compared with one that has no name or labels, so anyone may create one
     // that falls only into the pools that take everybody.
-    let old = old.unwrap_or_default();
+    let (is_new, old) = (old.is_none(), old.unwrap_or_default());
     if guarded {
         guarded_changes(&old, &new, settings).into_iter().for_each(forbid);
     }
@@ -48,10 +48,20 @@ pub fn review(objects: &mut Objects, user: &User, settings: &Settings, findings:
     }
     for (mode, level) in settings.pod_security.modes() {
         let key = format!("{POD_SECURITY}/{mode}");
-        if !new.labels.contains_key(&key) {
-            findings.edited(Need::Default, format!("label {key}={}", level.name()), Source::Setting("podSecurity"));
-            objects.new.at(&["metadata", "labels"])?.members()?.push((key.into(), Json::text(level.name())));
+        if new.labels.contains_key(&key) {
+            continue;
         }
+        let label = format!("label {key}={}", level.name());
+        // Until it has a name, a Namespace can claim to be kube-system by a label, and so skip mutation.
+        if settings.phase == Phase::Validate && is_new && new.has_generated_name() && !user.is_audit() {
+            findings
+                .refuse(format!("Namespace {} lacks {label}, which setting podSecurity requires", Quoted(&new.name)));
+        }
+        if settings.phase == Phase::Mutate && !is_new {
+            findings.warnings.push(format!("setting podSecurity adds {label}, which applies to new Pods from now on"));
+        }
+        findings.edited(Need::Default, label, Source::Setting("podSecurity"));
+        objects.new.at(&["metadata", "labels"])?.members()?.push((key.into(), Json::text(level.name())));
     }
     Ok(())
 }

@@ -43,8 +43,13 @@ impl<'a> MergedSelector<'a> {
         Ok(())
     }
 
+    /// `None` for a label that the Pod brought.
+    pub fn added_by(&self, key: &str) -> Option<Source<'a>> {
+        self.added_by.get(key).copied()
+    }
+
     fn conflict(&self, key: &str, present: &str, required: &str, source: Source) -> String {
-        let (holder, fix) = match self.added_by.get(key) {
+        let (holder, fix) = match self.added_by(key) {
             Some(other) => (format!("{other} requires"), "an administrator must make the two agree".to_owned()),
             None => {
                 ("the Pod has".to_owned(), format!("remove {key} from its nodeSelector, or set it to \"{required}\""))
@@ -66,7 +71,7 @@ impl<'a> MergedSelector<'a> {
             if allowed.iter().any(|labels| labels.get(key) == Some(value)) {
                 continue;
             }
-            let origin = self.added_by.get(key.as_str()).map(|source| format!(", added by {source},"));
+            let origin = self.added_by(key).map(|source| format!(", added by {source},"));
             let instead = whitelist.get(key).map_or_else(|| listed.clone(), |allowed| format!("{key}={allowed}"));
             findings.refuse(format!(
                 "pod node label selector labels conflict with its namespace whitelist: {}={}{} is not in \

@@ -1,5 +1,7 @@
 //! Pools: members are kept on the pool's nodes, and others off an exclusive pool's.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::NodeSelectorTerm as Term;
 
 use super::{pod_node_selector::MergedSelector, toleration_list::Held};
@@ -50,7 +52,7 @@ pub fn confine<'a>(
         }
         if could_run && !can_match(&so_far, &terms) {
             could_run = false;
-            findings.refuse(contradiction(pool, pools.iter().take(index), spec, &selector.labels));
+            findings.refuse(contradiction(pool, pools.iter().take(index), spec, selector));
         }
     }
     Ok(())
@@ -123,13 +125,26 @@ fn check_term_limit(count: usize, source: Source) -> Result<(), Failure> {
     )))
 }
 
-fn contradiction<'a>(pool: &Pool, earlier: impl Iterator<Item = &'a &'a Pool>, spec: &Spec, merged: &Labels) -> String {
+fn contradiction<'a>(
+    pool: &Pool,
+    earlier: impl Iterator<Item = &'a &'a Pool>,
+    spec: &Spec,
+    merged: &MergedSelector,
+) -> String {
     let demand = Demand::of_pool(pool);
     let mut asked =
         Demand { terms: spec.required_terms().map(<[Term]>::to_vec).into_iter().collect(), ..Demand::default() };
-    let disputed = demand.keys().filter_map(|key| merged.get_key_value(key));
-    let disputed = disputed.filter(|(key, value)| demand.selector.get(*key) != Some(value));
-    asked.selector.extend(disputed.map(|(key, value)| (key.clone(), value.clone())));
+    let mut added = Vec::new();
+    let mut keys = BTreeSet::new();
+    keys.extend(demand.keys().map(String::as_str));
+    let disputed = keys.into_iter().filter_map(|key| merged.labels.get_key_value(key));
+    for (key, value) in disputed.filter(|(key, value)| demand.selector.get(*key) != Some(value)) {
+        match merged.added_by(key) {
+            None => _ = asked.selector.insert(key.clone(), value.clone()),
+            Some(Source::Pool(_)) => {}
+            Some(source) => added.push(format!("{source} ({key}={value})")),
+        }
+    }
 
     let own = (!asked.is_empty()).then(|| format!("the Pod's nodeSelector or node affinity ({asked})"));
     let others = earlier.map(|pool| Demand::of_pool(pool)).filter(|other| !other.is_empty());
@@ -137,7 +152,7 @@ fn contradiction<'a>(pool: &Pool, earlier: impl Iterator<Item = &'a &'a Pool>, s
     format!(
         "{} requires {demand}, which contradicts {}, so no node could run the Pod; remove or widen what conflicts",
         demand.source,
-        joined(own.into_iter().chain(others), " together with ")
+        joined(own.into_iter().chain(added).chain(others), " together with ")
     )
 }
 

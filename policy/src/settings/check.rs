@@ -1,4 +1,4 @@
-//! Refuses settings that cannot work, and points out those that probably do not do what was meant.
+//! Refuses settings that cannot work.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 use serde::de::Error;
 
-use super::{Plugin, Pool, Settings};
+use super::{Pool, Settings};
 use crate::{
     json::{Json, Unreadable},
     kubernetes::{
@@ -76,7 +76,9 @@ impl Settings {
         if json.is_null() {
             return Ok(Self::default());
         }
-        let settings: Self = json.read_exactly()?;
+        let mut settings: Self = json.read_exactly()?;
+        settings.has_blank_guard = settings.namespace_guard.is_none()
+            && matches!(json, Json::Object(members) if members.iter().any(|(key, _)| key == "namespaceGuard"));
         let restriction = &settings.pod_toleration_restriction;
         let lists = [("default", &restriction.default), ("whitelist", &restriction.whitelist)];
         for (key, list) in lists {
@@ -84,28 +86,6 @@ impl Settings {
         }
         check_pools(&settings.pools)?;
         Ok(settings)
-    }
-
-    /// Settings that are valid but have no effect.
-    pub fn warnings(&self) -> Vec<String> {
-        let (selector, restriction) = (&self.pod_node_selector, &self.pod_toleration_restriction);
-        let sections = [
-            (Plugin::PodNodeSelector, selector.cluster_default_node_selector.0.len() + selector.whitelists.len()),
-            (Plugin::PodTolerationRestriction, restriction.default.len() + restriction.whitelist.len()),
-            (Plugin::AlwaysPullImages, self.always_pull_images.except_images.0.len()),
-        ];
-        let idle = sections.into_iter().filter(|&(plugin, entries)| entries > 0 && !self.runs(plugin));
-        let idle = idle.map(|(plugin, _)| format!("{plugin:?} has settings but is not in plugins, so they do nothing"));
-
-        let fits_a_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*');
-        let patterns = self.pools.iter().flat_map(|pool| &pool.namespaces.0).chain(&self.exempt.namespaces.0);
-        let hopeless = patterns.filter(|pattern| pattern.is_empty() || !pattern.bytes().all(fits_a_name));
-        let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
-
-        let starred = selector.whitelists.keys().filter(|name| name.contains('*'));
-        let starred =
-            starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
-        idle.chain(hopeless).chain(starred).collect()
     }
 }
 

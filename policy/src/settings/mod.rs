@@ -2,6 +2,7 @@
 
 mod check;
 mod selector;
+mod warnings;
 
 use std::collections::BTreeMap;
 
@@ -59,6 +60,8 @@ section! {
         pub namespace_guard: Option<NamespaceGuard>,
         /// Pod Security levels for Namespaces that set none.
         pub pod_security: PodSecurity,
+        #[serde(skip)]
+        has_blank_guard: bool,
     }
 }
 
@@ -217,6 +220,11 @@ impl Settings {
     /// Whether new Pods may not name their node.
     pub fn denies_node_name(&self) -> bool {
         self.deny_node_name || self.pools.iter().any(|pool| pool.exclusive)
+    }
+
+    /// Whether `namespaceGuard` or `podSecurity` is set.
+    pub fn guards_namespaces(&self) -> bool {
+        self.namespace_guard.is_some() || self.pod_security.modes().next().is_some()
     }
 
     pub(crate) fn is_safe(&self) -> bool {

@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
         let event = self.events.next().ok_or_else(|| Problem::at(1, 1, "not valid YAML: it ends too early"))?;
         event.map_err(|error| {
             let message = match error.kind() {
-                ErrorKind::RecursionLimitExceeded { .. } => json::too_deep(),
+                ErrorKind::RecursionLimitExceeded => json::too_deep(),
                 _ => format!("not valid YAML: {}", error.info()),
             };
             Problem::at(error.marker().line(), error.marker().col() + 1, message)
