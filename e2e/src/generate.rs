@@ -35,7 +35,8 @@ impl Generator {
 
     /// Each label is there once in `odds`.
     pub fn labels(&mut self, odds: u32) -> Value {
-        LABELS.into_iter().filter_map(|(key, values)| self.one_in(odds).then(|| (key, self.pick(&values)))).collect()
+        let present: Vec<_> = LABELS.into_iter().filter(|_| self.one_in(odds)).collect();
+        present.into_iter().map(|(key, values)| (key, self.pick(&values))).collect()
     }
 
     pub fn selector_text(&mut self, odds: u32) -> String {

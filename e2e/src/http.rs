@@ -97,6 +97,7 @@ pub fn collection(object: &Value) -> String {
     let plural = match kind.strip_suffix('y') {
         _ if is_gatekeepers => kind,
         Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };
     format!("/{root}/{version}/{scope}{plural}")

@@ -24,8 +24,10 @@ pub fn run() {
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
     let upstream = cluster.upstream("PodNodeSelector,PodTolerationRestriction,AlwaysPullImages", &json!([]));
-    let (native, wasm) =
-        (Server::start(&cluster, &json!({}), &[]), Server::start(&cluster, &json!({}), &["--module", &module()]));
+    let (native, wasm) = (
+        Server::start(&cluster, &json!({"exempt": {"namespaces": ["idle"]}}), &[]),
+        Server::start(&cluster, &json!({}), &["--module", &module()]),
+    );
     let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
     let kubewarden = available("policy-server").then(|| PolicyServer::start(&cluster, &policies, &[]));
 
@@ -34,6 +36,7 @@ pub fn run() {
         cluster.store(&configuration(namespace, mutating, &url, &matching, &cluster));
     };
     hook("native", true, format!("{}/mutate", native.client.url));
+    hook("idle", true, format!("{}/mutate", native.client.url));
     hook("wasm", true, format!("{}/mutate", wasm.client.url));
     hook("both", true, format!("{}/mutate", native.client.url));
     hook("both", false, format!("{}/validate", native.client.url));
@@ -41,6 +44,7 @@ pub fn run() {
     let mut rows = vec![
         ("no policy", "none", &cluster.api),
         ("built-in plugins", "built-in", &upstream.api),
+        ("a webhook call that changes nothing", "idle", &cluster.api),
         ("`serve`", "native", &cluster.api),
         ("`serve --module`", "wasm", &cluster.api),
         ("`serve`, mutating and validating", "both", &cluster.api),
@@ -61,7 +65,9 @@ pub fn run() {
                 && spec["tolerations"][2]["value"] == "shop"
         };
         eventually(name, || {
-            when(api.dry_run(pod), |it| it.is_ok() && is_edited(&it.ok()["spec"]) == (*namespace != "none"))
+            when(api.dry_run(pod), |it| {
+                it.is_ok() && is_edited(&it.ok()["spec"]) != matches!(*namespace, "none" | "idle")
+            })
         });
     }
     let mut samples = vec![Vec::new(); rows.len()];
@@ -88,20 +94,20 @@ pub fn run() {
 /// The same three edits in both of CEL's styles. They parse no annotation but the selector's, and check nothing.
 fn add_cel_policies(cluster: &Cluster) {
     let pair = format!("namespaceObject.metadata.annotations['{SELECTOR}'].split('=')");
-    let selector = format!("{{{pair}[0]: {pair}[1]}}");
-    let toleration = "[JSONPatch{op: 'add', path: '/spec/tolerations/-', \
-        value: {'key': 'dedicated', 'operator': 'Equal', 'value': 'shop', 'effect': 'NoSchedule'}}]";
-    let patch = |expression: String| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
-    let by_patch = json!([patch(format!(
-        "[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {selector}}}] + {toleration} + \
-         object.spec.containers.transformList(i, c, JSONPatch{{op: 'add', path: '/spec/containers/' + string(i) + '/imagePullPolicy', value: 'Always'}})"
-    ))]);
-    let applied = format!(
-        "Object{{spec: Object.spec{{nodeSelector: {selector}, \
-         containers: object.spec.containers.map(c, Object.spec.containers{{name: c.name, imagePullPolicy: 'Always'}})}}}}"
+    let placement = format!(
+        "[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}, \
+         JSONPatch{{op: 'add', path: '/spec/tolerations/-', \
+         value: {{'key': 'dedicated', 'operator': 'Equal', 'value': 'shop', 'effect': 'NoSchedule'}}}}]"
     );
-    // Tolerations are an atomic list, which an apply configuration may not touch.
-    let by_apply = json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(toleration.into())]);
+    let patched = "object.spec.containers.transformList(i, c, \
+        JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/imagePullPolicy', value: 'Always'})";
+    let applied = "Object{spec: Object.spec{containers: \
+        object.spec.containers.map(c, Object.spec.containers{name: c.name, imagePullPolicy: 'Always'})}}";
+    let patch = |expression: &str| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
+    let by_patch = json!([patch(&format!("{placement} + {patched}"))]);
+    // The selector and the tolerations are atomic, and an apply configuration may not touch those.
+    let by_apply =
+        json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(&placement)]);
     for (name, mutations) in [("cel-patch", by_patch), ("cel-apply", by_apply)] {
         let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let matching = json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});

@@ -46,7 +46,10 @@ fn visit(value: &mut Value, pattern: &str) -> Result<(), Misfit> {
     let misfit = |problem: &str| Err(Misfit::new("", problem));
     match (step, &mut *value) {
         ("", Value::String(_)) => Ok(()),
-        ("", Value::Null) => { *value = "".into(); Ok(()) }
+        ("", Value::Null) => {
+            *value = "".into();
+            Ok(())
+        }
         ("", Value::Bool(_)) => misfit("Kubernetes needs a string here, but this is read as a boolean; quote it"),
         ("", Value::Number(_)) => misfit("Kubernetes needs a string here, but this is read as a number; quote it"),
         ("", _) => misfit("Kubernetes needs a string here, but this is read as a list or a map; quote it"),

@@ -174,7 +174,13 @@ impl Args {
     }
 
     fn evict(&self, client: &Client, threads: &Runtime, plan: &mut [Eviction]) -> Result<()> {
-        let show = |page: Page| if self.output == Format::Text { page.print() } else { Ok(page.print_to_stderr()) };
+        let show = |page: Page| match self.output {
+            Format::Text => page.print(),
+            Format::Json => {
+                page.print_to_stderr();
+                Ok(())
+            }
+        };
         show(report::evictions("plan", plan.iter()))?;
         let planned: Vec<_> = (0..plan.len()).filter(|index| plan[*index].status == Status::Planned).collect();
         if planned.is_empty() {

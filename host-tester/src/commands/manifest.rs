@@ -173,8 +173,11 @@ impl Args {
         if self.from_cluster {
             block_on(async {
                 let client = self.cluster.connect().await?;
-                source::list(&client, "/api/v1/namespaces", &mut |namespace| Ok(inputs.namespaces.insert(&namespace)))
-                    .await
+                source::list(&client, "/api/v1/namespaces", &mut |namespace| {
+                    inputs.namespaces.insert(&namespace);
+                    Ok(())
+                })
+                .await
             })??;
         }
         files::read_manifests(&self.paths, &mut inputs).into_iter().next().map_or(Ok(inputs.namespaces), Err)

@@ -4,6 +4,7 @@ use std::{io::IsTerminal, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
 use podfence_preview::{Inputs, Outcome, User, yaml};
+use rayon::{iter::Either, prelude::*};
 use serde::Serialize;
 
 use crate::{
@@ -79,14 +80,11 @@ impl Args {
         let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
         let review =
             |request: &str| engine.review(request, &namespaces, Explain::Yes).map_err(|e| terminal::one_line(&e));
-        let mut results = Vec::new();
-        for subject in inputs.subjects {
+        let (results, failures): (Vec<_>, Vec<_>) = inputs.subjects.into_par_iter().partition_map(|subject| {
             let source = subject.source.clone();
-            match subject.evaluate(review) {
-                Ok(outcome) => results.push(outcome),
-                Err(cause) => errors.push(anyhow!("{source}: {cause}")),
-            }
-        }
+            subject.evaluate(review).map_or_else(|cause| Either::Right(anyhow!("{source}: {cause}")), Either::Left)
+        });
+        errors.extend(failures);
 
         errors.iter().for_each(terminal::error);
         let count = |holds: fn(&Outcome) -> bool| results.iter().filter(|outcome| holds(outcome)).count();
@@ -145,7 +143,9 @@ fn title(outcome: &Outcome) -> String {
 
 fn text<'a>(results: impl Iterator<Item = &'a Outcome>, summary: &Summary) -> Page {
     let mut page = Page::default();
-    for outcome in results {
+    let results: Vec<_> = results.collect();
+    let diffs: Vec<_> = results.par_iter().map(|outcome| outcome.diff()).collect();
+    for (outcome, diff) in results.into_iter().zip(diffs) {
         let verdict = match outcome {
             Outcome { allowed: false, .. } => (BAD.bold(), "refused  "),
             Outcome { exempt: Some(_), .. } => (GOOD.bold(), "exempt   "),
@@ -155,7 +155,7 @@ fn text<'a>(results: impl Iterator<Item = &'a Outcome>, summary: &Summary) -> Pa
         page.line(&[verdict, (STRONG, &title(outcome)), (FAINT, &format!("  ({})", outcome.source))]);
         page.details(outcome.message.iter().flat_map(|message| message.split_inclusive(". ")).map(str::trim_end));
         page.details(outcome.exempt.as_deref());
-        page.details(outcome.diff().iter().map(String::as_str));
+        page.details(diff.iter().map(String::as_str));
         for change in &outcome.changes {
             page.line(&[(PLAIN, "  * "), (PLAIN, &change.what), (FAINT, &format!("  <- {}", change.cause))]);
         }

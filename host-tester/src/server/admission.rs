@@ -5,14 +5,13 @@ use std::sync::Arc;
 use axum::{Json, http::StatusCode};
 use base64::Engine;
 use podfence_policy::Reply;
-use podfence_preview::json;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Rejection,
     judge::{Identity, Judge, Phase},
-    malformed,
+    malformed, patch,
 };
 
 #[derive(Deserialize)]
@@ -21,37 +20,27 @@ struct Review<'a> {
     request: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Submitted<'a> {
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 pub async fn answer(judge: Arc<Judge>, phase: Phase, body: String) -> Result<Json<Value>, Rejection> {
-    let job = move |judge: &Judge| {
+    let job = || {
         let not_a_review = |error| malformed("an AdmissionReview with a request", &error);
         let request = serde_json::from_str::<Review>(&body).map_err(not_a_review)?.request.get();
         let identity: Identity = serde_json::from_str(request).map_err(not_a_review)?;
         if identity.uid.is_empty() {
             return Err((StatusCode::BAD_REQUEST, "the AdmissionReview's request has no uid\n".into()));
         }
-        let response = response(&identity.uid, request, judge.review(phase, request, &identity));
+        let response = response(&identity, judge.review(phase, request, &identity));
         Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
     };
     judge.run(job).await
 }
 
-fn response(uid: &str, request: &str, reply: Reply) -> Value {
-    let mut response = json!({"uid": uid, "allowed": reply.accepted});
+fn response(identity: &Identity, reply: Reply) -> Value {
+    let mut response = json!({"uid": identity.uid, "allowed": reply.accepted});
     if !reply.accepted {
         response["status"] = json!({"code": reply.code.unwrap_or(403), "message": reply.message});
     } else if let Some(mutated) = &reply.mutated_object {
-        let Some(patch) = patch(request, mutated) else {
-            return self::response(
-                uid,
-                request,
-                Reply::refuse(500, "cannot make a patch from the policy's object".into()),
-            );
+        let Some(patch) = identity.object.and_then(|submitted| patch::between(submitted, mutated)) else {
+            return self::response(identity, Reply::refuse(500, "cannot make a patch from the policy's object".into()));
         };
         response["patchType"] = "JSONPatch".into();
         response["patch"] = base64::prelude::BASE64_STANDARD.encode(patch.to_string()).into();
@@ -63,9 +52,4 @@ fn response(uid: &str, request: &str, reply: Reply) -> Value {
         response["auditAnnotations"] = json!(annotations);
     }
     response
-}
-
-fn patch(request: &str, mutated: &RawValue) -> Option<json_patch::Patch> {
-    let submitted = serde_json::from_str::<Submitted>(request).ok()?.object;
-    Some(json_patch::diff(&json::parse(submitted.get()).ok()?, &json::parse(mutated.get()).ok()?))
 }

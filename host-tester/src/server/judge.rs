@@ -5,12 +5,12 @@ use std::{
     time::Instant,
 };
 
-use axum::http::StatusCode;
 use podfence_policy::Reply;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
-use super::{Rejection, metrics::Metrics, namespaces::Cache};
+use super::{metrics::Metrics, namespaces::Cache};
 use crate::{
     engine::{Engine, Explain, SharedNamespaces},
     terminal,
@@ -31,15 +31,17 @@ pub enum Phase {
     Validate,
 }
 
-/// What identifies a request in the log.
+/// What the server itself reads of a request.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Identity {
+pub struct Identity<'a> {
     pub uid: String,
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
     pub operation: String,
+    #[serde(borrow)]
+    pub object: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,14 +53,14 @@ pub struct Kind {
 pub struct Judge {
     engines: Engines,
     metrics: Metrics,
-    permits: Arc<Semaphore>,
+    permits: Semaphore,
     pub namespaces: Arc<Cache>,
     pub stopping: AtomicBool,
 }
 
 impl Judge {
     pub fn new(engines: Engines, namespaces: Arc<Cache>) -> Self {
-        let permits = Semaphore::new(CONCURRENT_EVALUATIONS).into();
+        let permits = Semaphore::new(CONCURRENT_EVALUATIONS);
         Self { engines, metrics: Metrics::new(), permits, namespaces, stopping: false.into() }
     }
 
@@ -66,14 +68,11 @@ impl Judge {
         self.metrics.encode(self.namespaces.is_current())
     }
 
-    /// Runs `job` off the threads that accept connections: a module may spin, and a lookup blocks.
-    pub async fn run<T: Send + 'static>(
-        self: Arc<Self>,
-        job: impl FnOnce(&Self) -> Result<T, Rejection> + Send + 'static,
-    ) -> Result<T, Rejection> {
-        let permit = self.permits.clone().acquire_owned().await;
-        let finished = tokio::task::spawn_blocking(move || (job(&self), permit).0).await;
-        finished.unwrap_or_else(|_| Err((StatusCode::INTERNAL_SERVER_ERROR, "the evaluation failed\n".into())))
+    /// A module may spin and a lookup blocks, so another thread takes over the other connections.
+    /// The job stays on this one, which saves two wake-ups.
+    pub async fn run<T>(&self, job: impl FnOnce() -> T) -> T {
+        let _permit = self.permits.acquire().await;
+        tokio::task::block_in_place(job)
     }
 
     /// A module that fails refuses the request: nothing is admitted unchecked.
@@ -94,7 +93,7 @@ impl Judge {
             (false, ..) => "refused",
         };
         self.metrics.record(phase, verdict, started.elapsed());
-        let Identity { uid, kind: Kind { kind }, namespace, name, operation } = identity;
+        let Identity { uid, kind: Kind { kind }, namespace, name, operation, .. } = identity;
         match &reply.message {
             Some(reason) => tracing::info!(phase, uid, operation, kind, namespace, name, reason, "{verdict}"),
             None => tracing::debug!(phase, uid, operation, kind, namespace, name, "{verdict}"),

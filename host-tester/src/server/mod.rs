@@ -4,6 +4,7 @@ mod admission;
 mod judge;
 mod metrics;
 mod namespaces;
+mod patch;
 mod provider;
 mod tls;
 
@@ -94,7 +95,7 @@ fn bind(address: SocketAddr, purpose: &str) -> Result<Server<SocketAddr>> {
     listener.set_nonblocking(true)?;
     tracing::info!(address = %listener.local_addr()?, purpose, "listening");
     // Go's clients may open a connection well before they use it.
-    let mut server = axum_server::from_tcp(listener)?.first_request_timeout(IDLE_TIMEOUT);
+    let mut server = axum_server::from_tcp(listener)?.http1_only().first_request_timeout(IDLE_TIMEOUT);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     Ok(server)
 }

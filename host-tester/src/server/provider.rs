@@ -25,14 +25,14 @@ struct Keys {
 }
 
 pub async fn answer(judge: Arc<Judge>, body: String) -> Result<impl IntoResponse, Rejection> {
-    let job = move |judge: &Judge| {
+    let job = || {
         let keys =
             serde_json::from_str::<ProviderRequest>(&body).map_err(|error| malformed("a ProviderRequest", &error))?;
-        let items = keys.request.keys.into_iter().map(|key| match verdict(judge, &key) {
+        let items = keys.request.keys.into_iter().map(|key| match verdict(&judge, &key) {
             Some(verdict) => json!({"key": key, "value": verdict}),
             None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\""}),
         });
-        Ok(Json(json!({
+        Ok::<_, Rejection>(Json(json!({
             "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
             "kind": "ProviderResponse",
             // The same request gets another answer once its Namespace changes.
@@ -50,7 +50,8 @@ fn verdict(judge: &Judge, key: &str) -> Option<Value> {
     if request["operation"].as_str().is_none_or(str::is_empty) {
         request["operation"] = "CREATE".into();
     }
-    let identity = Identity::deserialize(&request).ok()?;
-    let reply = judge.review(Phase::Validate, &request.to_string(), &identity);
+    let request = request.to_string();
+    let identity: Identity = serde_json::from_str(&request).ok()?;
+    let reply = judge.review(Phase::Validate, &request, &identity);
     Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}))
 }

@@ -83,7 +83,8 @@ impl TlsFiles {
             .with_client_cert_verifier(clients)
             .with_single_cert(read_certificates(&self.cert)?, key)
             .with_context(|| format!("{} is not the key of {}", self.key.display(), self.cert.display()))?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        // What an API server speaks to a webhook in its cluster.
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(config.into())
     }
 }
