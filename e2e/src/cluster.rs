@@ -61,7 +61,11 @@ impl Cluster {
 
     /// One with the built-in plugins on, which calls no webhook.
     pub fn upstream(&self, plugins: &str, configuration: &Value) -> ApiServer {
-        let file = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": configuration});
+        let file = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "AdmissionConfiguration",
+            "plugins": configuration,
+        });
         self.another_api_server(&[
             &format!("--enable-admission-plugins={plugins}"),
             "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
@@ -86,7 +90,10 @@ impl Cluster {
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": self.api.url, "certificate-authority": self.scratch.path("ca.crt")}}],
+            "clusters": [{
+                "name": "test",
+                "cluster": {"server": self.api.url, "certificate-authority": self.scratch.path("ca.crt")},
+            }],
             "users": [{"name": user, "user": {"token": user}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
             "current-context": "test",

@@ -145,7 +145,9 @@ impl Generator {
     fn term(&mut self) -> Value {
         match self.one_in(8) {
             true => {
-                json!({"matchFields": [{"key": "metadata.name", "operator": self.pick(&["In", "NotIn"]), "values": ["n1"]}]})
+                json!({
+                    "matchFields": [{"key": "metadata.name", "operator": self.pick(&["In", "NotIn"]), "values": ["n1"]}],
+                })
             }
             false => json!({"matchExpressions": self.some(1, 2, Self::requirement)}),
         }

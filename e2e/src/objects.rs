@@ -72,7 +72,12 @@ pub fn annotated_namespace(name: &str) -> Value {
 pub fn service_pod(namespace: &str, containers: usize, variables: usize) -> Value {
     let container = |index: usize| {
         let probe = json!({"httpGet": {"path": "/healthz", "port": 8080 + index}, "periodSeconds": 10});
-        let variable = |number| json!({"name": format!("UPSTREAM_{number}"), "value": format!("service-{number}.{namespace}.svc")});
+        let variable = |number| {
+            json!({
+                "name": format!("UPSTREAM_{number}"),
+                "value": format!("service-{number}.{namespace}.svc"),
+            })
+        };
         json!({
             "name": format!("service-{index}"),
             "image": format!("registry.example/shop/service-{index}:2.7.1"),
@@ -82,7 +87,11 @@ pub fn service_pod(namespace: &str, containers: usize, variables: usize) -> Valu
             "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}},
             "livenessProbe": probe,
             "readinessProbe": probe,
-            "securityContext": {"allowPrivilegeEscalation": false, "runAsNonRoot": true, "capabilities": {"drop": ["ALL"]}},
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "runAsNonRoot": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
             "volumeMounts": [{"name": "config", "mountPath": "/etc/service"}],
         })
     };

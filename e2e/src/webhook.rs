@@ -94,7 +94,12 @@ pub fn configuration(name: &str, mutating: bool, url: &str, matching: &Value, cl
     }
     point_at(&mut webhook, url, cluster);
     let kind = if mutating { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
-    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": [webhook]})
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "webhooks": [webhook],
+    })
 }
 
 pub fn pod_creation() -> Value {

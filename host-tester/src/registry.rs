@@ -74,7 +74,10 @@ impl Registry {
 
     fn explain(&self, error: Error, reference: &Reference, auth: &RegistryAuth) -> anyhow::Error {
         let host = reference.registry();
-        let has_code = |wanted: &[OciErrorCode]| matches!(&error, Error::RegistryError { envelope, .. } if envelope.errors.iter().any(|e| wanted.contains(&e.code)));
+        let has_code = |wanted: &[OciErrorCode]| match &error {
+            Error::RegistryError { envelope, .. } => envelope.errors.iter().any(|it| wanted.contains(&it.code)),
+            _ => false,
+        };
         let denied = has_code(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]);
         let missing = has_code(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown, OciErrorCode::NotFound]);
         let access = match auth {
@@ -82,7 +85,8 @@ impl Registry {
                 anyhow!("{host} needs credentials, and Docker's config.json has none for it; run docker login {host}")
             }
             _ => anyhow!(
-                "{host} refused the credentials from Docker's config.json; run docker login {host} again, and check their access to {}",
+                "{host} refused the credentials from Docker's config.json; run docker login {host} again, \
+                 and check their access to {}",
                 reference.repository()
             ),
         };
@@ -127,7 +131,8 @@ fn credentials(reference: &Reference) -> Result<RegistryAuth> {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
         Ok(DockerCredential::IdentityToken(_)) => {
             bail!(
-                "the login for {host} is an identity token, which Kubewarden cannot use either; log in with a user name and a password or access token"
+                "the login for {host} is an identity token, which Kubewarden cannot use either; \
+                 log in with a user name and a password or access token"
             )
         }
         Err(Unavailable::NoCredentialConfigured) => Ok(RegistryAuth::Anonymous),

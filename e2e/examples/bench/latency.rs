@@ -109,7 +109,14 @@ fn add_cel_policies(cluster: &Cluster) {
     let by_apply =
         json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(&placement)]);
     for (name, mutations) in [("cel-patch", by_patch), ("cel-apply", by_apply)] {
-        let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let object = |kind, spec| {
+            json!({
+                "apiVersion": "admissionregistration.k8s.io/v1beta1",
+                "kind": kind,
+                "metadata": {"name": name},
+                "spec": spec,
+            })
+        };
         let matching = json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
         let policy = json!({"matchConstraints": matching, "reinvocationPolicy": "Never", "mutations": mutations});
         cluster.store(&object("MutatingAdmissionPolicy", policy));

@@ -52,7 +52,12 @@ fn write_dump(path: &str, pods: usize, nodes: usize) -> std::io::Result<()> {
     let namespaces = (0..POOLS).map(|index| annotated_namespace(&team(index)));
     let node = |index: usize| {
         let labels = json!({"pool": team(index), "env": if index.is_multiple_of(100) { "dev" } else { "prod" }});
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{index}"), "labels": labels}, "spec": {"taints": taints(&team(index))}})
+        json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": format!("node-{index}"), "labels": labels},
+            "spec": {"taints": taints(&team(index))},
+        })
     };
     let template = with_defaults(&service_pod("shop", 2, 12));
     let pod = |index: usize| {

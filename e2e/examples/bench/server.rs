@@ -24,7 +24,9 @@ pub fn run() {
     // By way of the API server, for its defaults and managed fields.
     let request = |pod| creating(&merged(cluster.api.dry_run(&pod).ok(), json!({"status": null})));
     let (typical, large) = (request(service_pod("shop", 2, 12)), request(service_pod("shop", 12, 60)));
-    let pools = json!({"pools": (1..500).map(|index| format!("team-{index}")).chain(["shop".into()]).map(|name| exclusive_pool(&name)).collect::<Value>()});
+    let pools = json!({
+        "pools": (1..500).map(|index| format!("team-{index}")).chain(["shop".into()]).map(|name| exclusive_pool(&name)).collect::<Value>(),
+    });
 
     println!("\nThe annotated module has {} KiB.", std::fs::metadata(module()).expect("the module").len() >> 10);
     table(&["Request", "Bytes", "Instructions", "Memory", "Time in wasmtime", "Time compiled in"]);

@@ -18,7 +18,12 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
     cluster.add_node("first", json!({"env": "prod", "disk": "ssd"}), json!([]));
     let _server = Server::start(&cluster, &json!({}), &[]).register(&cluster);
     let critical = json!({"priorityClassName": "system-cluster-critical"});
-    let sandbox = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"}, "handler": "sandbox"});
+    let sandbox = json!({
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": "sandbox"},
+        "handler": "sandbox",
+    });
     cluster.store(&merged(sandbox, json!({"scheduling": {"nodeSelector": {"disk": "ssd"}}})));
     let job = json!({"apiVersion": "batch/v1", "spec": {"selector": null}});
     let objects = [
@@ -118,7 +123,12 @@ fn lists_are_paged_and_missing_rights_are_named() {
     audit("admin", &["--context", "typo"]).exits(2).complains("typo");
 
     let rules = json!([{"apiGroups": [""], "resources": ["pods", "nodes", "namespaces"], "verbs": ["list"]}]);
-    cluster.store(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "lister"}, "rules": rules}));
+    cluster.store(&json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "lister"},
+        "rules": rules,
+    }));
     cluster.bind("nobody", "lister");
     eventually("the role", || {
         when(audit("nobody", &[]).stderr, |notes| notes.contains("cannot list replicasets, so the audit goes without"))

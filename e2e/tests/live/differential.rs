@@ -27,10 +27,16 @@ fn strict_gives_the_api_servers_own_answers() {
     let typed = json!({"apiVersion": "podtolerationrestriction.admission.k8s.io/v1alpha1", "kind": "Configuration"});
 
     let cluster = Cluster::start(&[]);
-    let upstream = cluster.upstream(&PLUGINS.join(","), &json!([
-        {"name": "PodNodeSelector", "configuration": {"podNodeSelectorPluginConfig": merged(default.clone(), whitelists.clone())}},
-        {"name": "PodTolerationRestriction", "configuration": merged(typed, restriction.clone())},
-    ]));
+    let upstream = cluster.upstream(
+        &PLUGINS.join(","),
+        &json!([
+            {
+                "name": "PodNodeSelector",
+                "configuration": {"podNodeSelectorPluginConfig": merged(default.clone(), whitelists.clone())},
+            },
+            {"name": "PodTolerationRestriction", "configuration": merged(typed, restriction.clone())},
+        ]),
+    );
     let settings = json!({
         "plugins": PLUGINS,
         "compatibility": "strict",

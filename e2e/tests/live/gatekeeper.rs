@@ -56,7 +56,11 @@ fn the_provider_route_answers_the_regos_keys() {
         key(bound, json!({"operation": "", "userInfo": null})),
         "nonsense".into(),
     ];
-    let request = json!({"apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "ProviderRequest", "request": {"keys": keys}});
+    let request = json!({
+        "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
+        "kind": "ProviderRequest",
+        "request": {"keys": keys},
+    });
     let response = server.client.post("/gatekeeper", &request).ok();
     assert_eq!((&response["kind"], &response["response"]["idempotent"]), (&json!("ProviderResponse"), &json!(false)));
     let answers = items(&response["response"]["items"]);
@@ -101,13 +105,26 @@ fn define_gatekeepers_kinds(cluster: &Cluster) {
             };
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let subresources = if group == "status" { json!({}) } else { json!({"status": {}}) };
-        let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": subresources});
+        let version = |name| {
+            json!({
+                "name": name,
+                "served": true,
+                "storage": name == "v1",
+                "schema": schema,
+                "subresources": subresources,
+            })
+        };
         let versions = ["v1", "v1beta1", "v1alpha1"].map(version);
         cluster.store(&json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{plural}.{group}.gatekeeper.sh")},
-            "spec": {"group": format!("{group}.gatekeeper.sh"), "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions},
+            "spec": {
+                "group": format!("{group}.gatekeeper.sh"),
+                "scope": scope,
+                "names": {"kind": kind, "plural": plural},
+                "versions": versions,
+            },
         }));
     }
 }
@@ -134,7 +151,12 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
     let probes = Client::new(format!("http://{health}"), &cluster.authority, None);
     process.until(|| when(probes.get("/readyz"), Response::is_ok));
 
-    let rule = json!({"apiGroups": ["", "apps"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]});
+    let rule = json!({
+        "apiGroups": ["", "apps"],
+        "apiVersions": ["*"],
+        "resources": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+    });
     // The condition that docs/gatekeeper.md has users add.
     let condition =
         json!({"name": "no-pod-updates", "expression": "request.operation != 'UPDATE' || request.kind.kind != 'Pod'"});
@@ -159,7 +181,10 @@ fn the_real_gatekeeper_places_refuses_and_audits() {
     cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
     cluster.store(&namespace("blue", json!({})));
     let old = cluster.store(&pod("shop", "from-before", json!({})));
-    let settings = json!({"pools": [merged(exclusive_pool("blue"), json!({"zones": ["a"]}))], "podSecurity": {"warn": "baseline"}});
+    let settings = json!({
+        "pools": [merged(exclusive_pool("blue"), json!({"zones": ["a"]}))],
+        "podSecurity": {"warn": "baseline"},
+    });
     let mut server = Server::start(
         &cluster,
         &settings,

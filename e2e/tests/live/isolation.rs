@@ -146,7 +146,11 @@ fn daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop() {
 #[test]
 fn a_new_namespace_gets_the_pod_security_default() {
     let cluster = Cluster::start(&[]);
-    let settings = json!({"podSecurity": {"enforce": "baseline"}, "namespaceGuard": {}, "podNodeSelector": {"clusterDefaultNodeSelector": "a=b"}});
+    let settings = json!({
+        "podSecurity": {"enforce": "baseline"},
+        "namespaceGuard": {},
+        "podNodeSelector": {"clusterDefaultNodeSelector": "a=b"},
+    });
     let _server = Server::start(&cluster, &settings, &["--module", &module()]).register(&cluster);
     let (tenant, label) = (cluster.api.as_user("tenant"), "pod-security.kubernetes.io/enforce");
     let created = tenant.create(&namespace("shop", json!({}))).ok();

@@ -14,7 +14,8 @@ use podfence_preview::yaml;
 use serde_json::{Value, json};
 
 const SCALARS: &str = "yes no Y n on OFF yEs tRUE True ~ null Null nULL 0644 089 0o17 0x1F -0X1f 0b101 -0b11 1_000 _1 1_ +12 -0 \
-    1.0 1.50 .5 -.5 1. 1e3 1E-2 1e999 1e 0. 00.5 ._5 .1_0 1_0.5 9223372036854775807 12:30 2001-12-14 1.2.3 0x 0b2 0o8 +-1 inf +inf nan -nan = 'yes' \"0644\"";
+    1.0 1.50 .5 -.5 1. 1e3 1E-2 1e999 1e 0. 00.5 ._5 .1_0 1_0.5 9223372036854775807 \
+    12:30 2001-12-14 1.2.3 0x 0b2 0o8 +-1 inf +inf nan -nan = 'yes' \"0644\"";
 
 const STRUCTURES: &str = r#"
   anchors: {base: &base {a: 1, b: 2}, copy: *base, other: &other {b: 3, c: 4}}
@@ -77,7 +78,12 @@ fn placement(pod: &Value) -> Value {
         containers.map(|container| &container["imagePullPolicy"]).chain([&spec["volumes"][0]["image"]["pullPolicy"]]);
     // Go leaves out what is empty.
     let filled = |value: &Value| if *value == json!({}) { Value::Null } else { value.clone() };
-    json!({"selector": filled(&spec["nodeSelector"]), "tolerations": spec["tolerations"], "affinity": spec["affinity"], "pulls": pulls.collect::<Vec<_>>()})
+    json!({
+        "selector": filled(&spec["nodeSelector"]),
+        "tolerations": spec["tolerations"],
+        "affinity": spec["affinity"],
+        "pulls": pulls.collect::<Vec<_>>(),
+    })
 }
 
 #[test]
@@ -126,7 +132,12 @@ fn the_offline_verdict_and_placement_are_the_live_servers() {
     );
 
     let blue = namespace("blue", json!({SELECTOR: "env=prod"}));
-    let brief = json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5});
+    let brief = json!({
+        "key": "node.kubernetes.io/not-ready",
+        "operator": "Exists",
+        "effect": "NoExecute",
+        "tolerationSeconds": 5,
+    });
     let agent = workload("DaemonSet", "blue", "agent", json!({"hostNetwork": true, "tolerations": [brief]}));
     cluster.store(&blue);
     cluster.api.create(&agent).ok();

@@ -15,7 +15,11 @@ fn the_cluster_default_stays_away_from_annotated_exempt_and_pooled_namespaces() 
         "plugins": ["PodNodeSelector"],
         "podNodeSelector": {"clusterDefaultNodeSelector": "env=dev"},
         "exempt": {"namespaces": ["mon-*"]},
-        "pools": [exclusive_pool("blue"), {"name": "red", "namespaceSelector": {"matchLabels": {"team": "red"}}, "nodeSelector": {}}],
+        "pools": [exclusive_pool("blue"), {
+            "name": "red",
+            "namespaceSelector": {"matchLabels": {"team": "red"}},
+            "nodeSelector": {},
+        }],
     });
     let namespaces =
         format!("{}{}", namespace("shop", json!({SELECTOR: "env=prod"})), namespace("free", json!({SELECTOR: ""})));

@@ -136,7 +136,11 @@ fn the_mutated_pod_fits_a_node_exactly_when_the_original_and_its_pools_do() {
         world.settings["plugins"] = json!([]);
         world.pod["spec"]["tolerations"] = json!([]);
         let pools = items(&world.settings["pools"]).iter().filter(|pool| pool["namespaces"][0] == "shop");
-        let as_pod = |pool: &Value| json!({"spec": {"nodeSelector": pool["nodeSelector"], "affinity": {"nodeAffinity": pool["nodeAffinity"]}}});
+        let as_pod = |pool: &Value| {
+            json!({
+                "spec": {"nodeSelector": pool["nodeSelector"], "affinity": {"nodeAffinity": pool["nodeAffinity"]}},
+            })
+        };
         let pools: Vec<_> = pools.map(|pool| (Needs::of(&as_pod(pool)).unwrap(), pool["zones"].clone())).collect();
         let mutated = world.admit(&world.pod, "mutate").map(|pod| Needs::of(&pod).unwrap());
         let original = Needs::of(&world.pod).unwrap();

@@ -43,7 +43,15 @@ fn json_output_keeps_to_its_contract() {
     );
     assert_eq!((&first["object"]["kind"], &first["message"]), (&json!("Pod"), &Value::Null));
     assert_eq!((&second["allowed"], &second["patch"], &second["object"]), (&json!(false), &json!([]), &Value::Null));
-    let summary = json!({"evaluated": 2, "allowed": 1, "changed": 1, "refused": 1, "skipped": 1, "errors": 0, "engine": "compiled-in policy"});
+    let summary = json!({
+        "evaluated": 2,
+        "allowed": 1,
+        "changed": 1,
+        "refused": 1,
+        "skipped": 1,
+        "errors": 0,
+        "engine": "compiled-in policy",
+    });
     assert_eq!(report["summary"], summary);
 }
 

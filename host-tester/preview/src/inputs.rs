@@ -121,8 +121,8 @@ impl Inputs {
 
     fn add(&mut self, source: &str, mut object: Value, path: &str, misfits: &mut Vec<Misfit>) {
         let item_kind = text(&object, "/kind").strip_suffix("List").map(str::to_owned);
-        let (Some(item_kind), Some(Value::Array(items))) = (item_kind, object.get_mut("items").map(std::mem::take))
-        else {
+        let items = item_kind.as_ref().and_then(|_| object.get_mut("items")).map(Value::take);
+        let (Some(item_kind), Some(Value::Array(items))) = (item_kind, items) else {
             return misfits.extend(self.add_object(source, object).err().map(|misfit| misfit.under(path)));
         };
         for (index, mut item) in items.into_iter().enumerate() {

@@ -1,5 +1,5 @@
-//! What must hold for any bytes. `make fuzz` explores this with libFuzzer; the tests here replay
-//! seeded mutations of the fixtures, and every input that ever broke it.
+//! What must hold for any bytes. `make fuzz` explores this with libFuzzer; the test here tries
+//! seeded mutations of the fixtures.
 
 use podfence_policy::Policy;
 use podfence_preview::{Inputs, User, decode, documents, nodes::Needs, read_settings, suite::Suite, yaml};

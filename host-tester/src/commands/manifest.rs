@@ -115,7 +115,8 @@ impl Args {
                 let module = module.context("Kubewarden needs --module: the reference that podfence push printed")?;
                 if deployment.settings.policy.settings().guards_namespaces() && !self.enforce {
                     terminal::note(
-                        "until you pass --enforce, a Namespace created with generateName can evade namespaceGuard and podSecurity",
+                        "until you pass --enforce, a Namespace created with generateName can evade \
+                         namespaceGuard and podSecurity",
                     );
                 }
                 kubewarden::policies(&deployment, &module, &self.policy_server, self.enforce)?

@@ -27,7 +27,9 @@ pub fn export(
     match &provider.ca_bundle {
         Some(pem) => spec["caBundle"] = base64::prelude::BASE64_STANDARD.encode(pem).into(),
         None => notes.push(
-            "without --ca-bundle Gatekeeper cannot reach the provider, so the Constraint only warns; it would refuse every Pod".into(),
+            "without --ca-bundle Gatekeeper cannot reach the provider, so the Constraint only warns; \
+             it would refuse every Pod"
+                .into(),
         ),
     }
     let enforces = provider.ca_bundle.is_some() && !deployment.monitor;
@@ -36,15 +38,21 @@ pub fn export(
     let kinds: Vec<_> = kinds.map(|rule| json!({"apiGroups": [rule.group], "kinds": rule.kinds})).collect();
     let parameters =
         json!({"type": "object", "required": ["provider"], "properties": {"provider": {"type": "string"}}});
+    let rego = include_str!("forward.rego").replace('\t', "  ");
     objects.extend([
-        json!({"apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "Provider", "metadata": {"name": name}, "spec": spec}),
+        json!({
+            "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
+            "kind": "Provider",
+            "metadata": {"name": name},
+            "spec": spec,
+        }),
         json!({
             "apiVersion": "templates.gatekeeper.sh/v1",
             "kind": "ConstraintTemplate",
             "metadata": {"name": "podfence"},
             "spec": {
                 "crd": {"spec": {"names": {"kind": "Podfence"}, "validation": {"openAPIV3Schema": parameters}}},
-                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": include_str!("forward.rego").replace('\t', "  ")}],
+                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": rego}],
             },
         }),
         json!({

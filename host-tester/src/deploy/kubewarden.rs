@@ -24,7 +24,10 @@ pub fn policies(deployment: &Deployment, module: &str, policy_server: &str, enfo
             "kind": "ClusterAdmissionPolicy",
             "metadata": {
                 "name": name,
-                "annotations": {"io.kubewarden.policy.category": "Multi-tenancy", "io.kubewarden.policy.severity": "high"},
+                "annotations": {
+                    "io.kubewarden.policy.category": "Multi-tenancy",
+                    "io.kubewarden.policy.severity": "high",
+                },
             },
             "spec": spec,
         }))

@@ -1,5 +1,6 @@
 //! What to apply to a cluster, for each host.
 
+mod gaps;
 pub mod gatekeeper;
 pub mod kubewarden;
 mod mutators;

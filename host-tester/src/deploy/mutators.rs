@@ -4,12 +4,12 @@ use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use podfence_policy::{
     Labels, Namespaces, Placement, Policy, Taint,
-    settings::{Compatibility, Patterns, Plugin, Pool, Settings},
+    settings::{Patterns, Plugin, Pool, Settings},
 };
 use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
 
-use super::{Deployment, checksum};
+use super::{Deployment, checksum, gaps};
 
 const AFFINITY: &str = "spec.affinity.nodeAffinity";
 
@@ -47,7 +47,7 @@ pub fn export(deployment: &Deployment, namespaces: &NamespaceSet) -> Result<(Vec
     export.annotations_and_cluster_defaults();
     policy.settings().pools.iter().for_each(|pool| export.pool(pool));
     export.pod_security();
-    export.note_the_inexpressible();
+    export.notes.extend(gaps::notes(policy.settings(), !export.objects.is_empty(), !export.known.is_empty()));
     Ok((export.objects, export.notes))
 }
 
@@ -165,7 +165,8 @@ impl Export<'_> {
         if required.is_some() {
             self.notes.push(format!(
                 "mutators cannot AND the required affinity or zones of pool {:?} into terms that a Pod already has, \
-                 its own, a DaemonSet's or another pool's; the verdict refuses such a Pod unless its terms keep to the pool",
+                 its own, a DaemonSet's or another pool's; the verdict refuses such a Pod unless its terms keep \
+                 to the pool",
                 pool.name
             ));
         }
@@ -177,45 +178,6 @@ impl Export<'_> {
             let location = format!("metadata.labels.\"pod-security.kubernetes.io/{mode}\"");
             self.add("AssignMetadata", mode, &scope, &location, json!({"assign": {"value": level.name()}}));
         }
-    }
-
-    fn note_the_inexpressible(&mut self) {
-        let settings = self.settings;
-        let (pulls, restricts) =
-            (settings.runs(Plugin::AlwaysPullImages), settings.runs(Plugin::PodTolerationRestriction));
-        let gaps = [
-            (
-                !self.objects.is_empty(),
-                "Gatekeeper also runs mutators on Pod updates, where the API server refuses their edits; before you apply \
-                 these, limit its mutating webhook as docs/gatekeeper.md shows",
-            ),
-            (
-                self.known.is_empty() && (restricts || settings.runs(Plugin::PodNodeSelector)),
-                "no Namespaces were given, so no annotation is covered; name files that hold them, or pass --from-cluster",
-            ),
-            (
-                !settings.exempt.users.0.is_empty() || !settings.exempt.groups.0.is_empty(),
-                "mutators cannot see the user, so Pods of exempt.users and exempt.groups are mutated too",
-            ),
-            (
-                pulls && !settings.always_pull_images.except_images.0.is_empty(),
-                "mutators cannot match images, so exceptImages get Always too",
-            ),
-            (
-                pulls && settings.compatibility == Compatibility::Safe,
-                "mutators do not reach ephemeral containers; use kubectl debug --image-pull-policy=Always",
-            ),
-            (
-                restricts,
-                "mutators cannot add the memory-pressure toleration to Pods that are not BestEffort, nor prune tolerations",
-            ),
-            (
-                settings.runs(Plugin::ExtendedResourceToleration),
-                "mutators cannot stand in for ExtendedResourceToleration",
-            ),
-            (settings.mutate_daemon_sets, "mutateDaemonSets is not exported; write the placement into each DaemonSet"),
-        ];
-        self.notes.extend(gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
     }
 
     /// Gatekeeper takes `*` only at the ends of a name. Other patterns become the given names that match.

@@ -51,11 +51,19 @@ pub fn needed(settings: &Settings) -> Result<Vec<Rule>> {
 /// Adds the fields that a ClusterAdmissionPolicy and a webhook have in common.
 pub fn with_matching(mut spec: Value, deployment: &Deployment) -> Result<Value> {
     let settings = deployment.settings.policy.settings();
-    let as_json = |rule: Rule| json!({"apiGroups": [rule.group], "apiVersions": ["v1"], "resources": rule.resources, "operations": rule.operations});
+    let as_json = |Rule { group, resources, operations, .. }| {
+        json!({
+            "apiGroups": [group],
+            "apiVersions": ["v1"],
+            "resources": resources,
+            "operations": operations,
+        })
+    };
     spec["rules"] = needed(settings)?.into_iter().map(as_json).collect();
     if !deployment.excluded_namespaces.is_empty() {
         // Kubewarden drops matchLabels without a word.
-        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": deployment.excluded_namespaces});
+        let names = &deployment.excluded_namespaces;
+        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
         spec["namespaceSelector"] = json!({"matchExpressions": [excluded]});
     }
     // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.

@@ -18,7 +18,8 @@ impl Server<'_> {
     pub fn objects(&self) -> Vec<Value> {
         let name = &self.deployment.name;
         let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": restricted}});
+        let metadata = json!({"name": self.namespace, "labels": restricted});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let reads_namespaces =
             json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "watch"]});
         let binding = json!({
@@ -97,7 +98,11 @@ impl Server<'_> {
             "readinessProbe": {"httpGet": {"path": "/readyz", "port": "metrics"}, "periodSeconds": 2},
             "livenessProbe": {"httpGet": {"path": "/livez", "port": "metrics"}, "initialDelaySeconds": 30},
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
-            "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
             "volumeMounts": [
                 {"name": "settings", "mountPath": "/etc/podfence", "readOnly": true},
                 {"name": "tls", "mountPath": "/run/podfence", "readOnly": true},
@@ -115,10 +120,17 @@ impl Server<'_> {
             "strategy": {"rollingUpdate": {"maxUnavailable": 0}},
             "template": {
                 // Settings are read once, so new ones need new Pods.
-                "metadata": {"labels": self.labels(), "annotations": {"checksum/settings": checksum(&self.deployment.settings.json)}},
+                "metadata": {
+                    "labels": self.labels(),
+                    "annotations": {"checksum/settings": checksum(&self.deployment.settings.json)},
+                },
                 "spec": {
                     "serviceAccountName": name,
-                    "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "runAsUser": 65532,
+                        "seccompProfile": {"type": "RuntimeDefault"},
+                    },
                     "topologySpreadConstraints": [spread],
                     "containers": [container],
                     "volumes": [

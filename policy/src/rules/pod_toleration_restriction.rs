@@ -69,7 +69,10 @@ pub fn check_whitelist(
     let mut coverage = Coverage::default();
     let allowed: Vec<_> = whitelist.value.iter().map(|toleration| coverage.entry(toleration)).collect();
     let granted: Vec<_> = granted.iter().map(|toleration| coverage.entry(toleration)).collect();
-    let mut listed = None;
+    // Said once, however many tolerations are refused.
+    let mut allows = std::iter::once_with(|| {
+        format!(", which allows {}", joined(whitelist.value.iter().map(tolerations::describe), ", "))
+    });
     for held in judged.iter().filter(|held| !is_kubernetes_own(&held.toleration)) {
         let written = coverage.entry(&held.toleration);
         let meant = written.with_default_operator();
@@ -78,11 +81,7 @@ pub fn check_whitelist(
             continue;
         }
         let scope = if matches!(whitelist.source, Source::Annotation(..)) { "namespace" } else { "cluster" };
-        // Said once, however many tolerations are refused.
-        let allows = match listed.replace(()) {
-            None => format!(", which allows {}", joined(whitelist.value.iter().map(tolerations::describe), ", ")),
-            Some(()) => String::new(),
-        };
+        let allows = allows.next().unwrap_or_default();
         findings.refuse(format!(
             "pod tolerations (possibly merged with namespace default tolerations) conflict with its {scope} whitelist: \
              {} is not covered by {}{allows}; remove it, or have it whitelisted",
