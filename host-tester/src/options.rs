@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use podfence_policy::Policy;
 use podfence_preview::read_settings;
 use serde_json::Value;
@@ -70,5 +70,16 @@ pub fn read_module(location: &str, registry: &Registry) -> Result<Vec<u8>> {
     if location.starts_with("registry://") {
         return registry.pull(location);
     }
-    files::read_bytes(location.strip_prefix("file://").unwrap_or(location).as_ref())
+    let read = files::read_bytes(location.strip_prefix("file://").unwrap_or(location).as_ref());
+    match location.contains(':') && !location.ends_with(".wasm") {
+        true => read.context("a reference to a registry starts with registry://"),
+        false => read,
+    }
+}
+
+pub fn namespace_name(name: &str) -> Result<String> {
+    let fits = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let is_label = fits && (1..=63).contains(&name.len()) && name.trim_matches('-') == name;
+    ensure!(is_label, "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes");
+    Ok(name.into())
 }

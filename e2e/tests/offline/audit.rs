@@ -147,6 +147,9 @@ fn a_dump_may_be_saved_in_any_way_but_must_be_whole() {
             .prints("requires env=prod, but the Node has env=dev");
     }
     audit(&dump.to_string()[..400], Value::Null, &[]).exits(2).complains("is not a whole dump");
+    audit(replica("shop", "a", json!({"nodeName": "dev-1"})).to_string(), Value::Null, &[])
+        .exits(2)
+        .complains("placement is not checked");
     audit("", Value::Null, &[]).exits(2).complains("no Namespace or Pod to audit");
     audit(dump.to_string(), Value::Null, &["--evict"]).exits(2).complains("cannot be used with");
 }

@@ -56,6 +56,7 @@ fn a_broken_suite_is_an_error_and_not_a_failure() {
         .exits(2)
         .complains("unknown field `expct`")
         .complains("suite.yaml:5");
+    run_case("pod: {spec: {}}\n    expect: {allowed: true}", &[]).exits(2).complains("goes under object");
     run_case("expect: {allowed: true}", &[]).exits(2).complains("needs a pod or an object");
     run_case("object: gone.yaml\n    expect: {allowed: true}", &[])
         .exits(2)

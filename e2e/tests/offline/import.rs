@@ -49,4 +49,5 @@ fn carries_over_what_it_can_and_names_the_rest() {
 #[test]
 fn refuses_what_is_no_admission_configuration() {
     podfence(&["settings", "import", "metadata.yml"]).exits(2).complains("is not an AdmissionConfiguration");
+    podfence(&["settings", "import", "--enable-admission-plugins=AlwaysPullImage"]).exits(2).complains("did you mean");
 }

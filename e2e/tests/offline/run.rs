@@ -141,6 +141,13 @@ fn a_doubtful_namespace_is_pointed_out_even_without_pods() {
 }
 
 #[test]
+fn skipped_kinds_are_named() {
+    let run = piped(&["run"], "{apiVersion: apps/v1, kind: Deploymnet}").exits(0);
+    run.prints("skipped  1 Deploymnet").complains("nothing was evaluated");
+    piped(&["run", "-n", "Blue_Web"], "").exits(2).complains("is not a valid name");
+}
+
+#[test]
 fn a_daemon_set_gets_its_warning() {
     let input = format!("{}\n{}", shop(), workload("DaemonSet", "shop", "agent", json!({})));
     piped(&["run"], input).exits(0).prints("warning: this DaemonSet's template lacks");

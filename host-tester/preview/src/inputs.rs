@@ -58,8 +58,8 @@ pub struct Inputs {
     pub namespaces: NamespaceSet,
     /// Where they might run.
     pub nodes: Vec<Node>,
-    /// How many objects were of other kinds.
-    pub skipped: usize,
+    /// How many objects there were of each other kind.
+    pub skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
 }
 
@@ -72,14 +72,14 @@ impl Inputs {
             subjects: Vec::new(),
             namespaces: NamespaceSet::default(),
             nodes: Vec::new(),
-            skipped: 0,
+            skipped: BTreeMap::new(),
             replaced: BTreeSet::new(),
         }
     }
 
     /// Whether there was no object at all, of any kind.
     pub fn is_empty(&self) -> bool {
-        self.subjects.is_empty() && self.namespaces.0.is_empty() && self.skipped == 0
+        self.subjects.is_empty() && self.namespaces.0.is_empty() && self.skipped.is_empty()
     }
 
     /// What the user should know about the context that the subjects are judged in.
@@ -165,7 +165,7 @@ impl Inputs {
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;
                 self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("spec", problem))?);
-                self.skipped += 1;
+                *self.skipped.entry("Node".into()).or_default() += 1;
             }
             (group, _, kind) if (group, kind) == ("", "Pod") || workload_of(&object).is_some() => {
                 manifest::check(&mut object)?;
@@ -174,7 +174,7 @@ impl Inputs {
             }
             (group, _, kind) => {
                 check_not_mistyped(group, kind)?;
-                self.skipped += 1;
+                *self.skipped.entry(kind.into()).or_default() += 1;
             }
         }
         Ok(())

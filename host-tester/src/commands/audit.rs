@@ -109,7 +109,10 @@ impl Args {
         }
 
         let with = |status| evictions.iter().filter(|eviction| eviction.status == status).count();
-        let exit = Exit::from_counts(findings.len(), with(Status::Failed) + with(Status::Planned));
+        // A Node may have been deleted a moment ago; a dump without any would pass for a clean cluster.
+        let lacks_nodes = snapshot.nodes.is_empty() && snapshot.pods.iter().any(|pod| !pod.node.is_empty());
+        let exit =
+            Exit::from_counts(findings.len(), with(Status::Failed) + with(Status::Planned) + usize::from(lacks_nodes));
         let summary = Summary {
             namespaces: snapshot.namespaces.names().count(),
             nodes: snapshot.nodes.len(),

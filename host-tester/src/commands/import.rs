@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use podfence_policy::Policy;
 use podfence_preview::yaml;
 use serde_json::{Value, json};
@@ -40,6 +40,13 @@ impl Args {
                 configured.iter().map(|(name, _)| name.as_str()).collect()
             }
         };
+
+        for name in enabled.iter().filter(|name| !PLUGINS.contains(name)) {
+            let is_near = |plugin: &&str| strsim::osa_distance(&plugin.to_lowercase(), &name.to_lowercase()) <= 2;
+            if let Some(meant) = PLUGINS.into_iter().find(is_near) {
+                bail!("there is no plugin {name}; did you mean {meant}?");
+            }
+        }
 
         let mut import = Import::default();
         import.settings.insert("plugins".into(), PLUGINS.into_iter().filter(|name| enabled.contains(name)).collect());

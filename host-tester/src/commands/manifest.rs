@@ -12,7 +12,7 @@ use crate::{
     cluster::{ClusterArgs, block_on},
     deploy::{Deployment, gatekeeper, kubewarden, webhook},
     files,
-    options::SettingsArgs,
+    options::{SettingsArgs, namespace_name},
     registry::parse_reference,
     server::read_certificates,
     terminal,
@@ -38,14 +38,14 @@ pub struct Args {
     #[arg(long, conflicts_with = "enforce")]
     monitor: bool,
 
-    /// Let the second, validating policy refuse too, instead of only logging
+    /// Let the second, validating policy refuse too, instead of only logging; the other hosts always do
     #[arg(long, help_heading = "Kubewarden")]
     enforce: bool,
-    /// The PolicyServer to run on
-    #[arg(long, value_name = "NAME", default_value = "default", help_heading = "Kubewarden")]
-    policy_server: String,
+    /// The PolicyServer to run on [default: default]
+    #[arg(long, value_name = "NAME", help_heading = "Kubewarden")]
+    policy_server: Option<String>,
 
-    /// Where `podfence serve` runs [default: <NAME>-system]
+    /// An existing namespace for `podfence serve`; by default, <NAME>-system is created
     #[arg(short, long, value_parser = namespace_name, help_heading = "Webhook")]
     namespace: Option<String>,
     /// The image built from the Dockerfile
@@ -76,13 +76,6 @@ enum Host {
     Kubewarden,
     Webhook,
     Gatekeeper,
-}
-
-fn namespace_name(name: &str) -> Result<String> {
-    let fits = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    let is_label = fits && (1..=63).contains(&name.len()) && name.trim_matches('-') == name;
-    ensure!(is_label, "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes");
-    Ok(name.into())
 }
 
 /// Short enough to carry the suffixes of the names made from it.
@@ -119,7 +112,12 @@ impl Args {
                          namespaceGuard and podSecurity",
                     );
                 }
-                kubewarden::policies(&deployment, &module, &self.policy_server, self.enforce)?
+                kubewarden::policies(
+                    &deployment,
+                    &module,
+                    self.policy_server.as_deref().unwrap_or("default"),
+                    self.enforce,
+                )?
             }
             Host::Webhook => self.webhook(&deployment, &own_namespace, module.as_deref())?,
             Host::Gatekeeper => self.gatekeeper(&deployment, &own_namespace)?,
@@ -135,6 +133,14 @@ impl Args {
         ensure!(
             self.host == Host::Gatekeeper || !for_gatekeeper,
             "Namespaces, --ca-bundle and --provider-url go with --host gatekeeper; settings go after -s"
+        );
+        ensure!(
+            self.host == Host::Kubewarden || self.policy_server.is_none(),
+            "--policy-server goes with --host kubewarden"
+        );
+        ensure!(
+            self.host != Host::Kubewarden || self.namespace.is_none(),
+            "a ClusterAdmissionPolicy has no --namespace"
         );
         let for_webhook = self.image.is_some() || self.server_only;
         ensure!(self.host == Host::Webhook || !for_webhook, "--image and --server-only go with --host webhook");

@@ -1,6 +1,6 @@
 //! `podfence run`
 
-use std::{io::IsTerminal, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, io::IsTerminal, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
 use podfence_preview::{Inputs, Outcome, User, yaml};
@@ -11,7 +11,7 @@ use crate::{
     Exit,
     engine::{Explain, SharedNamespaces},
     files, junit,
-    options::{ModuleArgs, SettingsArgs},
+    options::{ModuleArgs, SettingsArgs, namespace_name},
     terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
 
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     settings: SettingsArgs,
     /// For manifests that name no namespace
-    #[arg(short, long, default_value = "default")]
+    #[arg(short, long, default_value = "default", value_parser = namespace_name)]
     namespace: String,
     /// The user who applies the manifests
     #[arg(long = "as", value_name = "USER")]
@@ -52,6 +52,8 @@ struct Summary {
     changed: usize,
     refused: usize,
     skipped: usize,
+    #[serde(skip)]
+    skipped_kinds: BTreeMap<String, usize>,
     errors: usize,
     engine: String,
 }
@@ -77,6 +79,10 @@ impl Args {
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
         inputs.notes(&settings.policy).iter().for_each(|note| terminal::note(note));
 
+        if inputs.subjects.is_empty() {
+            terminal::note("the input holds no Pod, workload or admission request, so nothing was evaluated");
+        }
+
         let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
         let review =
             |request: &str| engine.review(request, &namespaces, Explain::Yes).map_err(|e| terminal::one_line(&e));
@@ -93,7 +99,8 @@ impl Args {
             allowed: count(|outcome| outcome.allowed),
             changed: count(Outcome::is_changed),
             refused: count(|outcome| !outcome.allowed),
-            skipped: inputs.skipped,
+            skipped: inputs.skipped.values().sum(),
+            skipped_kinds: inputs.skipped,
             errors: errors.len(),
             engine: runtime.name(),
         };
@@ -163,6 +170,10 @@ fn text<'a>(results: impl Iterator<Item = &'a Outcome>, summary: &Summary) -> Pa
             page.line(&[(NOTABLE, "  warning: "), (PLAIN, warning)]);
         }
         page.line(&[]);
+    }
+    if !summary.skipped_kinds.is_empty() {
+        let kinds: Vec<_> = summary.skipped_kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        page.line(&[(FAINT, &format!("skipped  {}", kinds.join(", ")))]);
     }
     let Summary { allowed, changed, refused, skipped, errors, engine, .. } = summary;
     let errors = terminal::count(*errors, "error");

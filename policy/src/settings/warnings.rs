@@ -39,22 +39,24 @@ impl Settings {
         let blank = self
             .has_blank_guard
             .then(|| "namespaceGuard is blank, so the guard is off; write {} to switch it on".into());
-        idle.chain(hopeless).chain(starred).chain(blank).collect()
+        let inert = self.pools.iter().filter(|pool| {
+            let has_terms = !pool.required_terms().is_empty() || !pool.preferred_terms().is_empty();
+            pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms
+        });
+        let inert = inert.map(|pool| format!("pool {} has no selector, affinity, zones or taints", Quoted(&pool.name)));
+        idle.chain(inert).chain(hopeless).chain(starred).chain(blank).collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {
         let open = self.pools.iter().filter(|pool| {
-            pool.exclusive
+            (pool.exclusive || !pool.namespaces.0.is_empty())
                 && pool.namespace_selector.as_ref().is_some_and(|selector| {
                     selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count()
                         == 0
                 })
         });
         let open = open.map(|pool| {
-            format!(
-                "the namespaceSelector of exclusive pool {} is empty, so every namespace is a member",
-                Quoted(&pool.name)
-            )
+            format!("the namespaceSelector of pool {} is empty, so every namespace is a member", Quoted(&pool.name))
         });
 
         let controllers = [Workload::Deployment, Workload::StatefulSet, Workload::DaemonSet, Workload::Job];

@@ -179,6 +179,9 @@ fn object_of(
     let mut object = match (spec, object) {
         (None, None) => return Ok(None),
         (Some(_), Some(_)) => return Err("give a pod or an object, not both".into()),
+        (Some(spec), None) if ["spec", "metadata", "kind"].iter().any(|key| spec.contains_key(*key)) => {
+            return Err("pod holds the fields of a Pod's spec; a whole manifest goes under object".into());
+        }
         (Some(spec), None) => {
             let mut spec = spec.clone();
             spec.entry("containers").or_insert_with(|| json!([{"name": "app", "image": "app:1"}]));

@@ -55,6 +55,7 @@ impl<'a> Reader<'a> {
         let event = self.events.next().ok_or_else(|| Problem::at(1, 1, "not valid YAML: it ends too early"))?;
         event.map_err(|error| {
             let message = match error.kind() {
+                ErrorKind::UnknownAnchor => "not valid YAML: unknown anchor; quote a pattern that starts with *".into(),
                 ErrorKind::RecursionLimitExceeded => json::too_deep(),
                 _ => format!("not valid YAML: {}", error.info()),
             };
