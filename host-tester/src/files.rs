@@ -32,7 +32,7 @@ impl Text {
     }
 
     pub fn single_object(&self) -> Result<Value> {
-        let mut documents = documents(&self.content).into_iter();
+        let mut documents = documents(&self.content);
         match (documents.next().transpose().map_err(|problem| self.error(problem))?, documents.next()) {
             (Some(document), None) if document.value.is_object() => Ok(document.value),
             _ => Err(anyhow!("{} must hold exactly one YAML or JSON object", self.name)),

@@ -63,6 +63,12 @@ impl Page {
     }
 }
 
+impl FromIterator<Self> for Page {
+    fn from_iter<I: IntoIterator<Item = Self>>(pages: I) -> Self {
+        Self(pages.into_iter().map(|page| page.0).collect())
+    }
+}
+
 /// Prints a result for programs, exactly as it is.
 pub fn print(text: &str) -> Result<()> {
     forgive_closed_pipe(std::io::stdout().write_all(text.as_bytes()))

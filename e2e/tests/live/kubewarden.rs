@@ -25,7 +25,7 @@ fn suites() -> Vec<Suite> {
     let read = |path: std::path::PathBuf| {
         let text = fs::read_to_string(&path).unwrap();
         let beside = |name: &str| fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
-        Suite::read(&podfence_preview::documents(&text).remove(0).unwrap(), &beside).unwrap()
+        Suite::read(&podfence_preview::documents(&text).next().unwrap().unwrap(), &beside).unwrap()
     };
     entries("e2e/suites").chain(entries("e2e/recipes").map(|recipe| recipe.join("suite.yaml"))).map(read).collect()
 }

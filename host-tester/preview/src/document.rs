@@ -62,24 +62,21 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
 }
 
 /// The documents of decoded text, in order: YAML separated by `---`, or a stream of JSON values.
-pub fn documents(text: &str) -> Vec<Result<Document<'_>, Problem>> {
-    let mut found = Vec::new();
+pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Problem>> {
     let mut aliases = yaml::AliasBudget::for_file(text);
-    for (first_line, text) in chunks(text) {
-        let as_json = text.trim_start().starts_with('{').then(|| json_stream(text, first_line));
-        if as_json.as_ref().is_some_and(|values| values.iter().all(Result::is_ok)) {
-            found.extend(as_json.into_iter().flatten());
-            continue;
-        }
+    chunks(text).into_iter().flat_map(move |(first_line, text)| {
+        let as_json = match text.trim_start().starts_with('{').then(|| json_stream(text, first_line)) {
+            Some(values) if values.iter().all(Result::is_ok) => return values,
+            broken => broken,
+        };
         match (yaml::parse(text, &mut aliases), as_json) {
-            (Ok(Value::Null), _) => {}
-            (Ok(value), _) => found.push(Ok(Document { value, text, first_line })),
+            (Ok(Value::Null), _) => Vec::new(),
+            (Ok(value), _) => vec![Ok(Document { value, text, first_line })],
             // Flow-style YAML starts with a brace too, but seldom with a quoted key.
-            (Err(_), Some(values)) if text.trim_start()[1..].trim_start().starts_with('"') => found.extend(values),
-            (Err(problem), _) => found.push(Err(problem.counted_from(first_line))),
+            (Err(_), Some(values)) if text.trim_start()[1..].trim_start().starts_with('"') => values,
+            (Err(problem), _) => vec![Err(problem.counted_from(first_line))],
         }
-    }
-    found
+    })
 }
 
 fn is_blank(line: &str) -> bool {

@@ -85,7 +85,7 @@ impl Inputs {
     /// What the user should know about the context that the subjects are judged in.
     pub fn notes(&self, policy: &Policy) -> Vec<String> {
         let used: BTreeSet<_> =
-            self.subjects.iter().filter(|it| it.kind != "Namespace").map(Subject::namespace).collect();
+            self.subjects.iter().filter(|it| it.kind != "Namespace").map(|it| &it.namespace).collect();
         let missing = used.into_iter().filter(|name| !name.is_empty() && !self.namespaces.contains(name));
         let missing = missing.map(|name| {
             format!("Namespace {name:?} is not among the inputs, so it counts as having no annotations or labels")
@@ -141,11 +141,11 @@ impl Inputs {
             return Err(Misfit::new("", "expected a Kubernetes object, with apiVersion and kind"));
         }
         if object["kind"].is_object() {
-            return self.add_request(source, object);
+            return self.add_request(source, &object);
         }
         match type_of(&object) {
             (_, _, "AdmissionReview") => {
-                self.add_request(source, object["request"].take()).map_err(|misfit| misfit.under("request"))?;
+                self.add_request(source, &object["request"]).map_err(|misfit| misfit.under("request"))?;
             }
             (_, _, "") => return Err(Misfit::new("kind", "is missing, so this is not a Kubernetes object")),
             (_, "", _) => return Err(Misfit::new("apiVersion", "is missing")),
@@ -180,9 +180,9 @@ impl Inputs {
         Ok(())
     }
 
-    fn add_request(&mut self, source: &str, request: Value) -> Result<(), Misfit> {
+    fn add_request(&mut self, source: &str, request: &Value) -> Result<(), Misfit> {
         for (path, pointer) in [("kind.kind", "/kind/kind"), ("operation", "/operation")] {
-            if text(&request, pointer).is_empty() {
+            if text(request, pointer).is_empty() {
                 return Err(Misfit::new(path, "is missing from the admission request"));
             }
         }

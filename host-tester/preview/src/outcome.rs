@@ -39,8 +39,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn new(mut subject: Subject, reply: Reply) -> Result<Self, String> {
-        let submitted = subject.request.get_mut("object").map(Value::take).unwrap_or_default();
+    pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
+        let submitted = subject.object()?;
         let object = match &reply.mutated_object {
             _ if !reply.accepted => Value::Null,
             Some(_) if submitted.is_null() => {
@@ -50,7 +50,7 @@ impl Outcome {
             None => submitted.clone(),
         };
         Ok(Self {
-            namespace: subject.namespace().into(),
+            namespace: subject.namespace,
             source: subject.source,
             kind: subject.kind,
             name: subject.name,

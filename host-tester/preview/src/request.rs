@@ -2,10 +2,10 @@
 
 use podfence_policy::{Reply, Workload};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    Outcome,
+    Outcome, json,
     manifest::{self, pod_of, text, type_of, workload_of},
 };
 
@@ -68,17 +68,20 @@ pub struct Subject {
     pub kind: String,
     /// The name of the manifest.
     pub name: String,
-    /// The AdmissionRequest.
-    pub request: Value,
+    /// The namespace that it is judged in.
+    pub namespace: String,
+    /// The AdmissionRequest. Thousands may wait their turn, and a tree takes ten times the memory.
+    request: String,
     /// The request for a DaemonSet itself, which alone gets the warning about Pending Pods.
-    daemon_set: Option<Value>,
+    daemon_set: Option<String>,
 }
 
 impl Subject {
-    pub(crate) fn of_request(source: String, request: Value) -> Self {
-        let name = Some(text(&request, "/name")).filter(|name| !name.is_empty());
+    pub(crate) fn of_request(source: String, request: &Value) -> Self {
+        let name = Some(text(request, "/name")).filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| name_of(&request["object"])).into();
-        Self { source, kind: text(&request, "/kind/kind").into(), name, request, daemon_set: None }
+        let (kind, namespace) = (text(request, "/kind/kind").into(), text(request, "/namespace").into());
+        Self { source, kind, name, namespace, request: request.to_string(), daemon_set: None }
     }
 
     pub(crate) fn of_manifest(
@@ -101,21 +104,29 @@ impl Subject {
             source,
             kind: text(&object, "/kind").into(),
             name: name_of(&object).into(),
-            request: create_request(pod_of(&object, &namespace)?, &namespace, &creator),
-            daemon_set: (workload == Some(Workload::DaemonSet)).then(|| create_request(object, &namespace, user)),
+            request: create_request(pod_of(&object, &namespace)?, &namespace, &creator).to_string(),
+            daemon_set: (workload == Some(Workload::DaemonSet))
+                .then(|| create_request(object, &namespace, user).to_string()),
+            namespace,
         })
     }
 
-    /// The namespace that it is judged in.
-    pub fn namespace(&self) -> &str {
-        text(&self.request, "/namespace")
+    /// The object as the policy receives it, or null.
+    pub(crate) fn object(&self) -> Result<Value, String> {
+        #[derive(Deserialize)]
+        struct Request<'a> {
+            #[serde(borrow)]
+            object: Option<&'a RawValue>,
+        }
+        let request: Request = serde_json::from_str(&self.request).map_err(|error| error.to_string())?;
+        json::parse(request.object.map_or("null", RawValue::get)).map_err(|problem| problem.message)
     }
 
     /// Has `review` answer its request, which is given as JSON.
     pub fn evaluate(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Outcome, String> {
-        let mut reply = review(&self.request.to_string())?;
+        let mut reply = review(&self.request)?;
         if let Some(daemon_set) = self.daemon_set.as_ref().filter(|_| reply.accepted) {
-            let warnings = review(&daemon_set.to_string())?.warnings;
+            let warnings = review(daemon_set)?.warnings;
             reply.warnings.get_or_insert_default().extend(warnings.into_iter().flatten());
         }
         Outcome::new(self, reply)

@@ -8,7 +8,7 @@ use crate::{Document, Problem, documents};
 /// Reads valid settings from YAML or JSON: either bare, or those of the first
 /// ClusterAdmissionPolicy. An empty file means the defaults.
 pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
-    let documents = documents(text).into_iter().collect::<Result<Vec<_>, _>>()?;
+    let documents = documents(text).collect::<Result<Vec<_>, _>>()?;
     let is_policy = |document: &&Document| document.value["kind"] == "ClusterAdmissionPolicy";
     let (document, prefix) = match (documents.iter().find(is_policy), documents.as_slice()) {
         (Some(policy), _) => (Some(policy), "spec.settings."),

@@ -42,10 +42,9 @@ pub fn exercise(bytes: &[u8]) {
         }
     }
 
-    for document in documents(&text).into_iter().flatten() {
+    for document in documents(&text).flatten() {
         // Some differences are only in how a number is spelt, so this compares a second trip with the first.
-        let rewrite =
-            |text: &str| documents(text).into_iter().map(|it| yaml::to_string(&it.unwrap().value)).collect::<String>();
+        let rewrite = |text: &str| documents(text).map(|it| yaml::to_string(&it.unwrap().value)).collect::<String>();
         let once = rewrite(&yaml::to_string(&json!({"value": document.value.get("spec").unwrap_or(&json!(*text))})));
         assert_eq!(once, rewrite(&once));
         for case in Suite::read(&document, &|_| Err("no files".into())).map(|suite| suite.cases).unwrap_or_default() {
@@ -53,7 +52,7 @@ pub fn exercise(bytes: &[u8]) {
         }
     }
     let quoted = json!({&*text: [text]});
-    assert_eq!(documents(&yaml::to_string(&quoted)).remove(0).unwrap().value, quoted);
+    assert_eq!(documents(&yaml::to_string(&quoted)).next().unwrap().unwrap().value, quoted);
 }
 
 #[cfg(test)]

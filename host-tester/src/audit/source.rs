@@ -89,7 +89,7 @@ pub fn read_dump(path: &Path, sink: &mut Sink) -> Result<()> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     let text = Text::decode(name.clone(), &bytes)?;
-    documents(&text.content).into_iter().try_for_each(|document| {
+    documents(&text.content).try_for_each(|document| {
         Objects(sink).deserialize(document.map_err(|problem| text.error(problem))?.value).map(drop).with_context(broken)
     })
 }

@@ -35,7 +35,7 @@ fn recipe(folder: &Path) -> Result<Value> {
     let read =
         |name: &str| fs::read_to_string(folder.join(name)).with_context(|| format!("{}: {name}", folder.display()));
     let suite = read("suite.yaml")?;
-    let suite = podfence_preview::documents(&suite).into_iter().next().context("an empty suite")??.value;
+    let suite = podfence_preview::documents(&suite).next().context("an empty suite")??.value;
     let inputs = json!({
         "settings": read("settings.yaml")?,
         "namespaces": read("namespaces.yaml")?,

@@ -56,7 +56,7 @@ pub struct Case {
 impl Case {
     /// How `reply` falls short of the expectation. Empty if the case passes.
     pub fn failures(&self, reply: Reply) -> Vec<String> {
-        match Outcome::new(Subject::of_request(String::new(), self.request.clone()), reply) {
+        match Outcome::new(Subject::of_request(String::new(), &self.request), reply) {
             Ok(outcome) => self.expect.failures(&outcome),
             Err(problem) => vec![problem],
         }
@@ -187,7 +187,7 @@ fn object_of(
             spec.entry("containers").or_insert_with(|| json!([{"name": "app", "image": "app:1"}]));
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": spec})
         }
-        (None, Some(Value::String(path))) => match documents(&read_file(path)?).as_mut_slice() {
+        (None, Some(Value::String(path))) => match documents(&read_file(path)?).collect::<Vec<_>>().as_mut_slice() {
             [Ok(only)] => only.value.take(),
             [Err(problem)] => return Err(format!("{path}, {problem}")),
             _ => return Err(format!("{path} must hold exactly one object")),

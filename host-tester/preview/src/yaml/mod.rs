@@ -7,4 +7,4 @@ mod write;
 
 pub(crate) use locate::locate;
 pub(crate) use read::{AliasBudget, parse};
-pub use write::{to_documents, to_string};
+pub use write::{SEPARATOR, to_documents, to_string};

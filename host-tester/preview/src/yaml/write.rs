@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use super::scalar;
 
+/// What stands between two documents.
+pub const SEPARATOR: &str = "---\n";
+
 /// One document, without a separator.
 pub fn to_string(value: &Value) -> String {
     let mut out = String::new();
@@ -15,7 +18,7 @@ pub fn to_string(value: &Value) -> String {
 
 /// Documents separated by `---`.
 pub fn to_documents<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    values.into_iter().map(to_string).collect::<Vec<_>>().join("---\n")
+    values.into_iter().map(to_string).collect::<Vec<_>>().join(SEPARATOR)
 }
 
 /// Writes `value` from the current position, and further lines at `indent`.
