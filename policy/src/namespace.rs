@@ -109,6 +109,19 @@ impl Namespace {
         self.annotations.get(annotation.key()).map(String::as_str)
     }
 
+    /// Why `annotation` does not do what was meant: its value is malformed, or its key misspelt.
+    pub fn problem_with(&self, annotation: Annotation) -> Option<String> {
+        // Enough for `scheduler.kubernetes.io/`, and too few for any other key that Kubernetes has used.
+        const EDITS: usize = 6;
+        if let Some(text) = self.annotation(annotation) {
+            return annotation.check(text).err().map(|problem| annotation.malformed(&self.name, &problem));
+        }
+        let key = annotation.key();
+        let typo = self.annotations.keys().find(|other| strsim::osa_distance(other, key) <= EDITS)?;
+        let (typo, name) = (Quoted(typo), Quoted(&self.name));
+        Some(format!("annotation {typo} of Namespace {name} has no effect; did you mean {key}?"))
+    }
+
     pub fn is_in(&self, pool: &Pool) -> bool {
         pool.namespaces.matches(&self.name)
             || pool.namespace_selector.as_ref().is_some_and(|selector| labels::selects(selector, &self.labels))

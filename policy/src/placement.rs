@@ -24,7 +24,7 @@ pub struct Placement<'a> {
     pub pools: Vec<&'a Pool>,
     /// The exclusive pools that it does not belong to.
     pub forbidden_pools: Vec<&'a Pool>,
-    /// A message for each malformed annotation.
+    /// A message for each annotation that is malformed or misspelt.
     pub problems: Vec<String>,
 }
 
@@ -88,10 +88,6 @@ impl std::fmt::Display for Demand {
 impl<'a> Placement<'a> {
     pub(crate) fn of(tenant: &Tenant<'a, '_>) -> Result<Self, Failure> {
         let namespace = tenant.namespace()?;
-        let problem = |annotation: Annotation| {
-            let problem = annotation.check(namespace.annotation(annotation)?).err()?;
-            Some(annotation.malformed(tenant.name, &problem))
-        };
         let mut listed_in_problems = Findings::default();
         let selector = tenant.selector(&mut listed_in_problems)?.map(|rule| Demand {
             source: rule.source.to_string(),
@@ -107,7 +103,7 @@ impl<'a> Placement<'a> {
             default_tolerations: defaults.map(|rule| rule.value.into_owned()).unwrap_or_default(),
             pools: pools.own.clone(),
             forbidden_pools: pools.forbidden.clone(),
-            problems: Annotation::ALL.into_iter().filter_map(problem).collect(),
+            problems: Annotation::ALL.into_iter().filter_map(|annotation| namespace.problem_with(annotation)).collect(),
         })
     }
 }

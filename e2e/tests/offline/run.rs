@@ -141,6 +141,27 @@ fn a_doubtful_namespace_is_pointed_out_even_without_pods() {
 }
 
 #[test]
+fn a_misspelt_annotation_is_pointed_out_and_an_unrelated_one_is_not() {
+    let notes = |annotations| piped(&["run"], namespace("shop", annotations).to_string()).exits(0);
+    for (typo, meant) in [
+        ("scheduler.alpha.kubernetes.io/nodeSelector", "node-selector"),
+        ("scheduler.kubernetes.io/node-selector", "node-selector"),
+        ("scheduler.alpha.kubernetes.io/default-tolerations", "defaultTolerations"),
+        ("scheduler.alpha.kubernetes.io/tolerationWhitelist", "tolerationsWhitelist"),
+    ] {
+        notes(json!({typo: ""})).complains(&format!(
+            "{typo:?} of Namespace \"shop\" has no effect; did you mean scheduler.alpha.kubernetes.io/{meant}?"
+        ));
+    }
+    let unrelated = json!({
+        "openshift.io/node-selector": "",
+        "scheduler.alpha.kubernetes.io/tolerations": "",
+        "scheduler.alpha.kubernetes.io/critical-pod": "",
+    });
+    assert!(!notes(unrelated).stderr.contains("has no effect"));
+}
+
+#[test]
 fn skipped_kinds_are_named() {
     let run = piped(&["run"], "{apiVersion: apps/v1, kind: Deploymnet}").exits(0);
     run.prints("skipped  1 Deploymnet").complains("nothing was evaluated");

@@ -24,7 +24,7 @@ pub use pods::Stray;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// A Namespace has a malformed annotation.
+    /// A Namespace has a malformed or misspelt annotation.
     Malformed,
     /// No Node meets a selector, a pool or a zone.
     Unsatisfiable,
