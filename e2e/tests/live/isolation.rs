@@ -73,7 +73,7 @@ fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
         items(&drawn["spec"]["tolerations"]).iter().chain(items(&taints("green"))).cloned().collect();
     guest.patch(&path_of(&drawn), &json!({"spec": {"tolerations": tolerations}})).refused("exclusive pool \"green\"");
     let condition = eventually("the scheduler's verdict", || {
-        when(guest.get(&path_of(&drawn)).ok()["status"]["conditions"][0].take(), |condition| {
+        when(guest.get(&path_of(&drawn)).ok()["status"]["conditions"][0].clone(), |condition| {
             condition["type"] == "PodScheduled"
         })
     });
