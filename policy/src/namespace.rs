@@ -111,7 +111,7 @@ impl Namespace {
 
     /// Why `annotation` does not do what was meant: its value is malformed, or its key misspelt.
     pub fn problem_with(&self, annotation: Annotation) -> Option<String> {
-        // Enough for `scheduler.kubernetes.io/`, and too few for any other key that Kubernetes has used.
+        // Enough for `scheduler.kubernetes.io/`, and too few for the old key `…/tolerations`.
         const EDITS: usize = 6;
         if let Some(text) = self.annotation(annotation) {
             return annotation.check(text).err().map(|problem| annotation.malformed(&self.name, &problem));

@@ -70,7 +70,7 @@ pub struct Subject {
     pub name: String,
     /// The namespace that it is judged in.
     pub namespace: String,
-    /// The AdmissionRequest. Thousands may wait their turn, and a tree takes ten times the memory.
+    /// The AdmissionRequest. Thousands may wait their turn, and a tree takes far more memory.
     request: String,
     /// The request for a DaemonSet itself, which alone gets the warning about Pending Pods.
     daemon_set: Option<String>,

@@ -11,8 +11,6 @@ use serde_json::{Value, json};
 
 use super::{Audit, Stray, pods::Verdict, snapshot::Pod};
 
-const REFUSED: &str = "its replacement would be refused";
-
 /// Why it would not.
 pub async fn obstacle(
     audit: &Audit<'_>,
@@ -21,7 +19,7 @@ pub async fn obstacle(
 ) -> Result<Option<String>> {
     let (verdict, admitted) = audit.judge(audit.snapshot.template_of(pod).unwrap_or(&pod.json), &pod.namespace)?;
     if let Verdict::Refused(reason) = verdict {
-        return Ok(Some(format!("{REFUSED}: {reason}")));
+        return Ok(Some(format!("its replacement would be refused: {reason}")));
     }
     if let Some(reason) = without_a_node(audit, stray, &admitted)? {
         return Ok(Some(reason));
