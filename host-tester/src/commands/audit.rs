@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Dumps from `kubectl get ns,nodes,pods,pv,rs,sts,ds,jobs -A -o json`, or `-`; without any, the live cluster
+    /// Dumps from `kubectl get ns,nodes,pods,pv,rs,sts,ds,jobs,rc -A -o json`, or `-`; without any, the live cluster
     #[arg(value_name = "DUMP", conflicts_with_all = ["kubeconfig", "context", "evict"])]
     dumps: Vec<PathBuf>,
     #[command(flatten)]
