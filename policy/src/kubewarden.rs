@@ -3,45 +3,48 @@
 use serde::Serialize;
 
 use crate::{
-    Namespaces, Policy, Reply,
-    findings::Failure,
+    constraints::Namespaces,
+    findings::Error,
     json::{Json, Shape, Unreadable},
-    policy::oversized,
-    request,
+    kubernetes::request,
+    limits,
+    policy::{Policy, check_size},
+    reply::{Explain, Reply},
 };
 
 const ENVELOPE: &str = r#"{"request":,"settings":}"#;
-/// Kubewarden never sends this. Our own host does, to learn the cause of each change.
+/// Kubewarden never sends this. Our own host does, to learn the rule and cause of each finding.
 const EXPLAIN: &str = r#","explain":true"#;
 
 /// Answers `{"request": …, "settings": …}`.
 fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
-    let reply = || {
+    let mut explain = Explain::No;
+    let mut answer = || {
         // Settings have no limit of their own, but nothing this large is worth parsing.
-        if payload.len() > 2 * crate::limits::REQUEST_BYTES {
-            return Ok(oversized(payload.len()).unwrap_or_default());
+        if payload.len() > 2 * limits::REQUEST_BYTES {
+            check_size(payload.len())?;
         }
         let mut envelope = Json::parse(text(payload)?, Shape::Only(&[("request", request::SHAPE)]))?;
         let settings = match envelope.take(&["settings"])? {
             Some(Json::Raw(settings)) => settings.get(),
             _ => "{}",
         };
-        let explain = envelope.get(&["explain"])?.is_some();
-        let wrapping = ENVELOPE.len() + settings.len() + if explain { EXPLAIN.len() } else { 0 };
-        if let Some(refusal) = oversized(payload.len().saturating_sub(wrapping)) {
-            return Ok(refusal);
+        let mut wrapping = ENVELOPE.len() + settings.len();
+        if envelope.get(&["explain"])?.is_some() {
+            (explain, wrapping) = (Explain::Yes, wrapping + EXPLAIN.len());
         }
         let request = envelope.take(&["request"])?.ok_or_else(|| Unreadable::missing().under("request"))?;
-        let mut reply = match Policy::new(settings) {
-            Ok(policy) => policy.review_parsed(request, namespaces),
-            Err(error) => Reply::refuse(500, format!("the policy's settings are invalid: {error}")),
-        };
-        if !explain {
-            reply.changes.clear();
-        }
-        Ok(reply)
+        let request = check_size(payload.len().saturating_sub(wrapping)).map(|()| request);
+        Ok::<_, Error>(match Policy::new(settings) {
+            Ok(policy) => policy.answer(request, namespaces, explain),
+            Err(error) => Reply::internal_error(format!("the policy's settings are invalid: {error}")),
+        })
     };
-    reply().unwrap_or_else(|error: Unreadable| Failure::from(error).into())
+    let mut reply = answer().unwrap_or_else(Reply::from);
+    if explain == Explain::No {
+        reply.findings.clear();
+    }
+    reply
 }
 
 #[derive(Serialize)]

@@ -1,9 +1,8 @@
 //! Keeps each namespace's Pods on that namespace's nodes.
 //!
 //! ```text
-//! bytes → request, settings → what this Namespace requires → edits, violations, warnings → reply
-//!         json, request,      tenant                         rules, findings               reply
-//!         settings
+//! settings ──▶ conditional constraints ──▶ a Namespace's constraints ──▶ findings ──▶ reply
+//! settings     constraints::compile        constraints::resolve          evaluate     reply
 //! ```
 //!
 //! [`Policy::review`] is a pure function, but for the Namespace that it gets through [`Namespaces`].
@@ -32,28 +31,51 @@
     )
 )]
 
+#[expect(missing_docs, reason = "mostly reached through `internal`")]
+mod constraints;
+mod evaluate;
 mod findings;
+#[expect(missing_docs, reason = "mostly reached through `internal`")]
 mod json;
+#[expect(missing_docs, reason = "mostly reached through `internal`")]
 mod kubernetes;
 #[cfg(all(feature = "wapc", target_arch = "wasm32"))]
 mod kubewarden;
 pub mod limits;
-mod namespace;
+mod notes;
 mod placement;
 mod policy;
 mod reply;
-mod request;
-mod rules;
 pub mod settings;
-mod tenant;
-mod wording;
+#[cfg(test)]
+mod testing;
+mod text;
 
+pub use constraints::{Demand, Namespaces};
 pub use kubernetes::{
     labels::Labels,
     tolerations::{Effect, Taint},
     workload::Workload,
 };
-pub use namespace::Namespaces;
-pub use placement::{Demand, Placement};
+pub use placement::Placement;
 pub use policy::{Policy, complete_pod};
-pub use reply::{Change, Reply};
+pub use reply::{Change, FindingType, Reply, ReportedFinding};
+
+/// For this workspace's own crates, as is every item that the docs hide. These may change in any
+/// release: their enums are exhaustive so that a new variant breaks each consumer that ignores it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        constraints::{
+            Condition, Constraint, Exemption, LookupError, Members, NamespaceRules, PoolId, Requirement, RuleSet,
+            Source, Stage,
+        },
+        json::Shape,
+        kubernetes::{annotations::Annotation, pod::MIRROR_ANNOTATION},
+        notes::about_namespace,
+        reply::{Explain, Verdict},
+    };
+
+    /// All that any rule reads of a Pod.
+    pub const POD_FIELDS: Shape = <crate::kubernetes::pod::Pod as crate::kubernetes::pod::Shaped>::SHAPE;
+}

@@ -1,21 +1,31 @@
 //! The one path that every request takes.
 
 use crate::{
-    Namespaces, Placement, Reply, Workload,
-    findings::{Failure, Findings},
+    constraints::{Exemption, NamespaceRules, Namespaces, RuleSet},
+    evaluate::{
+        namespace::NamespaceWrite,
+        pod::{Context, PodRequest},
+        workload::Template,
+    },
+    findings::{Error, Finding, refuse_instead_of_editing},
     json::{Json, Shape, Unreadable},
-    kubernetes::workload,
+    kubernetes::{
+        pod::MeasuredPod,
+        request::{self, EPHEMERAL_CONTAINERS, Objects, Operation, Request},
+        user::User,
+        workload::{self, Workload},
+    },
     limits,
-    request::{self, Objects, Operation, Request},
-    rules::{self, pods::EPHEMERAL_CONTAINERS},
+    placement::Placement,
+    reply::{Explain, Reply},
     settings::{Phase, Settings, SettingsError},
-    tenant::Tenant,
 };
 
 /// The policy with one set of valid settings.
 #[derive(Clone, Debug)]
 pub struct Policy {
     settings: Settings,
+    rules: RuleSet,
 }
 
 enum Subject {
@@ -27,7 +37,8 @@ enum Subject {
 impl Policy {
     /// Reads and checks settings, given as JSON.
     pub fn new(settings: &str) -> Result<Self, SettingsError> {
-        Ok(Self { settings: Settings::read(&Json::parse(settings, Shape::Everything)?)? })
+        let settings = Settings::read(&Json::parse(settings, Shape::Everything)?)?;
+        Ok(Self { rules: RuleSet::compile(&settings), settings })
     }
 
     /// The settings that it was made with.
@@ -35,45 +46,69 @@ impl Policy {
         &self.settings
     }
 
-    /// Answers an AdmissionRequest, given as JSON. Any input gets a reply.
-    pub fn review(&self, request: &str, namespaces: &dyn Namespaces) -> Reply {
-        oversized(request.len()).unwrap_or_else(|| match Json::parse(request, request::SHAPE) {
-            Ok(request) => self.review_parsed(request, namespaces),
-            Err(error) => Failure::from(error).into(),
-        })
+    #[doc(hidden)]
+    pub fn rules(&self) -> &RuleSet {
+        &self.rules
+    }
+
+    #[doc(hidden)]
+    pub fn rules_of<'a>(&'a self, namespace: &'a str, namespaces: &'a dyn Namespaces) -> NamespaceRules<'a> {
+        NamespaceRules::new(&self.settings, &self.rules, namespace, namespaces)
     }
 
     /// Where the Pods of the Namespace `name` are put, or why that is unknown. Exemptions are not applied.
     pub fn placement(&self, name: &str, namespaces: &dyn Namespaces) -> Result<Placement<'_>, String> {
-        let placement = Placement::of(&Tenant::new(&self.settings, name, namespaces));
-        placement.map_err(|failure| Reply::from(failure).message.unwrap_or_default())
+        Placement::of(&self.settings, &self.rules_of(name, namespaces)).map_err(|error| error.to_string())
     }
 
-    pub(crate) fn review_parsed(&self, request: Json, namespaces: &dyn Namespaces) -> Reply {
-        self.judge(request, namespaces).unwrap_or_else(Reply::from)
+    /// Answers an AdmissionRequest, given as JSON. Any input gets a reply.
+    pub fn review(&self, request: &str, namespaces: &dyn Namespaces) -> Reply {
+        let parsed = check_size(request.len()).and_then(|()| Ok(Json::parse(request, request::SHAPE)?));
+        self.answer(parsed, namespaces, Explain::Yes)
     }
 
-    fn judge(&self, mut json: Json, namespaces: &dyn Namespaces) -> Result<Reply, Failure> {
+    pub(crate) fn answer(&self, request: Result<Json, Error>, namespaces: &dyn Namespaces, explain: Explain) -> Reply {
+        request.and_then(|request| self.judge(request, namespaces, explain)).unwrap_or_else(Reply::from)
+    }
+
+    fn judge(&self, mut json: Json, namespaces: &dyn Namespaces, explain: Explain) -> Result<Reply, Error> {
         let request: Request = json.read()?;
         let Some(subject) = self.subject_of(&request) else { return Ok(Reply::accept()) };
-        let (settings, user) = (&self.settings, &request.user_info);
-        let tenant = Tenant::new(settings, &request.namespace, namespaces);
         let mut objects = Objects::take(&mut json, request.operation)?;
-        let mut findings = Findings::default();
+        let (namespace, user) = (&self.rules_of(&request.namespace, namespaces), &request.user_info);
 
-        match (subject, rules::exemption(&settings.exempt, tenant.name, user)) {
-            (Subject::Namespace, _) => rules::namespaces::review(&mut objects, user, settings, &mut findings)?,
-            _ if tenant.name.is_empty() => return Err(Unreadable::missing().under("namespace").into()),
-            (_, Some(reason)) => findings.exemption = Some(reason),
-            (Subject::Pod, None) => {
-                rules::pods::review(&mut objects, &request.sub_resource, user, &tenant, &mut findings)?
+        match (subject, Exemption::of(&self.settings.exempt, namespace.name, user)) {
+            (Subject::Namespace, _) => {
+                let write = NamespaceWrite::read(&objects)?;
+                let findings = write.evaluate(user, &self.settings, &self.rules)?;
+                let reply = Reply::of(&self.in_phase(findings), &mut objects.new, &[], explain)?;
+                Ok(noting(Exemption::of(&self.settings.exempt, &write.new.name, user), reply))
             }
-            (Subject::Workload(kind), None) => rules::workloads::review(&mut objects, kind, &tenant, &mut findings)?,
+            _ if namespace.name.is_empty() => Err(Unreadable::missing().under("namespace").into()),
+            (_, exemption @ Some(_)) => Ok(noting(exemption, Reply::accept())),
+            (Subject::Pod, None) => {
+                let findings = read_pod_request(&mut objects, &request)?.evaluate(Context { namespace, user })?;
+                Reply::of(&self.in_phase(findings), &mut objects.new, &[], explain)
+            }
+            (Subject::Workload(kind), None) => {
+                // What counts is the user who will create the Pods.
+                let user = &User::controller_of(kind);
+                if Exemption::of_user(&self.settings.exempt, user).is_some() {
+                    return Ok(Reply::accept());
+                }
+                let Some(template) = Template::read(&mut objects, kind)? else { return Ok(Reply::accept()) };
+                let findings = template.evaluate(Context { namespace, user })?;
+                Reply::of(&self.in_phase(findings), &mut objects.new, kind.template_path(), explain)
+            }
         }
-        if settings.phase == Phase::Validate {
-            findings.refuse_instead_of_editing();
+    }
+
+    /// Both phases run the same rules, so no check is written twice.
+    fn in_phase<'c>(&self, findings: Vec<Finding<'c>>) -> Vec<Finding<'c>> {
+        match self.settings.phase {
+            Phase::Mutate => findings,
+            Phase::Validate => refuse_instead_of_editing(findings),
         }
-        Reply::conclude(findings, &objects.new)
     }
 
     /// Goes by kind, because an audit's `resource` is not the real one.
@@ -88,18 +123,31 @@ impl Policy {
             (_, "", "Namespace", "status" | "finalize") if self.settings.namespace_guard.is_some() => {
                 Some(Subject::Namespace)
             }
-            // A Deployment keeps old ReplicaSets, and must stay free to scale and roll back.
-            (.., "") => Workload::of(group, kind)
-                .filter(|kind| !matches!(kind, Workload::ReplicaSet | Workload::ReplicationController))
-                .map(Subject::Workload),
+            (.., "") => Workload::of(group, kind).filter(|kind| kind.is_judged_early()).map(Subject::Workload),
             _ => None,
         }
     }
 }
 
-pub(crate) fn oversized(bytes: usize) -> Option<Reply> {
-    let message = || format!("the request has {bytes} bytes, over the limit of 8 MiB");
-    (bytes > limits::REQUEST_BYTES).then(|| Reply::refuse(413, message()))
+fn read_pod_request(objects: &mut Objects, request: &Request) -> Result<PodRequest, Unreadable> {
+    let new = MeasuredPod::read(&mut objects.new).map_err(|error| error.under("object"))?;
+    let Some(old) = &mut objects.old else { return Ok(PodRequest::Create(new)) };
+    let old = MeasuredPod::read(old).map_err(|error| error.under("oldObject"))?;
+    Ok(match request.sub_resource.as_str() {
+        EPHEMERAL_CONTAINERS => PodRequest::AddEphemeralContainers { new, old },
+        _ => PodRequest::Update { new, old },
+    })
+}
+
+fn noting(exemption: Option<Exemption>, mut reply: Reply) -> Reply {
+    if let Some(exemption) = exemption.filter(|_| reply.accepted) {
+        reply.annotate("exempt", exemption.to_string());
+    }
+    reply
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<(), Error> {
+    if bytes <= limits::REQUEST_BYTES { Ok(()) } else { Err(Error::RequestTooLarge { bytes }) }
 }
 
 /// Adds to a Pod manifest, or to the template of `workload`, what its controller and the API server

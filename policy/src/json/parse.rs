@@ -19,7 +19,15 @@ pub enum Shape {
 impl Shape {
     pub const TOP: Self = Self::Only(&[]);
 
-    fn of_member(self, key: &str) -> Option<Self> {
+    /// The members that are named at this level.
+    pub fn members(self) -> &'static [(&'static str, Shape)] {
+        match self {
+            Self::Everything => &[],
+            Self::Only(members) => members,
+        }
+    }
+
+    pub fn of_member(self, key: &str) -> Option<Self> {
         match self {
             Self::Everything => Some(self),
             Self::Only(members) => members.iter().find(|(name, _)| *name == key).map(|(_, shape)| *shape),

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Error, Expected, Unexpected};
 
 use super::Json;
-use crate::wording::{Quoted, joined};
+use crate::text::{Quoted, joined};
 
 /// Names keys and types but never a value: a request may hold secrets.
 #[derive(Debug)]

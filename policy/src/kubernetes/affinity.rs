@@ -7,28 +7,32 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement as Requirement, NodeSel
 use super::labels::{self, Labels};
 use crate::{
     json::{Json, Unreadable},
-    wording::{Plain, joined},
+    text::{Plain, joined},
 };
 
+pub const EXPRESSIONS: &str = "matchExpressions";
+pub const FIELDS: &str = "matchFields";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const REQUIRED_TERMS: &[&str] = &["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 pub const PREFERRED_TERMS: &[&str] = &["spec", "affinity", "nodeAffinity", PREFERRED];
 
-fn values(requirement: &Requirement) -> &[String] {
+pub fn values(requirement: &Requirement) -> &[String] {
     requirement.values.as_deref().unwrap_or_default()
 }
 
 /// A term's two lists, under their names in JSON.
 fn lists(term: &Term) -> [(&'static str, &[Requirement]); 2] {
     [
-        ("matchExpressions", term.match_expressions.as_deref().unwrap_or_default()),
-        ("matchFields", term.match_fields.as_deref().unwrap_or_default()),
+        (EXPRESSIONS, term.match_expressions.as_deref().unwrap_or_default()),
+        (FIELDS, term.match_fields.as_deref().unwrap_or_default()),
     ]
 }
 
-pub fn one_of(key: &str, values: &[String]) -> Requirement {
-    Requirement { key: key.into(), operator: "In".into(), values: Some(values.to_vec()) }
+/// The term that a node meets by having one of `values` for the label `key`.
+pub fn one_of(key: &str, values: &[String]) -> Term {
+    let requirement = Requirement { key: key.into(), operator: "In".into(), values: Some(values.to_vec()) };
+    Term { match_expressions: Some(vec![requirement]), match_fields: None }
 }
 
 /// An empty term matches no node, although it demands nothing.
@@ -47,29 +51,72 @@ pub fn node_matches(terms: &[Term], name: &str, labels: &Labels) -> bool {
     })
 }
 
-fn same(a: &Requirement, b: &Requirement) -> bool {
+pub fn same(a: &Requirement, b: &Requirement) -> bool {
     a.key == b.key && a.operator == b.operator && values(a) == values(b)
 }
 
-/// The requirements of `wanted` that `term` does not spell out.
-pub fn lacking(term: &Term, wanted: &Term) -> Term {
-    let subtract = |wanted: &Option<Vec<Requirement>>, present: &Option<Vec<Requirement>>| {
-        let absent = |requirement: &&Requirement| !present.iter().flatten().any(|other| same(requirement, other));
-        Some(wanted.iter().flatten().filter(absent).cloned().collect())
-    };
-    Term {
-        match_expressions: subtract(&wanted.match_expressions, &term.match_expressions),
-        match_fields: subtract(&wanted.match_fields, &term.match_fields),
-    }
-}
+/// Terms that a node must all meet. Combining two copies no requirement, however long a tenant makes it.
+#[derive(Clone, Default)]
+pub struct Conjunction<'a>(Vec<&'a Term>);
 
-/// Both terms ANDed.
-pub fn both(term: &Term, extra: &Term) -> Term {
-    let [(_, expressions), (_, fields)] = lists(term);
-    let [(_, more_expressions), (_, more_fields)] = lists(extra);
-    Term {
-        match_expressions: Some([expressions, more_expressions].concat()),
-        match_fields: Some([fields, more_fields].concat()),
+impl<'a> Conjunction<'a> {
+    pub fn of(term: &'a Term) -> Self {
+        Self(vec![term])
+    }
+
+    pub fn and(&self, term: &'a Term) -> Self {
+        Self(self.0.iter().copied().chain([term]).collect())
+    }
+
+    /// Whether it is a term as a Pod wrote it, and an empty one.
+    pub fn is_empty_term(&self) -> bool {
+        matches!(self.0.as_slice(), [only] if is_empty(only))
+    }
+
+    /// The requirements of `wanted` that it does not spell out.
+    pub fn lacking(&self, wanted: &Term) -> Term {
+        let [expressions, fields] = lists(wanted).map(|(list, wanted)| {
+            let is_absent = |requirement: &&Requirement| {
+                let mut present = self.0.iter().flat_map(|term| requirements(term));
+                !present.any(|(other_list, other)| other_list == list && same(requirement, other))
+            };
+            Some(wanted.iter().filter(is_absent).cloned().collect())
+        });
+        Term { match_expressions: expressions, match_fields: fields }
+    }
+
+    pub fn spells_out(&self, wanted: &Term) -> bool {
+        is_empty(&self.lacking(wanted))
+    }
+
+    /// False only where no node with the labels of `selector`, and any others, could match.
+    pub fn can_match(&self, selector: &Labels) -> bool {
+        !self.is_empty_term() && self.possibilities().under(selector).any()
+    }
+
+    /// Whether every node that meets it and `selector` plainly meets `wanted` too.
+    pub fn implies(&self, selector: &Labels, wanted: &Term) -> bool {
+        requirements(&self.lacking(wanted)).all(|(list, requirement)| {
+            let opposite = match requirement.operator.as_str() {
+                "In" => "NotIn",
+                "NotIn" => "In",
+                "Exists" => "DoesNotExist",
+                "DoesNotExist" => "Exists",
+                _ => return false,
+            };
+            let mut counterexample = self.possibilities();
+            counterexample.0.entry((list, &requirement.key)).or_default().restrict(opposite, values(requirement));
+            !counterexample.under(selector).any()
+        })
+    }
+
+    fn possibilities(&self) -> Possibilities<'a> {
+        let mut possibilities = Possibilities::default();
+        for (list, requirement) in self.0.iter().flat_map(|term| requirements(term)) {
+            let domain = possibilities.0.entry((list, &requirement.key)).or_default();
+            domain.restrict(&requirement.operator, values(requirement));
+        }
+        possibilities
     }
 }
 
@@ -103,56 +150,26 @@ pub fn describe(terms: &[Term]) -> String {
 
 /// What a node selector and some terms, all ANDed, leave possible for each label and for the name.
 #[derive(Default)]
-pub struct Possibilities<'a>(BTreeMap<(&'static str, &'a str), Domain<'a>>);
+struct Possibilities<'a>(BTreeMap<(&'static str, &'a str), Domain<'a>>);
 
 impl<'a> Possibilities<'a> {
-    pub fn with_term(mut self, term: &'a Term) -> Self {
-        for (list, requirement) in requirements(term) {
-            let domain = self.0.entry((list, &requirement.key)).or_default();
-            domain.restrict(&requirement.operator, values(requirement));
-        }
-        self
-    }
-
     /// Adds only the labels of `selector` that are constrained already; no other can contradict.
-    pub fn under(mut self, selector: &'a Labels) -> Self {
+    fn under(mut self, selector: &'a Labels) -> Self {
         for ((list, key), domain) in &mut self.0 {
-            if let Some(value) = selector.get(*key).filter(|_| *list == "matchExpressions") {
+            if let Some(value) = selector.get(*key).filter(|_| *list == EXPRESSIONS) {
                 domain.restrict("In", std::slice::from_ref(value));
             }
         }
         self
     }
 
-    /// False only where no node, however labelled, could match.
-    pub fn any(&self) -> bool {
+    fn any(&self) -> bool {
         self.0.values().all(Domain::is_possible)
     }
 }
 
 pub fn requirements(term: &Term) -> impl Iterator<Item = (&'static str, &Requirement)> {
     lists(term).into_iter().flat_map(|(name, list)| list.iter().map(move |requirement| (name, requirement)))
-}
-
-/// Whether some node could meet `selector` and one of `terms`.
-pub fn can_match(selector: &Labels, terms: &[Term]) -> bool {
-    terms.iter().any(|term| !is_empty(term) && Possibilities::default().with_term(term).under(selector).any())
-}
-
-/// Whether every node that meets `selector` and `term` plainly meets `wanted` too.
-pub fn implies(selector: &Labels, term: &Term, wanted: &Term) -> bool {
-    requirements(&lacking(term, wanted)).all(|(list, requirement)| {
-        let opposite = match requirement.operator.as_str() {
-            "In" => "NotIn",
-            "NotIn" => "In",
-            "Exists" => "DoesNotExist",
-            "DoesNotExist" => "Exists",
-            _ => return false,
-        };
-        let mut counterexample = Possibilities::default().with_term(term);
-        counterexample.0.entry((list, &requirement.key)).or_default().restrict(opposite, values(requirement));
-        !counterexample.under(selector).any()
-    })
 }
 
 /// The values that one label may still have.
@@ -196,5 +213,51 @@ impl<'a> Domain<'a> {
                 Some(only) => only.iter().any(|value| !self.never.contains(value) && in_range(value)),
                 None => self.above.zip(self.below).is_none_or(|(above, below)| above.saturating_add(1) < below),
             }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{labels, term};
+
+    #[test]
+    fn a_node_needs_all_of_one_term() {
+        let terms = [term("disk In ssd; cores Gt 4"), term("metadata.name In n1")];
+        assert!(node_matches(&terms, "n2", &labels("disk=ssd,cores=8")));
+        assert!(node_matches(&terms, "n1", &labels("")));
+        assert!(!node_matches(&terms, "n2", &labels("disk=ssd,cores=4")));
+        assert!(!node_matches(&[Term::default()], "n1", &labels("")));
+    }
+
+    #[test]
+    fn finds_only_the_contradictions_that_no_node_could_escape() {
+        for (text, selector, expected) in [
+            ("zone In a,b; zone NotIn a", "", true),
+            ("zone In a,b; zone NotIn a", "zone=a", false),
+            ("zone Exists; zone DoesNotExist", "", false),
+            ("cores Gt 4; cores Lt 6", "", true),
+            ("cores Gt 4; cores Lt 5", "", false),
+            ("cores Gt 4", "cores=many", false),
+            ("metadata.name In n1", "metadata.name=n2", true),
+        ] {
+            assert_eq!(Conjunction::of(&term(text)).can_match(&labels(selector)), expected, "{text} with {selector}");
+        }
+    }
+
+    #[test]
+    fn a_narrower_term_or_a_selector_implies_a_wider_term() {
+        let (narrow, wide) = (term("zone In a"), term("zone In a,b"));
+        assert!(Conjunction::of(&narrow).implies(&labels(""), &wide));
+        assert!(!Conjunction::of(&wide).implies(&labels(""), &narrow));
+        assert!(Conjunction::of(&wide).and(&term("zone NotIn b")).implies(&labels(""), &narrow));
+        assert!(Conjunction::default().implies(&labels("zone=a"), &wide));
+    }
+
+    #[test]
+    fn lacks_only_what_no_part_spells_out() {
+        let (first, second) = (term("a In 1"), term("b Exists"));
+        let lacking = Conjunction::of(&first).and(&second).lacking(&term("b Exists; a In 1,2"));
+        assert_eq!(describe(&[lacking]), "a in (1,2)");
     }
 }

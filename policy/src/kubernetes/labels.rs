@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::wording::{Plain, Quoted, joined};
+use crate::text::{Plain, Quoted, joined};
 
 /// Labels, or a selector that demands all of them.
 pub type Labels = BTreeMap<String, String>;

@@ -1,89 +1,125 @@
-//! The few fields of a Pod that the rules read. These are copies: edits go to the JSON tree.
+//! The fields of a Pod that the rules read. These are copies: edits go to the JSON tree.
+//!
+//! This is their only list. The parser, the webhooks' match conditions and an audit's slimming all
+//! follow `Pod::SHAPE`, so a rule cannot read a field that one of them has dropped.
 
 use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration};
 use serde::{Deserialize, Deserializer, de::Visitor};
 
-use super::labels::Labels;
+use super::{affinity, labels::Labels};
+use crate::json::{Json, Shape, Unreadable};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    metadata: Metadata,
-    pub spec: Spec,
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
+/// The members that a type reads of its JSON. One that names none reads all of it.
+pub trait Shaped {
+    const SHAPE: Shape = Shape::TOP;
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    annotations: Annotations,
-    owner_references: Vec<Owner>,
+impl Shaped for bool {}
+impl Shaped for String {}
+impl Shaped for Toleration {}
+impl Shaped for NodeAffinity {}
+impl<T> Shaped for BTreeMap<String, T> {}
+
+impl<T: Shaped> Shaped for Option<T> {
+    const SHAPE: Shape = T::SHAPE;
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Annotations {
-    #[serde(rename = "kubernetes.io/config.mirror")]
-    mirror: Option<String>,
+impl<T: Shaped> Shaped for Vec<T> {
+    const SHAPE: Shape = T::SHAPE;
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    kind: String,
-    controller: bool,
+/// Declares structs of optional fields, each under its name in JSON, together with their shapes.
+macro_rules! shaped {
+    ($($visibility:vis struct $name:ident { $($key:literal => $access:vis $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        $visibility struct $name {
+            $(#[serde(rename = $key)] $access $field: $type,)*
+        }
+
+        impl Shaped for $name {
+            const SHAPE: Shape = Shape::Only(&[$(($key, <$type>::SHAPE),)*]);
+        }
+    )*};
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Spec {
-    pub node_name: String,
-    pub node_selector: Labels,
-    affinity: Affinity,
-    pub tolerations: Vec<Toleration>,
-    pub host_network: bool,
-    pub init_containers: Vec<Container>,
-    pub containers: Vec<Container>,
-    pub ephemeral_containers: Vec<Container>,
-    pub volumes: Vec<Volume>,
-    resources: Option<Resources>,
+shaped! {
+    pub struct Pod {
+        "metadata" => pub metadata: Metadata,
+        "spec" => pub spec: Spec,
+    }
+
+    pub struct Metadata {
+        "annotations" => annotations: Annotations,
+        "ownerReferences" => owners: Vec<Owner>,
+    }
+
+    struct Annotations {
+        "kubernetes.io/config.mirror" => mirror: Option<String>,
+    }
+
+    struct Owner {
+        "kind" => kind: String,
+        "controller" => controller: bool,
+    }
+
+    pub struct Spec {
+        "nodeName" => pub node_name: String,
+        "nodeSelector" => pub node_selector: Labels,
+        "affinity" => affinity: Affinity,
+        "tolerations" => pub tolerations: Vec<Toleration>,
+        "hostNetwork" => pub host_network: bool,
+        "initContainers" => pub init_containers: Vec<Container>,
+        "containers" => pub containers: Vec<Container>,
+        "ephemeralContainers" => pub ephemeral_containers: Vec<Container>,
+        "volumes" => pub volumes: Vec<Volume>,
+        "resources" => resources: Option<Resources>,
+    }
+
+    struct Affinity {
+        "nodeAffinity" => node_affinity: NodeAffinity,
+    }
+
+    pub struct Container {
+        "name" => pub name: String,
+        "image" => pub image: String,
+        "imagePullPolicy" => pub image_pull_policy: String,
+        "resources" => pub resources: Resources,
+    }
+
+    pub struct Volume {
+        "name" => pub name: String,
+        "image" => pub image: Option<ImageVolume>,
+    }
+
+    pub struct ImageVolume {
+        "reference" => pub reference: String,
+        "pullPolicy" => pub pull_policy: String,
+    }
+
+    pub struct Resources {
+        "requests" => pub requests: BTreeMap<String, Quantity>,
+        "limits" => limits: BTreeMap<String, Quantity>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: NodeAffinity,
+/// A Pod, with the size of what would be copied if its required terms were multiplied.
+pub struct MeasuredPod {
+    pub pod: Pod,
+    pub required_terms_bytes: usize,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub name: String,
-    pub image: String,
-    pub image_pull_policy: String,
-    pub resources: Resources,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Volume {
-    pub name: String,
-    pub image: Option<ImageVolume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ImageVolume {
-    pub reference: String,
-    pub pull_policy: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    pub requests: BTreeMap<String, Quantity>,
-    limits: BTreeMap<String, Quantity>,
+impl MeasuredPod {
+    pub fn read(json: &mut Json) -> Result<Self, Unreadable> {
+        let pod: Pod = json.read()?;
+        let terms = if pod.spec.required_terms().is_some() { json.get(affinity::REQUIRED_TERMS)? } else { None };
+        let required_terms_bytes = terms.map_or(Ok(0), |terms| terms.to_raw().map(|text| text.get().len()))?;
+        Ok(Self { pod, required_terms_bytes })
+    }
 }
 
 impl Pod {
@@ -94,7 +130,7 @@ impl Pod {
 
     /// What the object says of itself. Anyone can write an ownerReference.
     pub fn claims_daemon_set(&self) -> bool {
-        self.metadata.owner_references.iter().any(|owner| owner.controller && owner.kind == "DaemonSet")
+        self.metadata.owners.iter().any(|owner| owner.controller && owner.kind == "DaemonSet")
     }
 }
 
@@ -165,5 +201,34 @@ impl Visitor<'_> for Sign {
 
     fn visit_unit<E>(self) -> Result<bool, E> {
         Ok(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(text: &str) -> Spec {
+        Json::parse(text, Shape::TOP).unwrap().read().unwrap()
+    }
+
+    #[test]
+    fn a_pod_is_best_effort_until_it_reserves_cpu_or_memory() {
+        for (text, expected) in [
+            (r#"{"containers": [{}]}"#, true),
+            (r#"{"containers": [{"resources": {"requests": {"cpu": "0m", "example.com/fpga": 1}}}]}"#, true),
+            (r#"{"initContainers": [{"resources": {"limits": {"memory": "1e3"}}}]}"#, false),
+            (r#"{"resources": {}, "containers": [{"resources": {"requests": {"cpu": 0.1}}}]}"#, true),
+        ] {
+            assert_eq!(spec(text).is_best_effort(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_shape_leads_to_each_field_that_is_read() {
+        let at = |path: &[&str]| path.iter().try_fold(Pod::SHAPE, |shape, key| shape.of_member(key));
+        assert!(at(&["spec", "initContainers", "resources", "requests"]).is_some());
+        assert!(at(&["metadata", "annotations", MIRROR_ANNOTATION]).is_some());
+        assert!(at(&["spec", "containers", "env"]).is_none());
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::labels;
 use crate::{
     json::Json,
-    wording::{Plain, Quoted},
+    text::{Plain, Quoted},
 };
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
@@ -40,7 +40,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::NoSchedule => NO_SCHEDULE,
             Self::PreferNoSchedule => "PreferNoSchedule",
@@ -233,4 +233,49 @@ pub fn survivors<'a>(list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
         keep
     };
     entries.iter().enumerate().map(decide).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{taint, toleration};
+
+    #[test]
+    fn tolerates_as_the_scheduler_does() {
+        for (text, expected) in [
+            ("team=7:NoSchedule", true),
+            ("team=7", true),
+            ("team", true),
+            ("", true),
+            ("team>6", true),
+            ("team>7", false),
+            ("team=8", false),
+            ("team:NoExecute", false),
+            ("other", false),
+        ] {
+            assert_eq!(taint("team=7:NoSchedule").is_tolerated_by(&toleration(text)), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_wider_toleration_covers_a_narrower_one_and_not_the_reverse() {
+        let lasting = |seconds| exists("a", NO_EXECUTE, seconds);
+        for (wide, narrow) in [
+            (toleration(""), toleration("a")),
+            (toleration("a"), toleration("a=b")),
+            (toleration("a=b"), toleration("a=b:NoSchedule")),
+            (lasting(None), lasting(Some(60))),
+            (lasting(Some(60)), lasting(Some(59))),
+        ] {
+            let mut coverage = Coverage::default();
+            let (a, b) = (coverage.entry(&wide), coverage.entry(&narrow));
+            assert!(a.covers(&b) && !b.covers(&a), "{} and {}", describe(&wide), describe(&narrow));
+        }
+    }
+
+    #[test]
+    fn merging_keeps_the_first_of_equals_and_the_widest_of_others() {
+        let list = ["a=1", "b=1", "b=1", "a"].map(toleration);
+        assert_eq!(survivors(list.iter()), [false, true, false, true]);
+    }
 }

@@ -1,9 +1,12 @@
 //! The Pod that a manifest becomes: what controllers and the API server add before a webhook sees it.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::{
-    pod::Pod,
+    labels,
+    pod::{Pod, Spec},
     tolerations::{self, NO_EXECUTE, NO_SCHEDULE, exists},
 };
 use crate::json::{Json, Unreadable};
@@ -28,18 +31,40 @@ pub enum Workload {
 }
 
 impl Workload {
+    #[doc(hidden)]
+    pub const ALL: [Self; 7] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+        Self::ReplicaSet,
+        Self::ReplicationController,
+    ];
+
     /// Recognises a kind in an API group.
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Some(match (group, kind) {
-            ("apps", "Deployment") => Self::Deployment,
-            ("apps", "StatefulSet") => Self::StatefulSet,
-            ("apps", "DaemonSet") => Self::DaemonSet,
-            ("apps", "ReplicaSet") => Self::ReplicaSet,
-            ("batch", "Job") => Self::Job,
-            ("batch", "CronJob") => Self::CronJob,
-            ("", "ReplicationController") => Self::ReplicationController,
-            _ => return None,
-        })
+        Self::ALL.into_iter().find(|workload| workload.group_and_kind() == (group, kind))
+    }
+
+    #[doc(hidden)]
+    pub fn group_and_kind(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Deployment => ("apps", "Deployment"),
+            Self::StatefulSet => ("apps", "StatefulSet"),
+            Self::DaemonSet => ("apps", "DaemonSet"),
+            Self::Job => ("batch", "Job"),
+            Self::CronJob => ("batch", "CronJob"),
+            Self::ReplicaSet => ("apps", "ReplicaSet"),
+            Self::ReplicationController => ("", "ReplicationController"),
+        }
+    }
+
+    /// Whether admission judges its template. A Deployment keeps old ReplicaSets, and must stay free
+    /// to scale and roll back.
+    #[doc(hidden)]
+    pub fn is_judged_early(self) -> bool {
+        !matches!(self, Self::ReplicaSet | Self::ReplicationController)
     }
 
     /// Where the Pod template is.
@@ -77,6 +102,21 @@ pub fn is_automatic(toleration: &Toleration) -> bool {
         ([NOT_READY | UNREACHABLE, "Exists", "", NO_EXECUTE], Some(..=DEFAULT_SECONDS))
             | ([MEMORY_PRESSURE, "Exists", "", NO_SCHEDULE], None)
     )
+}
+
+/// What the ExtendedResourceToleration plugin adds: one for the taint named after each device.
+pub fn extended_resource_tolerations(spec: &Spec) -> Vec<Toleration> {
+    // Upstream also demands that the name be usable in a ResourceQuota, behind `requests.`.
+    let is_extended = |name: &&str| {
+        name.contains('/')
+            && !name.contains("kubernetes.io/")
+            && !name.starts_with("requests.")
+            && labels::is_key(&format!("requests.{name}"))
+    };
+    let mut names = BTreeSet::new();
+    let requested = spec.container_resources().flat_map(|resources| resources.requests.keys());
+    names.extend(requested.map(String::as_str).filter(is_extended));
+    names.into_iter().map(|name| exists(name, NO_SCHEDULE, None)).collect()
 }
 
 /// What the DaemonSet controller adds to each of its Pods.
@@ -168,7 +208,7 @@ fn default_requests(container: &mut Json) -> Result<(), Unreadable> {
     let Some(limits) = container.get(&["resources", "limits"])? else { return Ok(()) };
     let mut missing = limits.members()?.clone();
     if let Some(requests) = container.get(&["resources", "requests"])? {
-        let mut requested = std::collections::BTreeSet::<&str>::new();
+        let mut requested = BTreeSet::<&str>::new();
         requested.extend(requests.members()?.iter().map(|(name, _)| name.as_ref()));
         missing.retain(|(name, _)| !requested.contains(name.as_ref()));
     }

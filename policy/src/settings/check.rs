@@ -15,12 +15,12 @@ use super::{Pool, Settings};
 use crate::{
     json::{Json, Unreadable},
     kubernetes::{
-        affinity::{self, Possibilities},
+        affinity::{self, Conjunction},
         labels::{self, Labels},
         tolerations::{self, Taint},
     },
     limits,
-    wording::Quoted,
+    text::Quoted,
 };
 
 /// Why settings were refused.
@@ -155,10 +155,8 @@ fn has_possible_nodes(pool: &Pool) -> bool {
     let selector = pool.node_selector.as_ref().map_or(&none, |selector| &selector.0);
     // Only the first list, the written one, can have several terms.
     lists.split_first().is_none_or(|(first, zones)| {
-        first.iter().any(|term| {
-            let terms = zones.iter().flatten().chain([term]);
-            terms.fold(Possibilities::default(), Possibilities::with_term).under(selector).any()
-        })
+        let in_zones = zones.iter().flatten().fold(Conjunction::default(), |all, zone| all.and(zone));
+        first.iter().any(|term| in_zones.and(term).can_match(selector))
     })
 }
 
@@ -214,4 +212,35 @@ fn check_requirement(key: &str, operator: &str, values: &[String], operators: &'
         _ => require(values.is_empty(), "values", "Exists and DoesNotExist take no values"),
     }?;
     each("values", values, |value| labels::check_value(value).map_err(Unreadable::custom))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::{json::Shape, settings::Settings};
+
+    fn error(settings: Value) -> Option<String> {
+        let text = settings.to_string();
+        Settings::read(&super::Json::parse(&text, Shape::Everything).unwrap()).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_pool_that_cannot_work_is_refused_with_its_path() {
+        let taint = json!({"key": "a", "effect": "NoSchedule"});
+        let sound = json!({"name": "p", "namespaces": ["a"], "zones": ["x"], "taints": [taint], "exclusive": true});
+        assert_eq!(error(json!({"pools": [sound]})), None);
+        for (key, value, expected) in [
+            ("name", json!(""), "pools[0].name: is missing"),
+            ("namespaces", json!([]), "pools[0].namespaces: the pool has no members"),
+            ("zoneIds", json!(["y"]), "pools[0].zoneIds: set zones or zoneIds"),
+            ("nodeSelector", json!("topology.kubernetes.io/zone=y"), "pools[0]: no node can meet"),
+            ("taints", json!([]), "pools[0].exclusive: needs taints"),
+        ] {
+            let mut pool = sound.clone();
+            pool[key] = value;
+            let error = error(json!({"pools": [pool]})).unwrap();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
 }

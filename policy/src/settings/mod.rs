@@ -2,7 +2,6 @@
 
 mod check;
 mod selector;
-mod warnings;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +11,7 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use crate::kubernetes::{affinity, labels::matches_pattern, tolerations::Taint};
+use crate::kubernetes::{affinity, labels::matches_pattern, tolerations::Taint, user::User};
 
 pub use check::SettingsError;
 pub use selector::Selector;
@@ -61,12 +60,12 @@ section! {
         /// Pod Security levels for Namespaces that set none.
         pub pod_security: PodSecurity,
         #[serde(skip)]
-        has_blank_guard: bool,
+        pub(crate) has_blank_guard: bool,
     }
 }
 
 /// An admission plugin of kube-apiserver.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[expect(missing_docs, reason = "Kubernetes' own names")]
 pub enum Plugin {
@@ -74,6 +73,22 @@ pub enum Plugin {
     PodTolerationRestriction,
     AlwaysPullImages,
     ExtendedResourceToleration,
+}
+
+/// A group of constraints on Pods.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Rule {
+    /// All that is added to place a Pod, and what conflicts with it.
+    Placement,
+    /// Toleration whitelists, and exclusive pools.
+    Tolerations,
+    /// `denyNodeName`, also where an exclusive pool implies it.
+    NodeName,
+    /// AlwaysPullImages.
+    ImagePull,
 }
 
 /// How closely to follow kube-apiserver.
@@ -208,6 +223,15 @@ impl Patterns {
     pub fn matches(&self, text: &str) -> bool {
         self.0.iter().any(|pattern| matches_pattern(pattern, text))
     }
+
+    /// An audit has no user, which not even `*` names.
+    pub(crate) fn names(&self, user: &User) -> bool {
+        !user.username.is_empty() && self.matches(&user.username)
+    }
+
+    pub(crate) fn group_of<'a>(&self, user: &'a User) -> Option<&'a str> {
+        user.groups.iter().map(String::as_str).find(|group| self.matches(group))
+    }
 }
 
 impl Settings {
@@ -237,9 +261,8 @@ impl Pool {
     pub fn required_terms(&self) -> Vec<Vec<NodeSelectorTerm>> {
         let written = &self.node_affinity.required_during_scheduling_ignored_during_execution;
         let zones = [(ZONE_LABEL, &self.zones), (ZONE_ID_LABEL, &self.zone_ids)];
-        let zones = zones.into_iter().filter(|(_, zones)| !zones.is_empty()).map(|(label, zones)| {
-            vec![NodeSelectorTerm { match_expressions: Some(vec![affinity::one_of(label, zones)]), match_fields: None }]
-        });
+        let zones = zones.into_iter().filter(|(_, zones)| !zones.is_empty());
+        let zones = zones.map(|(label, zones)| vec![affinity::one_of(label, zones)]);
         written.iter().map(|selector| selector.node_selector_terms.clone()).chain(zones).collect()
     }
 
@@ -250,10 +273,28 @@ impl Pool {
 }
 
 impl PodSecurity {
+    /// The key of the Namespace label that sets the level of `mode`.
+    #[doc(hidden)]
+    pub fn label(mode: &str) -> String {
+        format!("pod-security.kubernetes.io/{mode}")
+    }
+
     /// The modes that have a default, with that default.
     pub fn modes(&self) -> impl Iterator<Item = (&'static str, Level)> {
         let modes = [("enforce", self.enforce), ("warn", self.warn), ("audit", self.audit)];
         modes.into_iter().filter_map(|(mode, level)| Some((mode, level?)))
+    }
+}
+
+impl Rule {
+    /// As it is written in settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Placement => "placement",
+            Self::Tolerations => "tolerations",
+            Self::NodeName => "nodeName",
+            Self::ImagePull => "imagePull",
+        }
     }
 }
 

@@ -1,16 +1,29 @@
-//! Points out settings that are valid, but probably do not do what was meant. They are not refused,
+//! Points out what is valid, but probably does not do what was meant. Such settings are not refused,
 //! because upstream accepts some of them, and because invalid settings stop a whole policy-server.
 
-use super::{Plugin, Settings};
 use crate::{
-    kubernetes::{
-        tolerations::{self, Coverage},
-        workload::{self, Workload},
-    },
-    request::User,
-    rules::user_exemption,
-    wording::Quoted,
+    constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, Unresolved},
+    evaluate::Whitelist,
+    kubernetes::{annotations::Annotation, tolerations, user::User, workload::Workload},
+    settings::{Plugin, Settings},
+    text::Quoted,
 };
+
+/// A message for each annotation of a Namespace that is malformed or misspelt.
+pub fn about_namespace(rules: &NamespaceRules) -> Result<Vec<String>, LookupError> {
+    let namespace = rules.namespace()?;
+    let mut notes = Vec::new();
+    for annotation in Annotation::ALL {
+        if let Some(Err(problem)) = namespace.annotation(annotation).map(|text| annotation.check(text)) {
+            notes.push(Unresolved::malformed(annotation, rules.name, &problem).to_string());
+        }
+        if let Some(typo) = namespace.misspelling_of(annotation) {
+            let (typo, name, meant) = (Quoted(typo), Quoted(rules.name), annotation.key());
+            notes.push(format!("annotation {typo} of Namespace {name} has no effect; did you mean {meant}?"));
+        }
+    }
+    Ok(notes)
+}
 
 impl Settings {
     /// What has no effect, switches isolation off, or would refuse every Pod that it applies to.
@@ -59,8 +72,9 @@ impl Settings {
             format!("the namespaceSelector of pool {} is empty, so every namespace is a member", Quoted(&pool.name))
         });
 
-        let controllers = [Workload::Deployment, Workload::StatefulSet, Workload::DaemonSet, Workload::Job];
-        let exempt = controllers.into_iter().find_map(|kind| user_exemption(&self.exempt, &User::controller_of(kind)));
+        let exempt = Workload::ALL.into_iter().find_map(|kind| {
+            Exemption::of_user(&self.exempt, &User::controller_of(kind)).map(|exemption| exemption.to_string())
+        });
         open.chain(
             exempt.map(|reason| format!("{reason}, which exempts the Pods that a controller creates for every tenant")),
         )
@@ -70,15 +84,11 @@ impl Settings {
     fn self_defeating(&self) -> Vec<String> {
         let restriction = &self.pod_toleration_restriction;
         let mut warnings = Vec::new();
-        let mut coverage = Coverage::default();
-        let allowed: Vec<_> = restriction.whitelist.iter().map(|toleration| coverage.entry(toleration)).collect();
-        for default in &restriction.default {
-            let entry = coverage.entry(default).with_default_operator();
-            let is_allowed =
-                allowed.is_empty() || workload::is_automatic(default) || allowed.iter().any(|it| it.covers(&entry));
-            let mut exclusive = self.pools.iter().filter(|pool| pool.exclusive);
-            let problem = match exclusive.find(|pool| pool.taints.iter().any(|taint| taint.is_tolerated_by(default))) {
-                Some(pool) => format!("tolerates a taint of exclusive pool {}", Quoted(&pool.name)),
+        let allowed = Whitelist::new(&restriction.whitelist, self).allows(restriction.default.iter());
+        let reserved = ReservedTaints::of(&self.pools);
+        for (default, is_allowed) in restriction.default.iter().zip(allowed) {
+            let problem = match reserved.tolerated_by(default).first() {
+                Some(taint) => format!("tolerates a taint of exclusive pool {}", Quoted(&taint.pool_name)),
                 None if is_allowed => continue,
                 None => "is not in the cluster's whitelist".to_owned(),
             };

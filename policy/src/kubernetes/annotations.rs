@@ -1,29 +1,15 @@
-//! What the policy reads of a Namespace, and how it gets one.
+//! The Namespace annotations that upstream's plugins read, and their syntax.
 
 use k8s_openapi::api::core::v1::Toleration;
-use serde::{Deserialize, de::Error};
+use serde::de::Error;
 
+use super::{labels, tolerations};
 use crate::{
     json::{Json, Shape, Unreadable},
-    kubernetes::labels::{self, Labels},
     limits,
-    settings::Pool,
-    wording::Quoted,
 };
 
-/// The policy's one need from outside. It asks at most once per request.
-pub trait Namespaces {
-    /// The Namespace as JSON, or why it could not be had.
-    fn get(&self, name: &str) -> Result<String, String>;
-}
-
-impl<F: Fn(&str) -> Result<String, String>> Namespaces for F {
-    fn get(&self, name: &str) -> Result<String, String> {
-        self(name)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Annotation {
     NodeSelector,
     DefaultTolerations,
@@ -41,16 +27,12 @@ impl Annotation {
         }
     }
 
-    pub fn malformed(self, namespace: &str, problem: &str) -> String {
-        let form = match self {
+    /// How to write it, for someone who got it wrong.
+    pub fn form(self) -> &'static str {
+        match self {
             Self::NodeSelector => "comma-separated key=value pairs, such as env=prod,disk=ssd",
             _ => r#"a JSON list of tolerations, such as [{"key":"spot","operator":"Exists"}]"#,
-        };
-        format!(
-            "annotation {} of Namespace {} is malformed: {problem}; write it as {form}",
-            self.key(),
-            Quoted(namespace)
-        )
+        }
     }
 
     /// Why `text` would make this annotation refuse Pods.
@@ -64,68 +46,8 @@ impl Annotation {
 }
 
 pub fn check_default(toleration: &Toleration) -> Result<(), String> {
-    use crate::kubernetes::tolerations::{check, describe};
-    check(toleration).map_err(|problem| format!("{} would make the Pod invalid: {problem}", describe(toleration)))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Namespace {
-    pub name: String,
-    generate_name: String,
-    pub labels: Labels,
-    annotations: Labels,
-}
-
-impl Namespace {
-    pub fn parse(text: &str) -> Result<Self, Unreadable> {
-        const SHAPE: Shape = Shape::Only(&[(
-            "metadata",
-            Shape::Only(&[("labels", Shape::Everything), ("annotations", Shape::Everything)]),
-        )]);
-        Self::read(&Json::parse(text, SHAPE)?)
-    }
-
-    pub fn read(object: &Json) -> Result<Self, Unreadable> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Namespace,
-        }
-        let mut namespace = object.read::<Object>()?.metadata;
-        if namespace.name.is_empty() {
-            // The API server draws the five random characters after mutating admission.
-            namespace.name = format!("{}xxxxx", namespace.generate_name);
-        }
-        // The API server keeps this label on every Namespace; a manifest does not have it yet.
-        namespace.labels.insert("kubernetes.io/metadata.name".into(), namespace.name.clone());
-        Ok(namespace)
-    }
-
-    pub fn has_generated_name(&self) -> bool {
-        !self.generate_name.is_empty()
-    }
-
-    pub fn annotation(&self, annotation: Annotation) -> Option<&str> {
-        self.annotations.get(annotation.key()).map(String::as_str)
-    }
-
-    /// Why `annotation` does not do what was meant: its value is malformed, or its key misspelt.
-    pub fn problem_with(&self, annotation: Annotation) -> Option<String> {
-        // Enough for `scheduler.kubernetes.io/`, and too few for the old key `…/tolerations`.
-        const EDITS: usize = 6;
-        if let Some(text) = self.annotation(annotation) {
-            return annotation.check(text).err().map(|problem| annotation.malformed(&self.name, &problem));
-        }
-        let key = annotation.key();
-        let typo = self.annotations.keys().find(|other| strsim::osa_distance(other, key) <= EDITS)?;
-        let (typo, name) = (Quoted(typo), Quoted(&self.name));
-        Some(format!("annotation {typo} of Namespace {name} has no effect; did you mean {key}?"))
-    }
-
-    pub fn is_in(&self, pool: &Pool) -> bool {
-        pool.namespaces.matches(&self.name)
-            || pool.namespace_selector.as_ref().is_some_and(|selector| labels::selects(selector, &self.labels))
-    }
+    let invalid = |problem| format!("{} would make the Pod invalid: {problem}", tolerations::describe(toleration));
+    tolerations::check(toleration).map_err(invalid)
 }
 
 /// Reads a toleration annotation as Go's `encoding/json` does: field names in any letter case,

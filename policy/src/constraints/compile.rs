@@ -1,0 +1,183 @@
+//! Settings to constraints with conditions.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Constraint, Requirement, ReservedTaints, Source, Stage,
+    membership::{MemberIndex, PoolId},
+};
+use crate::{
+    kubernetes::annotations::Annotation,
+    settings::{Plugin, Pool, Settings},
+};
+
+/// When a constraint holds for a Pod.
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Always,
+    /// In the namespace of this name.
+    InNamespace(String),
+    /// Where this pool places the Pod.
+    PlacedBy(PoolId),
+    /// A cluster-wide default. The Namespace's `annotation`, even an empty one, gives the constraint its
+    /// value instead. Without that, it is void where one of `yields_to` places the Pod.
+    Default {
+        annotation: Annotation,
+        yields_to: Vec<PoolId>,
+    },
+}
+
+/// Every constraint of some settings, arranged so that one Namespace's are found without visiting the rest.
+#[derive(Clone, Debug)]
+pub struct RuleSet {
+    pub(super) general: Vec<(Condition, Constraint)>,
+    pub(super) by_pool: Vec<Vec<Constraint>>,
+    pub(super) by_namespace: BTreeMap<String, Constraint>,
+    pub(super) members: MemberIndex,
+    /// One bit for each stage that any pool has a constraint in.
+    pool_stages: u32,
+}
+
+impl RuleSet {
+    pub fn compile(settings: &Settings) -> Self {
+        let by_pool: Vec<_> = settings.pools.iter().map(constraints_of_pool).collect();
+        let stages = by_pool.iter().flatten().map(|constraint| constraint.requirement.stage());
+        Self {
+            general: general(settings),
+            pool_stages: stages.fold(0, |bits, stage| bits | 1 << stage as u32),
+            by_pool,
+            by_namespace: selector_whitelists(settings),
+            members: MemberIndex::new(&settings.pools),
+        }
+    }
+
+    /// Within a stage, they are in the order of their evaluation.
+    pub fn conditional_constraints(&self) -> impl Iterator<Item = (Condition, &Constraint)> {
+        let general = self.general.iter().map(|(condition, constraint)| (condition.clone(), constraint));
+        let of_pools = self.by_pool.iter().enumerate().flat_map(|(index, constraints)| {
+            constraints.iter().map(move |constraint| (Condition::PlacedBy(PoolId(index)), constraint))
+        });
+        let named =
+            self.by_namespace.iter().map(|(name, constraint)| (Condition::InNamespace(name.clone()), constraint));
+        general.chain(of_pools).chain(named)
+    }
+
+    /// Whether any Pod could meet a constraint in `stage`.
+    pub fn has(&self, stage: Stage) -> bool {
+        let mut others =
+            self.general.iter().map(|(_, constraint)| constraint).chain(self.by_namespace.values().take(1));
+        self.pools_have(stage) || others.any(|constraint| constraint.requirement.stage() == stage)
+    }
+
+    pub(super) fn pools_have(&self, stage: Stage) -> bool {
+        self.pool_stages & 1 << stage as u32 != 0
+    }
+}
+
+fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
+    let mut all = Vec::new();
+    let mut add = |condition, requirement, source| all.push((condition, Constraint { requirement, source }));
+    let default = |annotation| Condition::Default { annotation, yields_to: Vec::new() };
+
+    if settings.runs(Plugin::AlwaysPullImages) {
+        let except = settings.always_pull_images.except_images.clone();
+        add(Condition::Always, Requirement::PullAlways { except }, Source::Plugin(Plugin::AlwaysPullImages));
+    }
+    if settings.runs(Plugin::PodNodeSelector) {
+        let selecting = settings.pools.iter().enumerate().filter(|(_, pool)| pool.node_selector.is_some());
+        let yields_to = selecting.map(|(index, _)| PoolId(index)).collect();
+        add(
+            Condition::Default { annotation: Annotation::NodeSelector, yields_to },
+            Requirement::NodeSelector(settings.pod_node_selector.cluster_default_node_selector.0.clone()),
+            Source::setting("podNodeSelector.clusterDefaultNodeSelector"),
+        );
+    }
+    if settings.runs(Plugin::PodTolerationRestriction) {
+        let restriction = &settings.pod_toleration_restriction;
+        add(
+            default(Annotation::DefaultTolerations),
+            Requirement::DefaultTolerations(restriction.default.clone()),
+            Source::setting("podTolerationRestriction.default"),
+        );
+        add(Condition::Always, Requirement::TolerateMemoryPressure, Source::Plugin(Plugin::PodTolerationRestriction));
+        add(
+            default(Annotation::TolerationsWhitelist),
+            Requirement::TolerationWhitelist(restriction.whitelist.clone()),
+            Source::setting("podTolerationRestriction.whitelist"),
+        );
+    }
+    if settings.runs(Plugin::ExtendedResourceToleration) {
+        let source = Source::Plugin(Plugin::ExtendedResourceToleration);
+        add(Condition::Always, Requirement::TolerateExtendedResources, source);
+    }
+
+    let exclusive =
+        settings.pools.iter().find(|pool| pool.exclusive).map(|pool| Source::Pool(pool.name.as_str().into()));
+    if exclusive.is_some() {
+        add(Condition::Always, Requirement::AvoidTaints(ReservedTaints::of(&settings.pools)), Source::setting("pools"));
+    }
+    // A Pod that names its node skips the scheduler, which is what honours NoSchedule taints.
+    if let Some(source) = settings.deny_node_name.then(|| Source::setting("denyNodeName")).or(exclusive) {
+        add(Condition::Always, Requirement::NoNodeName, source);
+    }
+    all
+}
+
+fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
+    let mut requirements = Vec::new();
+    requirements.extend(pool.node_selector.as_ref().map(|selector| Requirement::NodeSelector(selector.0.clone())));
+    requirements.extend(pool.required_terms().into_iter().map(Requirement::RequiredAffinity));
+    if !pool.preferred_terms().is_empty() {
+        requirements.push(Requirement::PreferredAffinity(pool.preferred_terms().to_vec()));
+    }
+    if !pool.taints.is_empty() {
+        requirements.push(Requirement::TolerateTaints(pool.taints.clone()));
+    }
+    let source = Source::Pool(pool.name.as_str().into());
+    requirements.into_iter().map(|requirement| Constraint { requirement, source: source.clone() }).collect()
+}
+
+fn selector_whitelists(settings: &Settings) -> BTreeMap<String, Constraint> {
+    let mut by_namespace = BTreeMap::new();
+    for (name, whitelist) in &settings.pod_node_selector.whitelists {
+        // As upstream, an empty one allows everything.
+        if settings.runs(Plugin::PodNodeSelector) && !whitelist.0.is_empty() {
+            let source = Source::setting(&format!("podNodeSelector.whitelists.{name}"));
+            let requirement = Requirement::SelectorWhitelist(whitelist.0.clone());
+            by_namespace.insert(name.clone(), Constraint { requirement, source });
+        }
+    }
+    by_namespace
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::Policy;
+
+    fn outline(settings: Value) -> Vec<(Stage, String)> {
+        let rules = RuleSet::compile(Policy::new(&settings.to_string()).unwrap().settings());
+        rules.conditional_constraints().map(|(_, it)| (it.requirement.stage(), it.source.to_string())).collect()
+    }
+
+    #[test]
+    fn a_plugin_that_is_off_gives_no_constraint() {
+        let settings = |plugins| json!({"plugins": plugins, "podNodeSelector": {"whitelists": {"shop": "a=b"}}});
+        assert_eq!(outline(settings(json!([]))), []);
+        assert_eq!(outline(settings(json!(["PodNodeSelector"]))).len(), 2);
+    }
+
+    #[test]
+    fn an_exclusive_pool_constrains_the_pods_of_others_too() {
+        let taints = json!([{"key": "a", "effect": "NoSchedule"}]);
+        let pool = |exclusive| json!({"name": "p", "namespaces": ["a"], "taints": taints, "exclusive": exclusive});
+        let own = (Stage::PoolTolerations, "pool \"p\"".to_owned());
+        assert_eq!(outline(json!({"plugins": [], "pools": [pool(false)]})), std::slice::from_ref(&own));
+        assert_eq!(
+            outline(json!({"plugins": [], "pools": [pool(true)]})),
+            [(Stage::TolerationLimits, "setting pools".into()), (Stage::NodeName, "pool \"p\"".into()), own]
+        );
+    }
+}

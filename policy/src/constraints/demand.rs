@@ -1,0 +1,89 @@
+//! Constraints as a question to put to a Node.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::NodeSelectorTerm;
+
+use super::{Constraint, Requirement, Source};
+use crate::{
+    kubernetes::{
+        affinity::{self, Conjunction},
+        labels::{self, Labels},
+    },
+    settings::Pool,
+};
+
+/// What an annotation, a setting, a pool or a Pod demands of a node.
+#[derive(Clone, Debug, Default)]
+pub struct Demand {
+    /// Who demands it.
+    pub source: String,
+    /// Labels that the node must have.
+    pub selector: Labels,
+    /// The node must meet a term of each list.
+    pub terms: Vec<Vec<NodeSelectorTerm>>,
+}
+
+impl Demand {
+    /// What `pool` demands of its nodes.
+    pub fn of_pool(pool: &Pool) -> Self {
+        Self {
+            source: Source::Pool(pool.name.as_str().into()).to_string(),
+            selector: pool.node_selector.clone().unwrap_or_default().0,
+            terms: pool.required_terms(),
+        }
+    }
+
+    /// What some constraints demand: one for each source.
+    pub(crate) fn of_constraints(constraints: &[&Constraint]) -> Vec<Self> {
+        let mut demands = Vec::new();
+        for of_one_source in constraints.chunk_by(|a, b| a.source == b.source) {
+            let mut demand = Self::default();
+            for Constraint { requirement, source } in of_one_source {
+                demand.source = source.to_string();
+                if let Requirement::NodeSelector(labels) = requirement {
+                    demand.selector = labels.clone();
+                } else if let Requirement::RequiredAffinity(terms) = requirement {
+                    demand.terms.push(terms.clone());
+                }
+            }
+            demands.extend((!demand.is_empty()).then_some(demand));
+        }
+        demands
+    }
+
+    /// Whether any node will do.
+    pub fn is_empty(&self) -> bool {
+        self.selector.is_empty() && self.terms.is_empty()
+    }
+
+    /// Whether the node with this name and these labels will do.
+    pub fn is_met_by(&self, name: &str, labels: &Labels) -> bool {
+        self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.terms.iter().all(|terms| affinity::node_matches(terms, name, labels))
+    }
+
+    /// Whether a node with these labels could do, given the right others.
+    pub fn is_open_to(&self, labels: &Labels) -> bool {
+        self.selector.iter().all(|(key, value)| labels.get(key).is_none_or(|own| own == value))
+            && self.terms.iter().all(|terms| terms.iter().any(|term| Conjunction::of(term).can_match(labels)))
+    }
+
+    /// The label keys that it mentions.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        let expressions = self.terms.iter().flatten().flat_map(|term| term.match_expressions.iter().flatten());
+        self.selector.keys().chain(expressions.map(|requirement| &requirement.key))
+    }
+}
+
+/// In the syntax of label selectors.
+impl fmt::Display for Demand {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let selector = (!self.selector.is_empty()).then(|| labels::describe(&self.selector));
+        let terms = self.terms.iter().map(|terms| match terms.len() {
+            1 => affinity::describe(terms),
+            _ => format!("({})", affinity::describe(terms)),
+        });
+        f.write_str(&selector.into_iter().chain(terms).collect::<Vec<_>>().join(" and "))
+    }
+}

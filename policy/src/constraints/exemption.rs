@@ -1,0 +1,39 @@
+//! Requests that no rule touches.
+
+use std::fmt;
+
+use crate::{kubernetes::user::User, settings::Exempt, text::Quoted};
+
+/// Why a request is accepted unchanged.
+#[derive(Clone, Copy)]
+pub enum Exemption<'a> {
+    Namespace(&'a str),
+    User(&'a str),
+    Group(&'a str),
+}
+
+impl<'a> Exemption<'a> {
+    pub fn of(exempt: &Exempt, namespace: &'a str, user: &'a User) -> Option<Self> {
+        Self::of_namespace(exempt, namespace).or_else(|| Self::of_user(exempt, user))
+    }
+
+    pub fn of_namespace(exempt: &Exempt, namespace: &'a str) -> Option<Self> {
+        exempt.namespaces.matches(namespace).then_some(Self::Namespace(namespace))
+    }
+
+    pub fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {
+        let by_name = exempt.users.names(user).then_some(Self::User(&user.username));
+        by_name.or_else(|| exempt.groups.group_of(user).map(Self::Group))
+    }
+}
+
+impl fmt::Display for Exemption<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (noun, name) = match self {
+            Self::Namespace(name) => ("namespace", name),
+            Self::User(name) => ("user", name),
+            Self::Group(name) => ("group", name),
+        };
+        write!(f, "{noun} {} is in exempt.{noun}s", Quoted(name))
+    }
+}

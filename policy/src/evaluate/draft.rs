@@ -1,0 +1,125 @@
+//! A working copy of a Pod. Order matters: a whitelist must see what earlier constraints have added.
+
+use super::{
+    images,
+    node_choice::NodeChoice,
+    toleration_limits::{self, Whitelist},
+    toleration_list::TolerationList,
+};
+use crate::{
+    constraints::{Constraint, NamespaceRules, Requirement, Stage},
+    findings::{Error, Finding, Kind, ListedToleration, Violation},
+    kubernetes::{
+        pod::{MeasuredPod, Pod, Spec},
+        user::User,
+        workload,
+    },
+};
+
+/// Who sends a Pod, and where to.
+#[derive(Clone, Copy)]
+pub struct Context<'a, 'c> {
+    pub namespace: &'c NamespaceRules<'c>,
+    pub user: &'a User,
+}
+
+/// What is being done to the Pod, with its stored spec where there is one.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Create,
+    StrictUpdate(&'a Spec),
+    SafeUpdate(&'a Spec),
+    AddEphemeralContainers(&'a Spec),
+}
+
+pub struct Draft<'a, 'c: 'a> {
+    context: Context<'a, 'c>,
+    change: Change<'a>,
+    pod: &'a Pod,
+    nodes: NodeChoice<'a, 'c>,
+    pub tolerations: TolerationList<'a>,
+    pub findings: Vec<Finding<'c>>,
+}
+
+impl<'a, 'c> Draft<'a, 'c> {
+    pub fn new(measured: &'a MeasuredPod, change: Change<'a>, context: Context<'a, 'c>) -> Self {
+        let pod = &measured.pod;
+        let (nodes, tolerations) = (NodeChoice::new(measured), TolerationList::new(&pod.spec.tolerations));
+        Self { context, change, pod, nodes, tolerations, findings: Vec::new() }
+    }
+
+    /// Resolves the constraints of each stage in turn, and holds the draft against them.
+    pub fn run(&mut self, stages: &[Stage]) -> Result<(), Error> {
+        for &stage in stages {
+            for resolved in self.context.namespace.constraints(stage)? {
+                match resolved {
+                    Ok(constraint) => self.meet(constraint)?,
+                    Err(unresolved) => {
+                        let violation = Kind::Violation(Violation::Unresolved(unresolved.clone()));
+                        self.findings.push(Finding::new(stage.rule(), &unresolved.source, violation));
+                    }
+                }
+            }
+            if stage == Stage::Nodes {
+                self.findings.extend(self.nodes.contradiction());
+            }
+        }
+        Ok(())
+    }
+
+    fn meet(&mut self, constraint: &'c Constraint) -> Result<(), Error> {
+        let Constraint { requirement, source } = constraint;
+        let spec = &self.pod.spec;
+        let mut found = Vec::new();
+        match requirement {
+            Requirement::PullAlways { except } => found = images::pull_always(spec, self.change, except),
+            Requirement::NodeSelector(labels) => found = self.nodes.select(labels, constraint),
+            Requirement::RequiredAffinity(terms) => found.extend(self.nodes.require(terms, constraint)?),
+            Requirement::PreferredAffinity(terms) => found = self.nodes.prefer(terms),
+            Requirement::SelectorWhitelist(whitelist) => found = self.nodes.check_whitelist(whitelist),
+            Requirement::DefaultTolerations(defaults) => self.tolerations.add_defaults(defaults, source)?,
+            Requirement::TolerateMemoryPressure if spec.is_best_effort() => {}
+            Requirement::TolerateMemoryPressure => {
+                self.tolerations.add_defaults(&[workload::memory_pressure()], source)?
+            }
+            Requirement::TolerateExtendedResources => {
+                self.tolerations.add_absent(workload::extended_resource_tolerations(spec), source);
+            }
+            Requirement::TolerateTaints(taints) => {
+                let wanted: Vec<_> = taints.iter().map(|taint| taint.toleration()).collect();
+                self.tolerations.add_uncovered(&wanted, source)?;
+            }
+            Requirement::TolerationWhitelist(allowed) if allowed.is_empty() => {}
+            Requirement::TolerationWhitelist(allowed) => {
+                let whitelist = Whitelist::for_pod(allowed, self.pod, self.context)?;
+                // Upstream holds every toleration against today's whitelist, even those that were there before.
+                let judged = self.judged_tolerations(matches!(self.change, Change::StrictUpdate(_)));
+                found = whitelist.check(&judged);
+            }
+            Requirement::AvoidTaints(reserved) => {
+                let judged = self.judged_tolerations(false);
+                let trespasses = toleration_limits::check_reserved(&judged, reserved, self.context.namespace)?;
+                self.findings.extend(trespasses);
+            }
+            Requirement::NoNodeName => {
+                // A stored Pod has a nodeName because it was scheduled, and a mirror Pod always has one.
+                let user = self.context.user;
+                if !spec.node_name.is_empty() && !user.is_audit() && !user.vouches_for_mirror(self.pod) {
+                    found.push(Kind::Violation(Violation::NodeName(spec.node_name.clone())));
+                }
+            }
+        }
+        self.findings.extend(found.into_iter().map(|kind| Finding::new(requirement.stage().rule(), source, kind)));
+        Ok(())
+    }
+
+    /// All of a new Pod's, and those that an update adds.
+    pub fn judged_tolerations(&self, even_old: bool) -> Vec<&ListedToleration> {
+        match self.change {
+            Change::StrictUpdate(old) | Change::SafeUpdate(old) if !even_old => {
+                self.tolerations.new_since(&old.tolerations)
+            }
+            _ => self.tolerations.new_since(&[]),
+        }
+    }
+}

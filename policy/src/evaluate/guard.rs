@@ -1,0 +1,120 @@
+//! `namespaceGuard`: a tenant must not be able to undo its placement by editing its own Namespace.
+
+use std::collections::BTreeSet;
+
+use super::namespace::NamespaceWrite;
+use crate::{
+    constraints::{Exemption, LookupError, NamespaceRules, PoolId, RuleSet, Source},
+    findings::{Finding, GuardedAction, Kind, Topic, Violation},
+    kubernetes::{annotations::Annotation, namespace::Namespace, user::User},
+    settings::{Level, PodSecurity, Settings},
+};
+
+pub fn check<'c>(
+    write: &NamespaceWrite,
+    user: &User,
+    settings: &'c Settings,
+    rules: &RuleSet,
+) -> Result<Vec<Finding<'c>>, LookupError> {
+    let NamespaceWrite { old, new, is_update } = write;
+    if is_trusted(user, settings) {
+        return Ok(Vec::new());
+    }
+    let mut actions = Vec::new();
+    if Exemption::of_namespace(&settings.exempt, &new.name).is_some() {
+        actions.extend((!is_update).then_some(GuardedAction::CreateExempt));
+    } else {
+        actions.extend(Annotation::ALL.into_iter().filter_map(|annotation| annotation_change(old, new, annotation)));
+        let [before, after] = [old, new].map(|namespace| NamespaceRules::of(settings, rules, namespace));
+        actions.extend(pool_changes(&before, &after, settings)?);
+        actions.extend(settings.pod_security.modes().flat_map(|(mode, default)| weakening(old, new, mode, default)));
+    }
+    let finding = |action| Finding {
+        topic: Topic::NamespaceGuard,
+        source: Source::setting("namespaceGuard"),
+        kind: Kind::Violation(Violation::Guarded { user: user.username.clone(), namespace: new.name.clone(), action }),
+    };
+    Ok(actions.into_iter().map(finding).collect())
+}
+
+fn is_trusted(user: &User, settings: &Settings) -> bool {
+    settings.namespace_guard.as_ref().is_none_or(|guard| {
+        user.is_audit()
+            || user.is_in("system:masters")
+            || guard.trusted_users.names(user)
+            || guard.trusted_groups.group_of(user).is_some()
+            || Exemption::of_user(&settings.exempt, user).is_some()
+    })
+}
+
+/// Goes by the text. With the plugins off an annotation resolves to nothing, yet AKS obeys it.
+fn annotation_change(old: &Namespace, new: &Namespace, annotation: Annotation) -> Option<GuardedAction<'static>> {
+    match (old.annotation(annotation), new.annotation(annotation)) {
+        (before, after) if before == after => None,
+        (None, _) => Some(GuardedAction::AddAnnotation(annotation)),
+        (_, None) => Some(GuardedAction::RemoveAnnotation(annotation)),
+        _ => Some(GuardedAction::ChangeAnnotation(annotation)),
+    }
+}
+
+fn pool_changes<'c>(
+    before: &NamespaceRules,
+    after: &NamespaceRules,
+    settings: &'c Settings,
+) -> Result<Vec<GuardedAction<'c>>, LookupError> {
+    let mut involved = BTreeSet::<PoolId>::new();
+    involved.extend(before.pools()?.iter().chain(after.pools()?));
+    let mut actions = Vec::new();
+    for (id, pool) in involved.into_iter().filter_map(|id| Some((id, settings.pools.get(id.0)?))) {
+        match (before.is_member(id)?, after.is_member(id)?) {
+            (false, true) => actions.push(GuardedAction::JoinPool(&pool.name)),
+            (true, false) => actions.push(GuardedAction::LeavePool(&pool.name)),
+            _ => {}
+        }
+    }
+    Ok(actions)
+}
+
+fn weakening(old: &Namespace, new: &Namespace, mode: &str, default: Level) -> Vec<GuardedAction<'static>> {
+    let mut actions = Vec::new();
+    let key = PodSecurity::label(mode);
+    // Pod Security reads a level that it does not know as the strictest.
+    let [from, to] = [old, new].map(|namespace| {
+        namespace.labels.get(&key).map_or(default, |name| Level::named(name).unwrap_or(Level::Restricted))
+    });
+    if to < from {
+        actions.push(GuardedAction::WeakenLevel { key: key.clone(), from, to });
+    }
+    // An older version of a level has fewer checks.
+    let key = format!("{key}-version");
+    let minor = |namespace: &Namespace| {
+        namespace.labels.get(&key).and_then(|version| version.strip_prefix("v1.")?.parse().ok()).unwrap_or(u32::MAX)
+    };
+    if let Some(version) = new.labels.get(&key).filter(|_| minor(new) < minor(old)) {
+        actions.push(GuardedAction::PinOlderVersion { version: version.clone(), key });
+    }
+    actions
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::Review;
+
+    fn relabel(mut settings: Value, old: Value, new: Value) -> Review {
+        settings["namespaceGuard"] = json!({"trustedUsers": ["platform"]});
+        let namespace = |labels| json!({"metadata": {"name": "shop", "labels": labels}});
+        Review::of(settings, "", "Namespace", namespace(new)).updating(namespace(old))
+    }
+
+    #[test]
+    fn only_a_trusted_user_moves_a_namespace_between_pools() {
+        let settings = json!({"pools": [{"name": "p", "namespaceSelector": {"matchLabels": {"env": "prod"}}}]});
+        let mut joining = relabel(settings.clone(), json!({}), json!({"env": "prod"}));
+        joining.refused("user \"dev\" may not move Namespace \"shop\" into pool \"p\"");
+        joining.request["userInfo"]["username"] = "platform".into();
+        joining.admitted();
+        relabel(settings, json!({"env": "prod"}), json!({"env": "prod", "a": "b"})).admitted();
+    }
+}

@@ -1,0 +1,141 @@
+//! Which stages each request for a Pod goes through.
+
+use std::collections::BTreeSet;
+
+use super::draft::{Change, Draft};
+use crate::{
+    constraints::Stage::{self, *},
+    findings::{Error, Finding, Violation, refuse_instead_of_editing},
+    kubernetes::pod::MeasuredPod,
+};
+
+pub use super::draft::Context;
+
+/// A request for a Pod.
+pub enum PodRequest {
+    Create(MeasuredPod),
+    Update { new: MeasuredPod, old: MeasuredPod },
+    AddEphemeralContainers { new: MeasuredPod, old: MeasuredPod },
+}
+
+impl PodRequest {
+    pub fn new_pod(&self) -> &MeasuredPod {
+        let (Self::Create(new) | Self::Update { new, .. } | Self::AddEphemeralContainers { new, .. }) = self;
+        new
+    }
+
+    pub fn evaluate<'c>(&self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+        let is_safe = context.namespace.settings.is_safe();
+        // The kubelet runs a static Pod whatever we say; a refusal would only hide it.
+        if is_safe && context.user.vouches_for_mirror(&self.new_pod().pod) {
+            return Ok(Vec::new());
+        }
+        match self {
+            Self::Create(new) => create(new, context),
+            Self::Update { new, old } if is_safe => safe_update(new, old, context),
+            Self::Update { new, old } => strict_update(new, old, context),
+            Self::AddEphemeralContainers { new, old } => {
+                let mut draft = Draft::new(new, Change::AddEphemeralContainers(&old.pod.spec), context);
+                draft.run(&[ImagePull])?;
+                Ok(draft.findings)
+            }
+        }
+    }
+}
+
+pub(super) fn create<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+    let mut draft = Draft::new(pod, Change::Create, context);
+    draft.run(&[ImagePull, Nodes, NodePreferences, NodeLimits])?;
+    add_tolerations(&mut draft, &[DefaultTolerations, MemoryPressure], &[ExtendedResources, PoolTolerations])?;
+    limit_tolerations(&mut draft, true)?;
+    draft.run(&[NodeName])?;
+    Ok(draft.findings)
+}
+
+/// As upstream: mutates again, and holds every toleration against today's whitelist.
+fn strict_update<'c>(
+    new: &MeasuredPod,
+    old: &MeasuredPod,
+    context: Context<'_, 'c>,
+) -> Result<Vec<Finding<'c>>, Error> {
+    let mut draft = Draft::new(new, Change::StrictUpdate(&old.pod.spec), context);
+    draft.run(&[ImagePull])?;
+    add_tolerations(&mut draft, &[MemoryPressure], &[ExtendedResources])?;
+    limit_tolerations(&mut draft, true)?;
+    Ok(draft.findings)
+}
+
+/// Judges what the update changes, all of it and nothing else, and edits nothing.
+fn safe_update<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+    let (spec, old_spec) = (&new.pod.spec, &old.pod.spec);
+    let mut draft = Draft::new(new, Change::SafeUpdate(old_spec), context);
+    draft.run(&[ImagePull])?;
+    // Both can change while a Pod has scheduling gates.
+    if spec.node_selector != old_spec.node_selector || spec.required_terms() != old_spec.required_terms() {
+        draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
+    }
+    limit_tolerations(&mut draft, false)?;
+    Ok(draft.findings)
+}
+
+fn add_tolerations(draft: &mut Draft, merged: &[Stage], appended: &[Stage]) -> Result<(), Error> {
+    draft.run(merged)?;
+    draft.findings.extend(draft.tolerations.merge_defaults());
+    draft.run(appended)?;
+    draft.findings.extend(draft.tolerations.edits());
+    Ok(())
+}
+
+/// With nothing to judge, the whitelist is not even read.
+fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
+    if draft.judged_tolerations(even_old).is_empty() {
+        return Ok(());
+    }
+    draft.tolerations.check_limit()?;
+    draft.run(&[TolerationLimits])
+}
+
+fn choice_of_nodes<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+    let mut draft = Draft::new(pod, Change::Create, context);
+    draft.run(&[Nodes, NodeLimits])?;
+    Ok(refuse_instead_of_editing(draft.findings))
+}
+
+fn new_violations<'c>(before: Vec<Finding>, mut after: Vec<Finding<'c>>) -> Vec<Finding<'c>> {
+    let mut known = BTreeSet::new();
+    known.extend(before.iter().filter_map(|finding| Some((&finding.source, finding.violation()?.identity()))));
+    after.retain(|finding| match finding.violation() {
+        None => false,
+        // With its rules unknown, nobody can say that the update keeps to them.
+        Some(Violation::Unresolved(_)) => true,
+        Some(violation) => !known.contains(&(&finding.source, violation.identity())),
+    });
+    after
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::{Review, requiring};
+
+    fn update(old: Value, new: Value) -> Review {
+        let settings = json!({"pools": [{"name": "p", "namespaces": ["shop"], "zones": ["a"]}]});
+        Review::of_pod(settings, new).updating(json!({"spec": old}))
+    }
+
+    #[test]
+    fn an_update_answers_for_a_contradiction_only_if_it_brings_it() {
+        let (inside, outside) = ("topology.kubernetes.io/zone In a,b", "topology.kubernetes.io/zone In b");
+        update(requiring(&[outside]), requiring(&[&format!("{outside}; disk Exists")])).admitted();
+        update(requiring(&[inside]), requiring(&[&format!("{inside}; disk Exists")])).admitted();
+        update(requiring(&[inside]), requiring(&[&format!("{inside}; {outside}")])).refused("which contradicts");
+    }
+
+    #[test]
+    fn an_update_that_changes_nothing_of_ours_needs_no_namespace() {
+        let spec = json!({"nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]});
+        update(spec.clone(), spec.clone()).without_namespace().admitted();
+        update(json!({}), spec).without_namespace().refused("cannot look up");
+    }
+}

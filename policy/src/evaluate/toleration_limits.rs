@@ -1,0 +1,130 @@
+//! What a Pod may not tolerate: anything beyond a whitelist, and the taints of others' exclusive pools.
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::draft::Context;
+use crate::{
+    constraints::{LookupError, NamespaceRules, ReservedTaints, Source},
+    findings::{Finding, Kind, ListedToleration, Violation},
+    kubernetes::{
+        pod::Pod,
+        tolerations::{self, Coverage, Taint},
+        workload,
+    },
+    settings::{Rule, Settings},
+};
+
+pub struct Whitelist<'c> {
+    allowed: &'c [Toleration],
+    is_safe: bool,
+    /// What pools grant never counts against it.
+    granted: Vec<Toleration>,
+    /// Under `safe`, neither does what the DaemonSet controller adds.
+    from_controller: Vec<Toleration>,
+}
+
+impl<'c> Whitelist<'c> {
+    /// As it is for any Pod of a namespace without pools.
+    pub fn new(allowed: &'c [Toleration], settings: &Settings) -> Self {
+        Self { allowed, is_safe: settings.is_safe(), granted: Vec::new(), from_controller: Vec::new() }
+    }
+
+    pub(super) fn for_pod(allowed: &'c [Toleration], pod: &Pod, context: Context) -> Result<Self, LookupError> {
+        let mut whitelist = Self::new(allowed, context.namespace.settings);
+        whitelist.granted.extend(context.namespace.own_taints()?.into_iter().map(Taint::toleration));
+        if whitelist.is_safe && context.user.vouches_for_daemon(pod) {
+            whitelist.from_controller = workload::daemon_tolerations(pod.spec.host_network);
+        }
+        Ok(whitelist)
+    }
+
+    /// For each toleration, whether it is allowed.
+    pub fn allows<'a>(&'a self, list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
+        let mut coverage = Coverage::default();
+        let allowed: Vec<_> = self.allowed.iter().map(|toleration| coverage.entry(toleration)).collect();
+        let granted: Vec<_> = self.granted.iter().map(|toleration| coverage.entry(toleration)).collect();
+        let is_allowed = |toleration| {
+            let written = coverage.entry(toleration);
+            let meant = written.with_default_operator();
+            let compared = if self.is_safe { meant } else { written };
+            self.allowed.is_empty()
+                || self.is_kubernetes_own(toleration)
+                || allowed.iter().any(|entry| entry.covers(&compared))
+                || granted.iter().any(|entry| entry.covers(&meant))
+        };
+        list.map(is_allowed).collect()
+    }
+
+    fn is_kubernetes_own(&self, toleration: &Toleration) -> bool {
+        (self.is_safe && workload::is_automatic(toleration))
+            || self
+                .from_controller
+                .iter()
+                .any(|added| tolerations::identity(added) == tolerations::identity(toleration))
+    }
+
+    pub(super) fn check(&self, judged: &[&ListedToleration]) -> Vec<Kind<'c>> {
+        let is_allowed = self.allows(judged.iter().map(|listed| &listed.toleration));
+        // Shown once, however many tolerations are refused.
+        let mut shown = self.allowed;
+        let violation = |(listed, _): (&&ListedToleration, bool)| {
+            let (toleration, whitelist) = ((*listed).clone(), std::mem::take(&mut shown));
+            Kind::Violation(Violation::TolerationNotWhitelisted { toleration, whitelist })
+        };
+        judged.iter().zip(is_allowed).filter(|(_, is_allowed)| !is_allowed).map(violation).collect()
+    }
+}
+
+pub fn check_reserved<'c>(
+    judged: &[&ListedToleration],
+    reserved: &'c ReservedTaints,
+    namespace: &NamespaceRules<'c>,
+) -> Result<Vec<Finding<'c>>, LookupError> {
+    let mut found = Vec::new();
+    for &listed in judged {
+        let mut entered = Vec::new();
+        for taint in reserved.tolerated_by(&listed.toleration) {
+            if !namespace.is_member(taint.pool)? {
+                entered.push(taint);
+            }
+        }
+        if let Some(source) = entered.first().map(|first| Source::Pool(first.pool_name.clone())) {
+            let violation = Violation::ReservedTaint { toleration: listed.clone(), entered, namespace: namespace.name };
+            found.push(Finding::new(Rule::Tolerations, &source, Kind::Violation(violation)));
+        }
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::{Review, taint, toleration};
+
+    fn tolerating(text: &str, compatibility: &str) -> Review {
+        let pool = |name: &str| -> Value {
+            json!({"name": name, "namespaces": [name], "taints": [taint(&format!("pool={name}:NoSchedule"))], "exclusive": true})
+        };
+        let settings = json!({"compatibility": compatibility, "pools": [pool("shop"), pool("bank")]});
+        Review::of_pod(settings, json!({"tolerations": [toleration(text)]}))
+    }
+
+    #[test]
+    fn only_a_member_may_tolerate_an_exclusive_taint() {
+        tolerating("pool=shop", "safe").admitted();
+        for text in ["pool=bank", "pool", ""] {
+            tolerating(text, "safe").refused("tolerates taint pool=bank:NoSchedule of exclusive pool \"bank\"");
+        }
+    }
+
+    #[test]
+    fn a_whitelist_spares_what_pools_grant_and_under_safe_what_kubernetes_adds() {
+        let with = |text, mode| tolerating(text, mode).annotated("tolerationsWhitelist", r#"[{"key": "spot"}]"#);
+        let automatic = "node.kubernetes.io/memory-pressure:NoSchedule";
+        with("pool=shop:NoSchedule", "strict").admitted();
+        with(automatic, "safe").admitted();
+        with(automatic, "strict").refused("conflict with its namespace whitelist");
+        with("other", "safe").refused("{key: other, operator: Exists} is not covered");
+    }
+}

@@ -1,0 +1,133 @@
+//! Workloads are refused at once when their Pods would be. They are not mutated: GitOps tools would
+//! see drift, and controllers would loop.
+
+use super::{
+    draft::{Change, Context, Draft},
+    pod,
+};
+use crate::{
+    constraints::{Requirement, Stage},
+    findings::{self, Edit, Error, Finding, Kind, Need, Warning},
+    json::{Json, Unreadable},
+    kubernetes::{
+        pod::MeasuredPod,
+        request::Objects,
+        workload::{self, Workload},
+    },
+    settings::{Phase, Rule},
+};
+
+/// A template that a request creates or changes.
+pub struct Template<'j> {
+    kind: Workload,
+    json: Json<'j>,
+    written: MeasuredPod,
+    /// With what its controller and the API server will add.
+    pub planned: MeasuredPod,
+}
+
+impl<'j> Template<'j> {
+    pub fn read(objects: &mut Objects<'j>, kind: Workload) -> Result<Option<Self>, Unreadable> {
+        let path = kind.template_path();
+        let Some(template) = objects.new.get(path)? else { return Ok(None) };
+        if let Some(old) = &mut objects.old
+            && let Some(old_template) = old.get(path)?
+            && template.same_as(old_template)?
+        {
+            return Ok(None);
+        }
+        let read = |mut json: Json<'j>| {
+            let (written, mut completed) = (MeasuredPod::read(&mut json)?, json.clone());
+            workload::complete(&mut completed, Some(kind))?;
+            Ok(Some(Self { kind, json, written, planned: MeasuredPod::read(&mut completed)? }))
+        };
+        let locate =
+            |error| path.iter().rev().chain(&["object"]).fold(error, |error: Unreadable, key| error.under(key));
+        read(template.clone()).map_err(locate)
+    }
+
+    /// `context` has the controller as its user. Any edits are for the template.
+    pub fn evaluate<'c>(&self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+        let mut findings = pod::create(&self.planned, context)?;
+        findings.retain(|finding| finding.edit().is_none());
+        if self.kind == Workload::DaemonSet && findings.iter().all(|finding| finding.violation().is_none()) {
+            findings.extend(self.place_daemon_set(context)?);
+        }
+        Ok(findings)
+    }
+
+    /// The DaemonSet controller picks nodes by the template, before admission sees any Pod. Where the
+    /// template lacks the namespace's placement, Pods are made for nodes that they can never run on.
+    fn place_daemon_set<'c>(&self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+        let settings = context.namespace.settings;
+        let mutates = settings.mutate_daemon_sets && settings.phase == Phase::Mutate;
+        let mut draft = Draft::new(&self.written, Change::Create, context);
+        draft.run(&[Stage::Nodes])?;
+        let leaves_pods_pending = draft.findings.iter().any(|it| matches!(it.kind, Kind::Edit(_, Need::Required)));
+
+        // Without these, the controller would pass over the namespace's own tainted nodes.
+        draft.run(&[Stage::PoolTolerations])?;
+        if leaves_pods_pending || mutates {
+            for constraint in context.namespace.constraints(Stage::DefaultTolerations)?.into_iter().flatten() {
+                if let Requirement::DefaultTolerations(defaults) = &constraint.requirement {
+                    draft.tolerations.add_uncovered(defaults, &constraint.source)?;
+                }
+            }
+        }
+        let tolerations = draft.tolerations.edits();
+        if !leaves_pods_pending && tolerations.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut edits = draft.findings;
+        edits.retain(|finding| finding.edit().is_some());
+        edits.extend(tolerations);
+        let Some(first) = edits.first().filter(|_| !mutates) else { return Ok(edits) };
+        let fields = self.fields_after(&edits.iter().filter_map(Finding::edit).collect::<Vec<_>>())?;
+        let warning = Warning::UnplacedDaemonSet { leaves_pods_pending, fields };
+        Ok(vec![Finding::new(Rule::Placement, &first.source, Kind::Warning(warning))])
+    }
+
+    /// The fields that `edits` change, with their new values.
+    fn fields_after(&self, edits: &[&Edit]) -> Result<Vec<(&'static str, Box<str>)>, Unreadable> {
+        let (mut before, mut after) = (self.json.clone(), self.json.clone());
+        findings::apply(edits, &mut after)?;
+        let mut fields = Vec::new();
+        for field in ["nodeSelector", "affinity.nodeAffinity", "tolerations"] {
+            let path: Vec<_> = ["spec"].into_iter().chain(field.split('.')).collect();
+            let Some(value) = after.get(&path)? else { continue };
+            if !before.get(&path)?.map_or(Ok(false), |old| old.same_as(value))? {
+                fields.push((field, value.canonical()?));
+            }
+        }
+        Ok(fields)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::Review;
+
+    fn of_kind(kind: &str, settings: Value, spec: Value) -> Review {
+        let object = json!({"metadata": {"name": "agent"}, "spec": {"template": {"spec": spec}}});
+        Review::of(settings, "apps", kind, object).annotated("node-selector", "env=prod")
+    }
+
+    #[test]
+    fn a_template_is_judged_when_it_changes_and_never_edited() {
+        assert!(of_kind("Deployment", json!({}), json!({})).reply().mutated_object.is_none());
+        let conflicting = of_kind("Deployment", json!({}), json!({"nodeSelector": {"env": "dev"}}));
+        conflicting.refused("the Pod has env=dev");
+        let stored = conflicting.request["object"].clone();
+        conflicting.updating(stored).admitted();
+    }
+
+    #[test]
+    fn a_daemon_set_is_told_its_placement_or_given_it() {
+        let warnings = of_kind("DaemonSet", json!({}), json!({})).reply().warnings.unwrap();
+        assert!(warnings[0].contains(r#"in spec.template.spec set nodeSelector: {"env":"prod"}"#), "{warnings:?}");
+        let placed = of_kind("DaemonSet", json!({"mutateDaemonSets": true}), json!({})).admitted();
+        assert_eq!(placed["spec"]["template"]["spec"], json!({"nodeSelector": {"env": "prod"}}));
+    }
+}

@@ -1,0 +1,92 @@
+//! What an evaluation has to say about a request. Nothing here is English, and nothing is edited yet.
+
+mod edit;
+mod violation;
+
+use crate::{
+    constraints::{LookupError, Source},
+    json::Unreadable,
+    settings::Rule,
+};
+
+pub use edit::{Edit, Image, ImageList, Need, apply};
+pub use violation::{Contradiction, GuardedAction, ListedToleration, Violation};
+
+pub struct Finding<'c> {
+    pub topic: Topic,
+    /// That of the constraint behind it.
+    pub source: Source,
+    pub kind: Kind<'c>,
+}
+
+/// The rule that a finding belongs to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Pod(Rule),
+    NamespaceGuard,
+    PodSecurity,
+}
+
+pub enum Kind<'c> {
+    Edit(Edit<'c>, Need),
+    Violation(Violation<'c>),
+    Warning(Warning),
+}
+
+/// Something that is admitted, but will not do what its author wants.
+pub enum Warning {
+    /// `fields` are those that the template should have, with their values as JSON.
+    UnplacedDaemonSet { leaves_pods_pending: bool, fields: Vec<(&'static str, Box<str>)> },
+}
+
+impl<'c> Finding<'c> {
+    pub fn new(rule: Rule, source: &Source, kind: Kind<'c>) -> Self {
+        Self { topic: Topic::Pod(rule), source: source.clone(), kind }
+    }
+
+    pub fn edit(&self) -> Option<&Edit<'c>> {
+        if let Kind::Edit(edit, _) = &self.kind { Some(edit) } else { None }
+    }
+
+    pub fn violation(&self) -> Option<&Violation<'c>> {
+        if let Kind::Violation(violation) = &self.kind { Some(violation) } else { None }
+    }
+}
+
+/// For where nothing may be edited: a required edit becomes a violation, and a default is dropped.
+pub fn refuse_instead_of_editing(findings: Vec<Finding>) -> Vec<Finding> {
+    let (mut kept, mut lacking) = (Vec::new(), Vec::new());
+    for finding in findings {
+        match finding.kind {
+            Kind::Edit(edit, Need::Required) => {
+                lacking.push(Finding { kind: Kind::Violation(Violation::Lacks(edit)), ..finding });
+            }
+            Kind::Edit(_, Need::Default) => {}
+            Kind::Violation(_) | Kind::Warning(_) => kept.push(finding),
+        }
+    }
+    kept.append(&mut lacking);
+    kept
+}
+
+/// Why a request could not be judged to the end. Each refuses it.
+pub enum Error {
+    Unreadable(Unreadable),
+    Lookup(LookupError),
+    RequestTooLarge { bytes: usize },
+    TooManyTolerations { count: usize },
+    TooManyTerms { count: usize, source: Source },
+    TermsTooLarge { source: Source },
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error)
+    }
+}
+
+impl From<LookupError> for Error {
+    fn from(error: LookupError) -> Self {
+        Self::Lookup(error)
+    }
+}

@@ -1,0 +1,101 @@
+//! The ways in which a request can break a constraint.
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::{Edit, Image};
+use crate::{
+    constraints::{Demand, Reserved, Source, Unresolved},
+    kubernetes::{annotations::Annotation, labels::Labels},
+    settings::Level,
+};
+
+pub enum Violation<'c> {
+    /// The object needs this edit, and cannot be given it.
+    Lacks(Edit<'c>),
+    Unresolved(Unresolved),
+    /// An update gives a container a new image, and its pull policy cannot be changed.
+    CachedImage {
+        image: Image,
+        reference: String,
+        policy: String,
+    },
+    /// `added_by` is absent where the Pod brought the label itself.
+    SelectorConflict {
+        key: &'c str,
+        required: &'c str,
+        present: String,
+        added_by: Option<Source>,
+    },
+    SelectorNotWhitelisted {
+        key: String,
+        value: String,
+        added_by: Option<Source>,
+        whitelist: &'c Labels,
+    },
+    Contradiction(Box<Contradiction>),
+    TolerationNotWhitelisted {
+        toleration: ListedToleration,
+        whitelist: &'c [Toleration],
+    },
+    /// `entered` has one taint of each pool that the toleration would get into.
+    ReservedTaint {
+        toleration: ListedToleration,
+        entered: Vec<&'c Reserved>,
+        namespace: &'c str,
+    },
+    NodeName(String),
+    /// An untrusted user's write to a Namespace.
+    Guarded {
+        user: String,
+        namespace: String,
+        action: GuardedAction<'c>,
+    },
+    /// Until it has a name, a Namespace can claim to be kube-system by a label, and so skip mutation.
+    UnlabelledNamespace {
+        namespace: String,
+        label: Edit<'c>,
+    },
+}
+
+/// No node can meet `required` together with `own` and `others`.
+pub struct Contradiction {
+    pub required: Demand,
+    pub own: Demand,
+    pub others: Vec<Demand>,
+}
+
+#[derive(Clone)]
+pub struct ListedToleration {
+    pub toleration: Toleration,
+    /// Absent where the Pod brought it.
+    pub added_by: Option<Source>,
+}
+
+pub enum GuardedAction<'c> {
+    CreateExempt,
+    AddAnnotation(Annotation),
+    ChangeAnnotation(Annotation),
+    RemoveAnnotation(Annotation),
+    JoinPool(&'c str),
+    LeavePool(&'c str),
+    WeakenLevel { key: String, from: Level, to: Level },
+    PinOlderVersion { key: String, version: String },
+}
+
+impl Violation<'_> {
+    /// What makes it the same violation before and after an update, among those of one source. What
+    /// else the Pod has is left out: a message may mention it, but it is no new offence.
+    pub fn identity(&self) -> (&'static str, &str, &str) {
+        match self {
+            Self::Lacks(Edit::Select { key, value }) => ("lacks a label", key, value),
+            Self::Lacks(Edit::Require { wanted, .. }) => {
+                let first = wanted.iter().flat_map(|term| term.match_expressions.iter().flatten()).next();
+                ("lacks affinity", first.map_or("", |requirement| &requirement.key), "")
+            }
+            Self::SelectorConflict { key, present, .. } => ("conflict", key, present),
+            Self::SelectorNotWhitelisted { key, value, .. } => ("whitelist", key, value),
+            Self::Contradiction(_) => ("contradiction", "", ""),
+            _ => ("not about the choice of nodes", "", ""),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Who sends a request, and what that proves about the Pod in it.
+
+use serde::Deserialize;
+
+use super::{
+    pod::Pod,
+    workload::{DAEMON_SET_CONTROLLER, Workload},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+    pub groups: Vec<String>,
+}
+
+impl User {
+    pub fn controller_of(workload: Workload) -> Self {
+        Self { username: workload.controller().into(), groups: Workload::CONTROLLER_GROUPS.map(String::from).into() }
+    }
+
+    /// An audit replays a stored object without a user. An API server always names one, even
+    /// `system:anonymous`, so no client can pass for an audit.
+    pub fn is_audit(&self) -> bool {
+        self.username.is_empty() && self.groups.is_empty()
+    }
+
+    pub fn is_in(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    pub fn vouches_for_mirror(&self, pod: &Pod) -> bool {
+        pod.claims_to_be_mirror() && (self.is_in("system:nodes") || self.is_audit())
+    }
+
+    pub fn vouches_for_daemon(&self, pod: &Pod) -> bool {
+        // Without per-controller credentials, this one user creates the Pods of every controller.
+        let any_controller = self.username == "system:kube-controller-manager" || self.is_audit();
+        self.username == DAEMON_SET_CONTROLLER || (any_controller && pod.claims_daemon_set())
+    }
+}

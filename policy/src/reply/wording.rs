@@ -1,0 +1,205 @@
+//! Findings in English. A refusal keeps upstream's phrase, and adds both values, their origin and the fix.
+
+use std::fmt::{self, Display};
+
+use crate::{
+    constraints::Source,
+    findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
+    kubernetes::{affinity, labels, tolerations},
+    limits,
+    text::{Plain, Quoted, joined},
+};
+
+pub fn violation(violation: &Violation, source: &Source) -> String {
+    match violation {
+        Violation::Lacks(edit) => format!("the Pod lacks {edit}, which {source} requires"),
+        Violation::Unresolved(unresolved) => unresolved.to_string(),
+        Violation::CachedImage { image, reference, policy } => format!(
+            "{image} gets image {} with imagePullPolicy {}, but {source} requires Always and that field is immutable; \
+             recreate the Pod instead",
+            Quoted(reference),
+            Quoted(policy)
+        ),
+        Violation::SelectorConflict { key, required, present, added_by } => {
+            let (holder, fix) = match added_by {
+                Some(other) => (format!("{other} requires"), "an administrator must make the two agree".to_owned()),
+                None => {
+                    ("the Pod has".into(), format!("remove {key} from its nodeSelector, or set it to \"{required}\""))
+                }
+            };
+            format!(
+                "pod node label selector conflicts with its namespace node label selector: \
+                 {holder} {key}={}, but {source} requires {key}={required}; {fix}",
+                Plain(present)
+            )
+        }
+        Violation::SelectorNotWhitelisted { key, value, added_by, whitelist } => format!(
+            "pod node label selector labels conflict with its namespace whitelist: {}={}{} is not in {source}, \
+             which allows {}; remove it, or have it whitelisted",
+            Plain(key),
+            Plain(value),
+            origin(added_by),
+            whitelist.get(key).map_or_else(|| labels::describe(whitelist), |allowed| format!("{key}={allowed}")),
+        ),
+        Violation::Contradiction(contradiction) => contradiction.to_string(),
+        Violation::TolerationNotWhitelisted { toleration, whitelist } => {
+            let scope = if matches!(source, Source::Annotation(..)) { "namespace" } else { "cluster" };
+            let allowed = joined(whitelist.iter().map(tolerations::describe), ", ");
+            let which_allows = if allowed.is_empty() { "" } else { ", which allows " };
+            format!(
+                "pod tolerations (possibly merged with namespace default tolerations) conflict with its {scope} \
+                 whitelist: {toleration} is not covered by {source}{which_allows}{allowed}; \
+                 remove it, or have it whitelisted"
+            )
+        }
+        Violation::ReservedTaint { toleration, entered, namespace } => {
+            let taint = entered.first().map(|first| first.taint.to_string()).unwrap_or_default();
+            let others = joined(entered.iter().skip(1).map(|other| Quoted(&other.pool_name)), ", ");
+            let also = if others.is_empty() { others } else { format!(" (also of {others})") };
+            format!(
+                "{toleration} tolerates taint {taint} of exclusive {source}{also}, and namespace {} is not a member; \
+                 remove the toleration, or narrow its key and value",
+                Quoted(namespace)
+            )
+        }
+        Violation::NodeName(name) => {
+            let rule = match source.is_pool() {
+                true => format!("exclusive {source} implies denyNodeName"),
+                false => format!("{source} forbids it"),
+            };
+            format!(
+                "the Pod sets nodeName {}, which skips the scheduler, and {rule}; \
+                 remove nodeName, and select the node by its kubernetes.io/hostname label",
+                Quoted(name)
+            )
+        }
+        Violation::Guarded { user, namespace, action } => format!(
+            "user {} may not {}; {source} leaves that to its trustedUsers and trustedGroups",
+            Quoted(user),
+            guarded_action(action, &format!("Namespace {}", Quoted(namespace)))
+        ),
+        Violation::UnlabelledNamespace { namespace, label } => {
+            format!("Namespace {} lacks {label}, which {source} requires", Quoted(namespace))
+        }
+    }
+}
+
+fn guarded_action(action: &GuardedAction, namespace: &str) -> String {
+    match action {
+        GuardedAction::CreateExempt => format!("create {namespace}, which would be exempt"),
+        GuardedAction::AddAnnotation(annotation) => format!("add annotation {} of {namespace}", annotation.key()),
+        GuardedAction::ChangeAnnotation(annotation) => format!("change annotation {} of {namespace}", annotation.key()),
+        GuardedAction::RemoveAnnotation(annotation) => format!("remove annotation {} of {namespace}", annotation.key()),
+        GuardedAction::JoinPool(pool) => format!("move {namespace} into pool {}", Quoted(pool)),
+        GuardedAction::LeavePool(pool) => format!("move {namespace} out of pool {}", Quoted(pool)),
+        GuardedAction::WeakenLevel { key, from, to } => {
+            format!("weaken label {key} of {namespace} from {} to {}", from.name(), to.name())
+        }
+        GuardedAction::PinOlderVersion { key, version } => {
+            format!("weaken label {key} of {namespace} to {}", Plain(version))
+        }
+    }
+}
+
+/// On one line, because the API server drops a warning that has a line break.
+pub fn warning(warning: &Warning) -> String {
+    match warning {
+        Warning::UnplacedDaemonSet { leaves_pods_pending, fields } => {
+            let effect = match leaves_pods_pending {
+                true => "its Pods will stay Pending on every other node",
+                false => "it will get no Pods on the namespace's tainted nodes",
+            };
+            format!(
+                "this DaemonSet's template lacks its namespace's placement, so {effect}; in spec.template.spec set {}",
+                joined(fields.iter().map(|(name, value)| format!("{name}: {value}")), " and ")
+            )
+        }
+    }
+}
+
+/// The warning that goes with an edit which its user would not expect.
+pub fn announcement(edit: &Edit, source: &Source) -> Option<String> {
+    matches!(edit, Edit::PodSecurity { is_update: true, .. })
+        .then(|| format!("{source} adds {edit}, which applies to new Pods from now on"))
+}
+
+fn origin(added_by: &Option<Source>) -> String {
+    added_by.as_ref().map(|source| format!(", added by {source},")).unwrap_or_default()
+}
+
+/// What the object has once the edit is made.
+impl Display for Edit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::PullAlways(image) => {
+                write!(f, "{}: Always on {image}", image.list.policy_path().last().unwrap_or(&""))
+            }
+            Self::Select { key, value } => write!(f, "nodeSelector {key}={value}"),
+            Self::Require { wanted, .. } => write!(f, "required node affinity {}", affinity::describe(wanted)),
+            Self::Prefer(term) => {
+                write!(f, "preferred node affinity {}", affinity::describe(std::slice::from_ref(&term.preference)))
+            }
+            Self::Tolerate(toleration) => write!(f, "toleration {}", tolerations::describe(toleration)),
+            Self::DropToleration { toleration, .. } => {
+                write!(f, "no redundant toleration {}", tolerations::describe(toleration))
+            }
+            Self::PodSecurity { key, level, .. } => write!(f, "label {key}={}", level.name()),
+        }
+    }
+}
+
+impl Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let noun = match self.list {
+            ImageList::InitContainers => "init container",
+            ImageList::Containers => "container",
+            ImageList::EphemeralContainers => "ephemeral container",
+            ImageList::Volumes => "image volume",
+        };
+        write!(f, "{noun} {}", Quoted(&self.holder))
+    }
+}
+
+impl Display for ListedToleration {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "toleration {}{}", tolerations::describe(&self.toleration), origin(&self.added_by))
+    }
+}
+
+impl Display for Contradiction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { required, own, others } = self;
+        let own = (!own.is_empty()).then(|| format!("the Pod's nodeSelector or node affinity ({own})"));
+        let others = others.iter().map(|other| format!("{} ({other})", other.source));
+        write!(
+            f,
+            "{} requires {required}, which contradicts {}, so no node could run the Pod; remove or widen what conflicts",
+            required.source,
+            joined(own.into_iter().chain(others), " together with ")
+        )
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unreadable(error) => write!(f, "cannot read the admission request: {error}"),
+            Self::Lookup(error) => error.fmt(f),
+            Self::RequestTooLarge { bytes } => write!(f, "the request has {bytes} bytes, over the limit of 8 MiB"),
+            Self::TooManyTolerations { count } => write!(
+                f,
+                "the Pod would have {count} tolerations, over the limit of {}; replace some by one with operator Exists",
+                limits::TOLERATIONS
+            ),
+            Self::TooManyTerms { count, source } => write!(
+                f,
+                "the Pod would have {count} required node affinity terms once combined with {source}, over the limit \
+                 of {}; merge terms by listing several values in one",
+                limits::AFFINITY_TERMS
+            ),
+            Self::TermsTooLarge { source } => {
+                write!(f, "the Pod's node affinity would pass the limit of 8 MiB once combined with {source}")
+            }
+        }
+    }
+}
