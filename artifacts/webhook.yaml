@@ -367,7 +367,7 @@ webhooks:
       - podfence-system
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
-    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
 ---
@@ -458,6 +458,6 @@ webhooks:
       - podfence-system
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
-    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec != oldObject.spec"
+    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"

@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use podfence_preview::{Inputs, Problem, decode, documents};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::terminal::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 pub struct Text {
     pub name: String,
@@ -61,6 +62,14 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_bytes(path)?).collect();
+    certificates
+        .ok()
+        .filter(|found| !found.is_empty())
+        .with_context(|| format!("{} holds no PEM certificate", path.display()))
 }
 
 /// A named file whatever it is called; in a folder, every YAML or JSON file that is not hidden, sorted.

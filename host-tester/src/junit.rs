@@ -3,7 +3,10 @@
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::terminal::{self, Inert};
+use crate::{
+    diagnostic,
+    terminal::{self, Inert},
+};
 
 pub struct Entry {
     pub suite: String,
@@ -19,7 +22,7 @@ pub enum Status {
 
 impl Entry {
     pub fn unreadable(error: &anyhow::Error) -> Self {
-        let message = terminal::one_line(error);
+        let message = diagnostic::one_line(error);
         Self { suite: "unreadable input".into(), name: message.clone(), status: Status::Broken(message) }
     }
 }

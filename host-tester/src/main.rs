@@ -4,6 +4,7 @@ mod audit;
 mod cluster;
 mod commands;
 mod deploy;
+mod diagnostic;
 mod engine;
 mod files;
 mod junit;

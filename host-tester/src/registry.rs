@@ -12,7 +12,7 @@ use oci_client::{
     secrets::RegistryAuth,
 };
 
-use crate::{cluster::block_on, server::read_certificates, terminal};
+use crate::{cluster::block_on, diagnostic, files::read_certificates};
 
 #[derive(clap::Args)]
 pub struct Registry {
@@ -104,7 +104,7 @@ impl Registry {
             }
             Error::RequestError(cause) => {
                 let cause = anyhow!(cause.without_url());
-                let detail = terminal::one_line(&cause);
+                let detail = diagnostic::one_line(&cause);
                 let hint = match () {
                     () if detail.contains("certificate") => "pass its CA certificate with --ca-file",
                     () if detail.contains("corrupt message") && !self.plain_http => {

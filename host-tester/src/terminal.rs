@@ -10,6 +10,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use podfence_preview::Problem;
 
+use crate::diagnostic::{Diagnostic, one_line};
+
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
@@ -95,65 +97,23 @@ pub fn note(text: &str) {
 pub fn error(error: &anyhow::Error) {
     let mut page = Page::default();
     match error.downcast_ref::<Diagnostic>() {
-        Some(diagnostic) => page.0 = diagnostic.render(),
+        Some(diagnostic) => page.0 = render(diagnostic),
         None => page.line(&[(BAD.bold(), "error: "), (PLAIN, &one_line(error))]),
     }
     page.print_to_stderr();
-}
-
-/// An error with its causes. Many libraries repeat a cause in their own message.
-pub fn one_line(error: &anyhow::Error) -> String {
-    let mut line = String::new();
-    for cause in error.chain().map(|cause| cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ")) {
-        if !line.contains(&cause) {
-            line += if line.is_empty() { "" } else { ": " };
-            line += &cause;
-        }
-    }
-    line
 }
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A problem in a file, with the line to show.
-#[derive(Debug)]
-pub struct Diagnostic {
-    file: String,
-    problem: Problem,
-    source_line: String,
+fn render(diagnostic: &Diagnostic) -> String {
+    let Problem { line, column, message } = &diagnostic.problem;
+    let (file, message) = (Inert(&diagnostic.file).to_string(), Inert(message).to_string());
+    let Some((start, first)) = diagnostic.source_line.char_indices().take(*column).last() else {
+        return format!("{BAD}error{BAD:#}: {file}:{line}: {message}\n");
+    };
+    let marker = AnnotationKind::Primary.span(start..start + first.len_utf8());
+    let snippet = Snippet::source(&diagnostic.source_line).path(&file).line_start(*line).annotation(marker);
+    Renderer::styled().render(&[Level::ERROR.primary_title(&message).element(snippet)]) + "\n"
 }
-
-impl Diagnostic {
-    pub fn new(file: &str, text: &str, problem: Problem) -> Self {
-        Self::on_line(file, text.lines().nth(problem.line - 1), problem)
-    }
-
-    pub fn on_line(file: &str, line: Option<&str>, problem: Problem) -> Self {
-        // Minified JSON is one line of any length.
-        const SHOWN: usize = 4096;
-        let printable = |c: char| if c.is_control() { ' ' } else { c };
-        let source_line = line.unwrap_or_default().chars().take(SHOWN).map(printable).collect();
-        Self { file: file.into(), problem, source_line }
-    }
-
-    fn render(&self) -> String {
-        let Problem { line, column, message } = &self.problem;
-        let (file, message) = (Inert(&self.file).to_string(), Inert(message).to_string());
-        let Some((start, first)) = self.source_line.char_indices().take(*column).last() else {
-            return format!("{BAD}error{BAD:#}: {file}:{line}: {message}\n");
-        };
-        let marker = AnnotationKind::Primary.span(start..start + first.len_utf8());
-        let snippet = Snippet::source(&self.source_line).path(&file).line_start(*line).annotation(marker);
-        Renderer::styled().render(&[Level::ERROR.primary_title(&message).element(snippet)]) + "\n"
-    }
-}
-
-impl Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.file, self.problem.line, self.problem.message)
-    }
-}
-
-impl std::error::Error for Diagnostic {}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podfence_policy::{Namespaces, Policy, Workload};
+use podfence_policy::{Namespaces, Policy, Workload, internal::about_namespace};
 use serde_json::{Value, json};
 
 use crate::{
@@ -94,8 +94,9 @@ impl Inputs {
             .replaced
             .iter()
             .map(|name| format!("Namespace {name:?} is given twice, and differently; the last one counts"));
-        let placements = self.namespaces.names().filter_map(|name| policy.placement(name, &self.namespaces).ok());
-        missing.chain(replaced).chain(placements.flat_map(|placement| placement.problems)).collect()
+        let problems =
+            self.namespaces.names().flat_map(|name| about_namespace(&policy.rules_of(name, &self.namespaces)));
+        missing.chain(replaced).chain(problems.flatten()).collect()
     }
 
     /// Takes in every sound object of a file, and returns what is wrong with the others.
@@ -193,13 +194,11 @@ impl Inputs {
 
 /// To skip `kind: pod`, or a Deployment in `v1`, would pass it off as harmless.
 fn check_not_mistyped(group: &str, kind: &str) -> Result<(), Misfit> {
-    const JUDGED: [&str; 8] =
-        ["Pod", "Namespace", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"];
+    let mut judged = [("", "Pod"), ("", "Namespace")].into_iter().chain(Workload::ALL.map(Workload::group_and_kind));
     let is_custom = group.contains('.');
-    let Some(meant) = JUDGED.into_iter().find(|name| name.eq_ignore_ascii_case(kind) && !is_custom) else {
+    let Some((group, meant)) = judged.find(|(_, name)| name.eq_ignore_ascii_case(kind) && !is_custom) else {
         return Ok(());
     };
-    let group = ["apps", "batch"].into_iter().find(|group| Workload::of(group, meant).is_some());
-    let api_version = group.map_or("v1".to_owned(), |group| format!("{group}/v1"));
+    let api_version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
     Err(Misfit::new("kind", format!("no cluster serves this type; write apiVersion: {api_version} and kind: {meant}")))
 }

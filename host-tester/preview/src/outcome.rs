@@ -1,6 +1,6 @@
 //! What became of one object.
 
-use podfence_policy::{Change, Reply};
+use podfence_policy::{Change, FindingType, Reply, ReportedFinding, internal::Verdict};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -36,6 +36,30 @@ pub struct Outcome {
     /// The object as the policy received it.
     #[serde(skip)]
     pub submitted: Value,
+}
+
+/// An outcome with the findings behind it.
+#[doc(hidden)]
+#[derive(Debug, Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    pub findings: Vec<ReportedFinding>,
+    #[serde(skip)]
+    pub verdict: Verdict,
+}
+
+impl Explained {
+    pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
+        let mut reply = reply.with_findings();
+        let (findings, verdict) = (std::mem::take(&mut reply.findings), reply.verdict());
+        Ok(Self { outcome: Outcome::new(subject, reply)?, findings, verdict })
+    }
+
+    /// The message of each reason for a refusal.
+    pub fn violations(&self) -> impl Iterator<Item = &str> {
+        self.findings.iter().filter(|finding| finding.kind == FindingType::Violation).map(|it| it.message.as_str())
+    }
 }
 
 impl Outcome {

@@ -1,11 +1,11 @@
 //! Admission requests, as an API server would send them.
 
-use podfence_policy::{Reply, Workload};
+use podfence_policy::{FindingType, Reply, Workload};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    Outcome, json,
+    Explained, Outcome, json,
     manifest::{self, pod_of, text, type_of, workload_of},
 };
 
@@ -38,6 +38,12 @@ impl User {
     }
 }
 
+/// The name in URLs and webhook rules of any kind that the policy judges.
+#[doc(hidden)]
+pub fn resource_of(kind: &str) -> String {
+    format!("{}s", kind.to_lowercase())
+}
+
 /// The request to create `object`.
 pub fn create_request(mut object: Value, namespace: &str, user: &User) -> Value {
     let (group, version, kind) = type_of(&object);
@@ -46,7 +52,7 @@ pub fn create_request(mut object: Value, namespace: &str, user: &User) -> Value 
     let mut request = json!({
         "uid": "00000000-0000-0000-0000-000000000000",
         "kind": {"group": group, "version": version, "kind": kind},
-        "resource": {"group": group, "version": version, "resource": format!("{}s", kind.to_lowercase())},
+        "resource": {"group": group, "version": version, "resource": resource_of(kind)},
         "name": name,
         "namespace": if is_namespace { name } else { namespace },
         "operation": "CREATE",
@@ -124,12 +130,24 @@ impl Subject {
 
     /// Has `review` answer its request, which is given as JSON.
     pub fn evaluate(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Outcome, String> {
-        let mut reply = review(&self.request)?;
+        self.explain(review).map(|explained| explained.outcome)
+    }
+
+    #[doc(hidden)]
+    pub fn explain(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Explained, String> {
+        let mut reply = review(&self.request)?.with_findings();
         if let Some(daemon_set) = self.daemon_set.as_ref().filter(|_| reply.accepted) {
-            let warnings = review(daemon_set)?.warnings;
-            reply.warnings.get_or_insert_default().extend(warnings.into_iter().flatten());
+            let of_template = review(daemon_set)?.with_findings();
+            if !of_template.accepted {
+                return Explained::new(self, of_template);
+            }
+            for warning in of_template.findings.into_iter().filter(|finding| finding.kind == FindingType::Warning) {
+                if !reply.findings.contains(&warning) {
+                    reply.add_warning(warning);
+                }
+            }
         }
-        Outcome::new(self, reply)
+        Explained::new(self, reply)
     }
 }
 

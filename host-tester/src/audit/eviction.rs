@@ -6,7 +6,7 @@ use podfence_policy::settings::Patterns;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Audit, Stray, replacement};
+use super::{Audit, MisplacedPod, replacement};
 
 #[derive(Serialize)]
 pub struct Eviction {
@@ -32,20 +32,20 @@ pub enum Status {
 pub async fn plan(
     audit: &Audit<'_>,
     client: &Client,
-    strays: &[Stray<'_>],
+    misplaced: &[MisplacedPod<'_>],
     excluded: &Patterns,
     most: usize,
 ) -> Result<Vec<Eviction>> {
     let mut planned = 0;
     let mut plan = Vec::new();
-    for stray @ Stray { pod, node } in strays {
+    for misplaced @ MisplacedPod { pod, node } in misplaced {
         let reason = match pod.immovable {
             _ if excluded.matches(&pod.namespace) => {
                 Some("its namespace is excluded by --exclude-namespace".to_owned())
             }
             Some(reason) => Some(reason.into()),
             None if planned == most => Some(format!("--max-evictions is {most}")),
-            None => replacement::obstacle(audit, client, stray).await?,
+            None => replacement::obstacle(audit, client, misplaced).await?,
         };
         planned += usize::from(reason.is_none());
         plan.push(Eviction {

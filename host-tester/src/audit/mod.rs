@@ -4,7 +4,6 @@ mod capacity;
 pub mod eviction;
 mod pods;
 mod replacement;
-pub mod report;
 mod slim;
 pub mod snapshot;
 pub mod source;
@@ -19,7 +18,7 @@ use serde::Serialize;
 use crate::engine::{Engine, SharedNamespaces};
 use snapshot::Snapshot;
 
-pub use pods::Stray;
+pub use pods::MisplacedPod;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -96,11 +95,11 @@ impl<'a> Audit<'a> {
     }
 
     /// The findings, sorted by namespace and workload, and the Pods that are on a wrong Node.
-    pub fn run(&self) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
-        let (mut findings, strays) = pods::check(self)?;
+    pub fn run(&self) -> Result<(Vec<Finding>, Vec<MisplacedPod<'a>>)> {
+        let (mut findings, misplaced) = pods::check(self)?;
         findings.extend(capacity::check(self));
         findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
-        Ok((findings, strays))
+        Ok((findings, misplaced))
     }
 
     /// An exclusive pool that `node` belongs to and the namespace does not.
@@ -111,7 +110,7 @@ impl<'a> Audit<'a> {
 }
 
 /// The first few, and a count of the rest.
-fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
     let shown: Vec<_> = names.by_ref().take(8).map(|name| name.as_ref().to_owned()).collect();
     match names.count() {

@@ -14,7 +14,7 @@ use super::{Audit, Finding, Kind, snapshot::Pod};
 use crate::engine::Explain;
 
 /// A Pod on a Node where it does not belong.
-pub struct Stray<'a> {
+pub struct MisplacedPod<'a> {
     pub pod: &'a Pod,
     pub node: &'a Node,
 }
@@ -50,7 +50,7 @@ impl Audit<'_> {
     }
 }
 
-pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
+pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<MisplacedPod<'a>>)> {
     let mut verdicts = HashMap::new();
     let mut verdict_on = |json: &'a str, namespace: &'a str| -> Result<Rc<Verdict>> {
         Ok(match verdicts.entry((json, namespace)) {
@@ -61,7 +61,7 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
         })
     };
     let mut grouped = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    let mut strays = Vec::new();
+    let mut misplaced = Vec::new();
     for pod in &audit.snapshot.pods {
         let Some(placement) = audit.placements.get(pod.namespace.as_str()) else { continue };
         let planned =
@@ -71,7 +71,7 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
         }
         let node = audit.snapshot.nodes.get(&pod.node);
         let misplacements = node.map(|node| misplacements(audit, placement, node)).unwrap_or_default();
-        strays.extend(node.filter(|_| !misplacements.is_empty()).map(|node| Stray { pod, node }));
+        misplaced.extend(node.filter(|_| !misplacements.is_empty()).map(|node| MisplacedPod { pod, node }));
 
         let mut restart = at_restart(&*verdict_on(&pod.json, &pod.namespace)?, planned.as_deref());
         if let (Some((Kind::Refused, reason)), None, Some(_)) = (&mut restart, &planned, &pod.controller) {
@@ -90,8 +90,8 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, Vec<Stray<'a>>)> {
         nodes: nodes.into_iter().cloned().collect(),
         ..Finding::new(kind, Some(namespace), message)
     });
-    strays.sort_by_key(|stray| (&stray.pod.namespace, &stray.pod.name));
-    Ok((findings.collect(), strays))
+    misplaced.sort_by_key(|misplaced| (&misplaced.pod.namespace, &misplaced.pod.name));
+    Ok((findings.collect(), misplaced))
 }
 
 fn misplacements(audit: &Audit, placement: &Placement, node: &Node) -> Vec<(Kind, String)> {

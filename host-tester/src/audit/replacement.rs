@@ -9,24 +9,24 @@ use kube::{
 use podfence_preview::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
-use super::{Audit, Stray, pods::Verdict, snapshot::Pod};
+use super::{Audit, MisplacedPod, pods::Verdict, snapshot::Pod};
 
 /// Why it would not.
 pub async fn obstacle(
     audit: &Audit<'_>,
     client: &Client,
-    stray @ Stray { pod, .. }: &Stray<'_>,
+    misplaced @ MisplacedPod { pod, .. }: &MisplacedPod<'_>,
 ) -> Result<Option<String>> {
     let (verdict, admitted) = audit.judge(audit.snapshot.template_of(pod).unwrap_or(&pod.json), &pod.namespace)?;
     if let Verdict::Refused(reason) = verdict {
         return Ok(Some(format!("its replacement would be refused: {reason}")));
     }
-    if let Some(reason) = without_a_node(audit, stray, &admitted)? {
+    if let Some(reason) = without_a_node(audit, misplaced, &admitted)? {
         return Ok(Some(reason));
     }
     // Pod Security, RuntimeClasses and other webhooks have a say too, which only the API server knows.
     match rehearse(client, pod, &admitted).await {
-        Ok(rehearsed) => without_a_node(audit, stray, &rehearsed),
+        Ok(rehearsed) => without_a_node(audit, misplaced, &rehearsed),
         Err(error) => match error.downcast_ref() {
             // The Pod holds the very quota that its replacement will use.
             Some(kube::Error::Api(status)) if status.message.contains("exceeded quota") => Ok(None),
@@ -38,7 +38,11 @@ pub async fn obstacle(
     }
 }
 
-fn without_a_node(audit: &Audit, Stray { pod, node }: &Stray, replacement: &Value) -> Result<Option<String>> {
+fn without_a_node(
+    audit: &Audit,
+    MisplacedPod { pod, node }: &MisplacedPod,
+    replacement: &Value,
+) -> Result<Option<String>> {
     let needs = Needs::of(replacement).map_err(|cause| anyhow!(cause))?;
     let placement = audit.placements.get(pod.namespace.as_str());
     let is_foreign = |node: &Node| placement.is_some_and(|own| audit.foreign_owner(own, node).is_some());

@@ -1,74 +1,83 @@
 //! Reads a list of objects as a stream, keeping only the fields that an audit needs. The dump of a
 //! large cluster is over a gigabyte, nearly all of it environment, status and managed fields.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
+use podfence_policy::{
+    Workload,
+    internal::{POD_FIELDS, Shape},
+};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 pub type Sink<'a> = dyn FnMut(Value) -> anyhow::Result<()> + 'a;
 
-/// Members to keep: whole, or only some of theirs. A list passes this on to its items.
-#[derive(Clone, Copy)]
-struct Keep(&'static [&'static str], &'static [(&'static str, &'static Keep)]);
+/// What the audit itself reads of any object, beside what the rules read of a Pod or a template.
+const AUDITED: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "metadata.name|namespace|uid|labels|annotations|ownerReferences|deletionTimestamp|continue",
+    "status.phase",
+    "spec.priority|priorityClassName",
+    "spec.volumes.emptyDir|hostPath|persistentVolumeClaim",
+    // Of Nodes, and of PersistentVolumes.
+    "spec.taints|unschedulable",
+    "spec.claimRef|nodeAffinity",
+];
 
-static OBJECT: Keep =
-    Keep(&["apiVersion", "kind"], &[("metadata", &METADATA), ("spec", &SPEC), ("status", &Keep(&["phase"], &[]))]);
-static METADATA: Keep = Keep(
-    &["name", "namespace", "uid", "labels", "annotations", "ownerReferences", "deletionTimestamp", "continue"],
-    &[],
-);
-static SPEC: Keep = Keep(
-    &[
-        "nodeName",
-        "nodeSelector",
-        "tolerations",
-        "hostNetwork",
-        "resources",
-        "priority",
-        "priorityClassName", // Pod
-        "taints",
-        "unschedulable", // Node
-        "claimRef",
-        "nodeAffinity", // PersistentVolume
-    ],
-    &[
-        ("affinity", &Keep(&["nodeAffinity"], &[])),
-        ("containers", &CONTAINER),
-        ("initContainers", &CONTAINER),
-        ("volumes", &Keep(&["name", "image", "emptyDir", "hostPath", "persistentVolumeClaim"], &[])),
-        ("template", &OBJECT),
-    ],
-);
-static CONTAINER: Keep = Keep(&["name", "image", "imagePullPolicy", "resources"], &[]);
+static OBJECT: LazyLock<Keep> = LazyLock::new(|| {
+    let mut object = Keep::default();
+    object.add_shape(POD_FIELDS);
+    for workload in Workload::ALL {
+        object.at(workload.template_path().iter().copied()).add_shape(POD_FIELDS);
+    }
+    for paths in AUDITED {
+        let (parents, last) = paths.rsplit_once('.').unwrap_or(("", paths));
+        for key in last.split('|') {
+            *object.at(parents.split_terminator('.').chain([key])) = Keep::default();
+        }
+    }
+    object
+});
+
+/// The members to keep, or none to keep a value whole. A list passes this on to its items.
+#[derive(Default)]
+struct Keep(BTreeMap<&'static str, Keep>);
 
 impl Keep {
+    fn at(&mut self, path: impl Iterator<Item = &'static str>) -> &mut Self {
+        path.fold(self, |keep, key| keep.0.entry(key).or_default())
+    }
+
+    fn add_shape(&mut self, shape: Shape) {
+        for (key, inner) in shape.members() {
+            self.0.entry(key).or_default().add_shape(*inner);
+        }
+    }
+
     fn read_member<'de, A: MapAccess<'de>>(
-        self,
+        &self,
         key: String,
         map: &mut A,
         kept: &mut Map<String, Value>,
     ) -> Result<(), A::Error> {
-        if self.0.contains(&key.as_str()) {
-            kept.insert(key, map.next_value()?);
-        } else if let Some((_, keep)) = self.1.iter().find(|(name, _)| *name == key) {
-            kept.insert(key, map.next_value_seed(**keep)?);
-        } else {
-            map.next_value::<IgnoredAny>()?;
+        match self.0.get(key.as_str()) {
+            Some(keep) => _ = kept.insert(key, map.next_value_seed(keep)?),
+            None => _ = map.next_value::<IgnoredAny>()?,
         }
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Keep {
+impl<'de> DeserializeSeed<'de> for &Keep {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
+        if self.0.is_empty() { Value::deserialize(deserializer) } else { deserializer.deserialize_any(self) }
     }
 }
 
-impl<'de> Visitor<'de> for Keep {
+impl<'de> Visitor<'de> for &Keep {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -148,7 +157,7 @@ impl<'de> Visitor<'de> for Items<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
         let kind = self.list.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
-        while let Some(mut item) = seq.next_element_seed(OBJECT)? {
+        while let Some(mut item) = seq.next_element_seed(&*OBJECT)? {
             // The API server names the type once, on the list.
             if let (Some(item), Some(kind), Some(api_version)) =
                 (item.as_object_mut(), kind, self.list.get("apiVersion"))

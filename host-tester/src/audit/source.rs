@@ -8,44 +8,42 @@ use std::{
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use kube::{Client, api::ListParams, core::Request};
-use podfence_preview::documents;
+use podfence_policy::Workload;
+use podfence_preview::{documents, resource_of};
 use serde::de::DeserializeSeed;
 
 use super::slim::{Objects, Sink};
-use crate::{
-    files::{self, Text},
-    terminal,
-};
+use crate::files::{self, Text};
 
 const PAGE: u32 = 500;
 
 /// Pods come before Namespaces and Nodes, so that none refers to one that is too new to be listed.
 const REQUIRED: [&str; 3] = ["/api/v1/pods", "/api/v1/namespaces", "/api/v1/nodes"];
-const OPTIONAL: [&str; 6] = [
-    "/api/v1/persistentvolumes",
-    "/api/v1/replicationcontrollers",
-    "/apis/apps/v1/replicasets",
-    "/apis/apps/v1/statefulsets",
-    "/apis/apps/v1/daemonsets",
-    "/apis/batch/v1/jobs",
-];
 
-/// Returns whether everything could be listed.
-pub async fn read_cluster(client: &Client, sink: &mut Sink<'_>) -> Result<bool> {
+/// Returns an error for each optional resource that the user may not list.
+pub async fn read_cluster(client: &Client, sink: &mut Sink<'_>) -> Result<Vec<anyhow::Error>> {
     for path in REQUIRED {
         list(client, path, sink).await?;
     }
-    let mut complete = true;
-    for path in OPTIONAL {
-        match list(client, path, sink).await {
+    let controllers =
+        Workload::ALL.into_iter().filter(|kind| !matches!(kind, Workload::Deployment | Workload::CronJob));
+    let mut forbidden = Vec::new();
+    for path in ["/api/v1/persistentvolumes".into()].into_iter().chain(controllers.map(path_of)) {
+        match list(client, &path, sink).await {
             Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
-                terminal::note(&format!("{error}, so the audit goes without them"));
-                complete = false;
+                forbidden.push(error);
             }
             listed => listed?,
         }
     }
-    Ok(complete)
+    Ok(forbidden)
+}
+
+fn path_of(workload: Workload) -> String {
+    match workload.group_and_kind() {
+        ("", kind) => format!("/api/v1/{}", resource_of(kind)),
+        (group, kind) => format!("/apis/{group}/v1/{}", resource_of(kind)),
+    }
 }
 
 pub async fn list(client: &Client, path: &str, sink: &mut Sink<'_>) -> Result<()> {

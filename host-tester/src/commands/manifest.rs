@@ -10,11 +10,10 @@ use crate::{
     Exit,
     audit::source,
     cluster::{ClusterArgs, block_on},
-    deploy::{Deployment, gatekeeper, kubewarden, webhook},
+    deploy::{Installation, gatekeeper, kubewarden, webhook},
     files,
     options::{SettingsArgs, namespace_name},
     registry::parse_reference,
-    server::read_certificates,
     terminal,
 };
 
@@ -99,28 +98,28 @@ impl Args {
             excluded.push(own_namespace.clone());
         }
         let settings = self.settings.load()?;
-        let deployment =
-            Deployment { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor: self.monitor };
+        let installation =
+            Installation { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor: self.monitor };
         let module = self.module.as_deref().map(module_url).transpose()?;
 
         let objects = match self.host {
             Host::Kubewarden => {
                 let module = module.context("Kubewarden needs --module: the reference that podfence push printed")?;
-                if deployment.settings.policy.settings().guards_namespaces() && !self.enforce {
+                if installation.settings.policy.settings().guards_namespaces() && !self.enforce {
                     terminal::note(
                         "until you pass --enforce, a Namespace created with generateName can evade \
                          namespaceGuard and podSecurity",
                     );
                 }
                 kubewarden::policies(
-                    &deployment,
+                    &installation,
                     &module,
                     self.policy_server.as_deref().unwrap_or("default"),
                     self.enforce,
                 )?
             }
-            Host::Webhook => self.webhook(&deployment, &own_namespace, module.as_deref())?,
-            Host::Gatekeeper => self.gatekeeper(&deployment, &own_namespace)?,
+            Host::Webhook => self.webhook(&installation, &own_namespace, module.as_deref())?,
+            Host::Gatekeeper => self.gatekeeper(&installation, &own_namespace)?,
         };
         terminal::print(&yaml::to_documents(&objects)).map(|()| Exit::Passed)
     }
@@ -147,12 +146,12 @@ impl Args {
         Ok(())
     }
 
-    fn webhook(&self, deployment: &Deployment, namespace: &str, module: Option<&str>) -> Result<Vec<Value>> {
+    fn webhook(&self, installation: &Installation, namespace: &str, module: Option<&str>) -> Result<Vec<Value>> {
         let image = self.image.as_deref().unwrap_or_else(|| {
             terminal::note("without --image, the Deployment names an image that exists only where you built it");
             concat!("localhost/podfence:", env!("CARGO_PKG_VERSION"))
         });
-        let server = webhook::Server { deployment, namespace, image, module };
+        let server = webhook::Server { installation, namespace, image, module };
         let mut objects = server.objects();
         if !self.server_only {
             objects.extend(server.configurations()?);
@@ -160,17 +159,17 @@ impl Args {
         Ok(objects)
     }
 
-    fn gatekeeper(&self, deployment: &Deployment, namespace: &str) -> Result<Vec<Value>> {
+    fn gatekeeper(&self, installation: &Installation, namespace: &str) -> Result<Vec<Value>> {
         let url =
             self.provider_url.clone().unwrap_or_else(|| format!("https://{}.{namespace}.svc/gatekeeper", self.name));
         ensure!(url.starts_with("https://"), "Gatekeeper calls only https:// providers");
         let ca_bundle =
-            self.ca_bundle.as_deref().map(|path| read_certificates(path).and_then(|_| files::read_bytes(path)));
+            self.ca_bundle.as_deref().map(|path| files::read_certificates(path).and_then(|_| files::read_bytes(path)));
         let ca_bundle = ca_bundle.transpose()?;
         let holds_a_key = ca_bundle.as_ref().is_some_and(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY"));
         ensure!(!holds_a_key, "--ca-bundle holds a private key, which would be published; pass the certificate alone");
         let (objects, notes) =
-            gatekeeper::export(deployment, &self.namespaces()?, &gatekeeper::Provider { url, ca_bundle })?;
+            gatekeeper::export(installation, &self.namespaces()?, &gatekeeper::Provider { url, ca_bundle })?;
         notes.iter().for_each(|note| terminal::note(note));
         Ok(objects)
     }

@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::import;
 use crate::{
     Exit,
+    diagnostic::Diagnostic,
     options::{ModuleArgs, SettingsArgs},
-    terminal::{self, Diagnostic},
+    terminal,
 };
 
 #[derive(clap::Subcommand)]

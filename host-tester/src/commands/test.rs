@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    Exit,
+    Exit, diagnostic,
     engine::{Explain, Runtime, SharedNamespaces},
     files::{self, Text},
     junit,
@@ -78,7 +78,7 @@ impl Args {
             }
             Format::Json => terminal::print_json(&json!({
                 "results": results,
-                "errors": errors.iter().map(terminal::one_line).collect::<Vec<_>>(),
+                "errors": errors.iter().map(diagnostic::one_line).collect::<Vec<_>>(),
                 "summary": {"passed": passed, "failed": failed, "errors": errors.len(), "engine": engine},
             })),
             Format::Junit => {
@@ -98,7 +98,7 @@ impl Args {
         let text = Text::read(file)?;
         let read_beside = |name: &str| {
             let read = Text::read(&file.parent().unwrap_or(file).join(name));
-            read.map(|text| text.content).map_err(|error| terminal::one_line(&error))
+            read.map(|text| text.content).map_err(|error| diagnostic::one_line(&error))
         };
         for document in documents(&text.content) {
             let document = document.map_err(|problem| text.error(problem))?;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Deployment, rules};
+use super::{Installation, matching};
 
-pub fn policies(deployment: &Deployment, module: &str, policy_server: &str, enforce: bool) -> Result<Vec<Value>> {
+pub fn policies(installation: &Installation, module: &str, policy_server: &str, enforce: bool) -> Result<Vec<Value>> {
     let policy = |name: &str, phase: &str, monitor: bool| {
         let spec = json!({
             "policyServer": policy_server,
@@ -14,11 +14,11 @@ pub fn policies(deployment: &Deployment, module: &str, policy_server: &str, enfo
             "mutating": phase == "mutate",
             // The audit counts a patch as a pass, so only the second policy has anything to report.
             "backgroundAudit": phase == "validate",
-            "failurePolicy": rules::failure_policy(monitor),
+            "failurePolicy": matching::failure_policy(monitor),
             "contextAwareResources": [{"apiVersion": "v1", "kind": "Namespace"}],
         });
-        let mut spec = rules::with_matching(spec, deployment)?;
-        spec["settings"] = deployment.settings.in_phase(phase);
+        let mut spec = matching::with_matching(spec, installation)?;
+        spec["settings"] = installation.settings.in_phase(phase);
         Ok(json!({
             "apiVersion": "policies.kubewarden.io/v1",
             "kind": "ClusterAdmissionPolicy",
@@ -32,8 +32,8 @@ pub fn policies(deployment: &Deployment, module: &str, policy_server: &str, enfo
             "spec": spec,
         }))
     };
-    let name = &deployment.name;
-    [policy(name, "mutate", deployment.monitor), policy(&format!("{name}-validate"), "validate", !enforce)]
+    let name = &installation.name;
+    [policy(name, "mutate", installation.monitor), policy(&format!("{name}-validate"), "validate", !enforce)]
         .into_iter()
         .collect()
 }

@@ -1,10 +1,8 @@
 //! What to apply to a cluster, for each host.
 
-mod gaps;
 pub mod gatekeeper;
 pub mod kubewarden;
-mod mutators;
-mod rules;
+mod matching;
 pub mod webhook;
 
 use serde_json::Value;
@@ -13,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::options::Settings;
 
 /// What every host's manifests are made from.
-pub struct Deployment {
+pub struct Installation {
     pub name: String,
     pub settings: Settings,
     /// Never sent to the policy, so that they keep working while it is down.

@@ -4,10 +4,10 @@ use anyhow::Result;
 use podfence_preview::yaml;
 use serde_json::{Value, json};
 
-use super::{Deployment, checksum, rules};
+use super::{Installation, checksum, matching};
 
 pub struct Server<'a> {
-    pub deployment: &'a Deployment,
+    pub installation: &'a Installation,
     pub namespace: &'a str,
     pub image: &'a str,
     pub module: Option<&'a str>,
@@ -16,7 +16,7 @@ pub struct Server<'a> {
 impl Server<'_> {
     /// Everything but the webhook configurations.
     pub fn objects(&self) -> Vec<Value> {
-        let name = &self.deployment.name;
+        let name = &self.installation.name;
         let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"name": self.namespace, "labels": restricted});
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
@@ -40,7 +40,7 @@ impl Server<'_> {
                 "v1",
                 "ConfigMap",
                 "",
-                json!({"data": {"settings.yaml": yaml::to_string(&self.deployment.settings.json)}}),
+                json!({"data": {"settings.yaml": yaml::to_string(&self.installation.settings.json)}}),
             ),
             self.namespaced("v1", "Service", "", json!({"spec": {"selector": self.labels(), "ports": ports}})),
             self.namespaced("apps/v1", "Deployment", "", json!({"spec": self.replicas()})),
@@ -51,21 +51,21 @@ impl Server<'_> {
     }
 
     pub fn configurations(&self) -> Result<[Value; 2]> {
-        let name = &self.deployment.name;
+        let name = &self.installation.name;
         let configuration = |kind, route: &str| {
             let mut webhook = json!({
                 "name": format!("{route}.{name}.{}.svc", self.namespace),
                 "admissionReviewVersions": ["v1"],
                 "clientConfig": {"service": {"name": name, "namespace": self.namespace, "path": format!("/{route}")}},
                 "sideEffects": "None",
-                "failurePolicy": rules::failure_policy(self.deployment.monitor),
+                "failurePolicy": matching::failure_policy(self.installation.monitor),
                 "timeoutSeconds": 5,
             });
             if route == "mutate" {
                 // So that a sidecar that a later webhook injects is seen too.
                 webhook["reinvocationPolicy"] = "IfNeeded".into();
             }
-            let webhooks = json!({"webhooks": [rules::with_matching(webhook, self.deployment)?]});
+            let webhooks = json!({"webhooks": [matching::with_matching(webhook, self.installation)?]});
             let mut object = self.global("admissionregistration.k8s.io/v1", kind, webhooks);
             object["metadata"]["annotations"] =
                 json!({"cert-manager.io/inject-ca-from": format!("{}/{name}", self.namespace)});
@@ -78,7 +78,7 @@ impl Server<'_> {
     }
 
     fn replicas(&self) -> Value {
-        let name = &self.deployment.name;
+        let name = &self.installation.name;
         let mut args = vec![
             "serve",
             "--settings=/etc/podfence/settings.yaml",
@@ -89,7 +89,7 @@ impl Server<'_> {
             "--shutdown-delay=5",
         ];
         args.extend(self.module.into_iter().flat_map(|module| ["--module", module]));
-        args.extend(self.deployment.monitor.then_some("--monitor"));
+        args.extend(self.installation.monitor.then_some("--monitor"));
         let container = json!({
             "name": "podfence",
             "image": self.image,
@@ -122,7 +122,7 @@ impl Server<'_> {
                 // Settings are read once, so new ones need new Pods.
                 "metadata": {
                     "labels": self.labels(),
-                    "annotations": {"checksum/settings": checksum(&self.deployment.settings.json)},
+                    "annotations": {"checksum/settings": checksum(&self.installation.settings.json)},
                 },
                 "spec": {
                     "serviceAccountName": name,
@@ -144,7 +144,7 @@ impl Server<'_> {
 
     /// With a CA of its own, the bundle that clients trust outlives each serving certificate.
     fn certificates(&self) -> [Value; 4] {
-        let name = &self.deployment.name;
+        let name = &self.installation.name;
         let object = |kind, suffix, spec| self.namespaced("cert-manager.io/v1", kind, suffix, json!({"spec": spec}));
         let ca = format!("{name}-ca");
         let authority = json!({
@@ -170,7 +170,7 @@ impl Server<'_> {
     }
 
     fn labels(&self) -> Value {
-        json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.deployment.name})
+        json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.installation.name})
     }
 
     fn selector(&self) -> Value {
@@ -178,7 +178,7 @@ impl Server<'_> {
     }
 
     fn global(&self, api_version: &str, kind: &str, rest: Value) -> Value {
-        let metadata = json!({"name": self.deployment.name, "labels": self.labels()});
+        let metadata = json!({"name": self.installation.name, "labels": self.labels()});
         let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
         json_patch::merge(&mut object, &rest);
         object
@@ -186,7 +186,7 @@ impl Server<'_> {
 
     fn namespaced(&self, api_version: &str, kind: &str, suffix: &str, rest: Value) -> Value {
         let mut object = self.global(api_version, kind, rest);
-        object["metadata"]["name"] = format!("{}{suffix}", self.deployment.name).into();
+        object["metadata"]["name"] = format!("{}{suffix}", self.installation.name).into();
         object["metadata"]["namespace"] = self.namespace.into();
         object
     }

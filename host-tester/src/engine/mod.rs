@@ -9,6 +9,7 @@ use podfence_policy::{Namespaces, Policy, Reply};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use podfence_policy::internal::Explain;
 pub use wasm::Module;
 
 pub type SharedNamespaces = Arc<dyn Namespaces + Send + Sync>;
@@ -22,13 +23,6 @@ pub enum Runtime {
 pub enum Engine {
     CompiledIn(Box<Policy>),
     Wasm { module: Arc<Module>, settings: String },
-}
-
-/// Whether replies should say what caused each change.
-#[derive(Clone, Copy)]
-pub enum Explain {
-    Yes,
-    No,
 }
 
 impl Runtime {
@@ -65,7 +59,8 @@ impl Engine {
             Self::Wasm { module, settings } => {
                 let explain = if let Explain::Yes = explain { r#","explain":true"# } else { "" };
                 let payload = format!(r#"{{"request":{request},"settings":{settings}{explain}}}"#);
-                decode(module, &module.call("validate", payload.as_bytes(), Some(namespaces.clone()))?)
+                let reply = module.call("validate", payload.as_bytes(), Some(namespaces.clone()))?;
+                decode(module, &reply).map(Reply::with_findings)
             }
         }
     }

@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Rejection,
-    judge::{Identity, Judge, Phase},
-    malformed, patch,
+    Rejection, malformed, patch,
+    reviewer::{Identity, Phase, Reviewer},
 };
 
 #[derive(Deserialize)]
@@ -20,7 +19,7 @@ struct Review<'a> {
     request: &'a RawValue,
 }
 
-pub async fn answer(judge: Arc<Judge>, phase: Phase, body: String) -> Result<Json<Value>, Rejection> {
+pub async fn answer(reviewer: Arc<Reviewer>, phase: Phase, body: String) -> Result<Json<Value>, Rejection> {
     let job = || {
         let not_a_review = |error| malformed("an AdmissionReview with a request", &error);
         let request = serde_json::from_str::<Review>(&body).map_err(not_a_review)?.request.get();
@@ -28,10 +27,10 @@ pub async fn answer(judge: Arc<Judge>, phase: Phase, body: String) -> Result<Jso
         if identity.uid.is_empty() {
             return Err((StatusCode::BAD_REQUEST, "the AdmissionReview's request has no uid\n".into()));
         }
-        let response = response(&identity, judge.review(phase, request, &identity));
+        let response = response(&identity, reviewer.review(phase, request, &identity));
         Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
     };
-    judge.run(job).await
+    reviewer.run(job).await
 }
 
 fn response(identity: &Identity, reply: Reply) -> Value {
@@ -40,7 +39,10 @@ fn response(identity: &Identity, reply: Reply) -> Value {
         response["status"] = json!({"code": reply.code.unwrap_or(403), "message": reply.message});
     } else if let Some(mutated) = &reply.mutated_object {
         let Some(patch) = identity.object.and_then(|submitted| patch::between(submitted, mutated)) else {
-            return self::response(identity, Reply::refuse(500, "cannot make a patch from the policy's object".into()));
+            return self::response(
+                identity,
+                Reply::internal_error("cannot make a patch from the policy's object".into()),
+            );
         };
         response["patchType"] = "JSONPatch".into();
         response["patch"] = base64::prelude::BASE64_STANDARD.encode(patch.to_string()).into();

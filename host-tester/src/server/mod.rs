@@ -1,11 +1,11 @@
 //! The admission webhook: listeners, start-up and shutdown.
 
 mod admission;
-mod judge;
 mod metrics;
 mod namespaces;
 mod patch;
 mod provider;
+mod reviewer;
 mod tls;
 
 use std::{
@@ -26,10 +26,10 @@ use hyper_util::rt::TokioTimer;
 use podfence_policy::limits::REQUEST_BYTES;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use judge::{Judge, Phase};
+use reviewer::{Phase, Reviewer};
 
-pub use judge::Engines;
-pub use tls::{TlsFiles, read_certificates};
+pub use reviewer::Engines;
+pub use tls::TlsFiles;
 
 /// An API server gives up after at most 30 s, and sends a request in far less than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,32 +54,37 @@ pub fn log_as_json(level: tracing::Level) {
 
 pub async fn serve(engines: Engines, client: kube::Client, listeners: Listeners) -> Result<()> {
     let tls = listeners.tls.map(TlsFiles::load_and_watch).transpose()?;
-    let judge = Arc::new(Judge::new(engines, namespaces::Cache::watch(client)));
+    let reviewer = Arc::new(Reviewer::new(engines, namespaces::Cache::watch(client)));
     let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness)).route(
         "/metrics",
-        get(async |State(judge): State<Arc<Judge>>| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], judge.metrics())),
+        get(async |State(reviewer): State<Arc<Reviewer>>| {
+            ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], reviewer.metrics())
+        }),
     );
     let routes = Router::new()
-        .route("/mutate", post(async |State(judge), Body(body)| admission::answer(judge, Phase::Mutate, body).await))
+        .route(
+            "/mutate",
+            post(async |State(reviewer), Body(body)| admission::answer(reviewer, Phase::Mutate, body).await),
+        )
         .route(
             "/validate",
-            post(async |State(judge), Body(body)| admission::answer(judge, Phase::Validate, body).await),
+            post(async |State(reviewer), Body(body)| admission::answer(reviewer, Phase::Validate, body).await),
         )
-        .route("/gatekeeper", post(async |State(judge), Body(body)| provider::answer(judge, body).await))
+        .route("/gatekeeper", post(async |State(reviewer), Body(body)| provider::answer(reviewer, body).await))
         .merge(probes.clone())
         .layer(DefaultBodyLimit::max(REQUEST_BYTES))
-        .with_state(judge.clone())
+        .with_state(reviewer.clone())
         .into_make_service();
 
     let (handle, stop) = (Handle::new(), stop_signal()?);
     if let Some(address) = listeners.probes {
-        tokio::spawn(bind(address, "probes")?.serve(probes.with_state(judge.clone()).into_make_service()));
+        tokio::spawn(bind(address, "probes")?.serve(probes.with_state(reviewer.clone()).into_make_service()));
     }
     let server = bind(listeners.main, "admission")?.handle(handle.clone());
     tokio::spawn(async move {
         stop.await;
         tracing::info!("stopping");
-        judge.stopping.store(true, Ordering::Relaxed);
+        reviewer.stopping.store(true, Ordering::Relaxed);
         tokio::time::sleep(listeners.shutdown_delay).await;
         handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     });
@@ -114,8 +119,8 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-async fn readiness(State(judge): State<Arc<Judge>>) -> (StatusCode, &'static str) {
-    match (judge.stopping.load(Ordering::Relaxed), judge.namespaces.has_synced()) {
+async fn readiness(State(reviewer): State<Arc<Reviewer>>) -> (StatusCode, &'static str) {
+    match (reviewer.stopping.load(Ordering::Relaxed), reviewer.namespaces.has_synced()) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the list of Namespaces\n"),
         _ => (StatusCode::OK, "ok\n"),

@@ -8,9 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Rejection,
-    judge::{Identity, Judge, Phase},
-    malformed,
+    Rejection, malformed,
+    reviewer::{Identity, Phase, Reviewer},
 };
 
 #[derive(Deserialize)]
@@ -24,11 +23,11 @@ struct Keys {
     keys: Vec<String>,
 }
 
-pub async fn answer(judge: Arc<Judge>, body: String) -> Result<impl IntoResponse, Rejection> {
+pub async fn answer(reviewer: Arc<Reviewer>, body: String) -> Result<impl IntoResponse, Rejection> {
     let job = || {
         let keys =
             serde_json::from_str::<ProviderRequest>(&body).map_err(|error| malformed("a ProviderRequest", &error))?;
-        let items = keys.request.keys.into_iter().map(|key| match verdict(&judge, &key) {
+        let items = keys.request.keys.into_iter().map(|key| match verdict(&reviewer, &key) {
             Some(verdict) => json!({"key": key, "value": verdict}),
             None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\""}),
         });
@@ -40,10 +39,10 @@ pub async fn answer(judge: Arc<Judge>, body: String) -> Result<impl IntoResponse
         })))
     };
     // Gatekeeper opens a connection for every call and never closes one.
-    Ok(([(CONNECTION, "close")], judge.run(job).await?))
+    Ok(([(CONNECTION, "close")], reviewer.run(job).await?))
 }
 
-fn verdict(judge: &Judge, key: &str) -> Option<Value> {
+fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
     let mut request =
         podfence_preview::json::parse(key).ok()?.get_mut("request").filter(|request| request.is_object())?.take();
     // Gatekeeper's audit sends a stored object with no operation and no user.
@@ -52,6 +51,6 @@ fn verdict(judge: &Judge, key: &str) -> Option<Value> {
     }
     let request = request.to_string();
     let identity: Identity = serde_json::from_str(&request).ok()?;
-    let reply = judge.review(Phase::Validate, &request, &identity);
+    let reply = reviewer.review(Phase::Validate, &request, &identity);
     Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}))
 }

@@ -1,23 +1,21 @@
 //! TLS 1.3, from files that may be replaced while the server runs.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
     version::TLS13,
 };
 
-use crate::{files, terminal};
+use crate::{
+    diagnostic,
+    files::{self, read_certificates},
+};
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -25,14 +23,6 @@ pub struct TlsFiles {
     pub cert: PathBuf,
     pub key: PathBuf,
     pub client_ca: Option<PathBuf>,
-}
-
-pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&files::read_bytes(path)?).collect();
-    certificates
-        .ok()
-        .filter(|found| !found.is_empty())
-        .with_context(|| format!("{} holds no PEM certificate", path.display()))
 }
 
 impl TlsFiles {
@@ -54,7 +44,7 @@ impl TlsFiles {
                         tracing::info!("reloaded the certificate");
                     }
                     Err(error) => {
-                        tracing::warn!(error = terminal::one_line(&error), "keeping the previous certificate")
+                        tracing::warn!(error = diagnostic::one_line(&error), "keeping the previous certificate")
                     }
                 }
             }

@@ -96,6 +96,16 @@ impl Requirement {
 }
 
 impl Stage {
+    /// Whether an update of a Pod can reach it.
+    pub fn judges_updates(self, is_safe: bool) -> bool {
+        match self {
+            Self::ImagePull | Self::TolerationLimits => true,
+            Self::Nodes | Self::NodeLimits => is_safe,
+            Self::MemoryPressure | Self::ExtendedResources => !is_safe,
+            Self::NodePreferences | Self::DefaultTolerations | Self::PoolTolerations | Self::NodeName => false,
+        }
+    }
+
     pub fn rule(self) -> Rule {
         match self {
             Self::ImagePull => Rule::ImagePull,

@@ -5,7 +5,7 @@
 
 use std::{cell::OnceCell, fmt};
 
-use super::{Condition, Constraint, PoolId, Requirement, RuleSet, Source, Stage};
+use super::{Condition, Constraint, Exemption, Members, PoolId, Requirement, RuleSet, Source, Stage};
 use crate::{
     kubernetes::{
         annotations::{Annotation, parse_tolerations},
@@ -116,6 +116,14 @@ impl<'a> NamespaceRules<'a> {
         Ok(self.pools()?.binary_search(&pool).is_ok())
     }
 
+    pub fn is_among(&self, members: Members) -> Result<bool, LookupError> {
+        members.include(self.name, || Ok(&self.namespace()?.labels))
+    }
+
+    pub fn is_exempt(&self) -> bool {
+        Exemption::of_namespace(&self.settings.exempt, self.name).is_some()
+    }
+
     /// The taints of all its pools.
     pub fn own_taints(&self) -> Result<Vec<&Taint>, LookupError> {
         let mut own = Vec::new();
@@ -156,7 +164,8 @@ impl<'a> NamespaceRules<'a> {
         Ok(self.pools()?.iter().any(|own| pools.binary_search(own).is_ok()))
     }
 
-    fn annotated(&self, annotation: Annotation) -> Result<Option<&Resolved>, LookupError> {
+    /// The constraint that `annotation` gives, if the Namespace has it.
+    pub fn annotated(&self, annotation: Annotation) -> Result<Option<&Resolved>, LookupError> {
         let Some(text) = self.namespace()?.annotation(annotation) else { return Ok(None) };
         let parse = || match annotation {
             Annotation::NodeSelector => parse_selector(text).map(Requirement::NodeSelector),

@@ -21,11 +21,11 @@ pub fn check<'c>(
         return Ok(Vec::new());
     }
     let mut actions = Vec::new();
-    if Exemption::of_namespace(&settings.exempt, &new.name).is_some() {
+    let [before, after] = [old, new].map(|namespace| NamespaceRules::of(settings, rules, namespace));
+    if after.is_exempt() {
         actions.extend((!is_update).then_some(GuardedAction::CreateExempt));
     } else {
         actions.extend(Annotation::ALL.into_iter().filter_map(|annotation| annotation_change(old, new, annotation)));
-        let [before, after] = [old, new].map(|namespace| NamespaceRules::of(settings, rules, namespace));
         actions.extend(pool_changes(&before, &after, settings)?);
         actions.extend(settings.pod_security.modes().flat_map(|(mode, default)| weakening(old, new, mode, default)));
     }

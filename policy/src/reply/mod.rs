@@ -191,7 +191,8 @@ impl Reply {
         Ok(reply)
     }
 
-    fn add_warning(&mut self, finding: ReportedFinding) {
+    #[doc(hidden)]
+    pub fn add_warning(&mut self, finding: ReportedFinding) {
         self.warn(Some(finding.message.clone()));
         self.findings.push(finding);
     }

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result};
-use podfence_preview::{Outcome, yaml};
+use podfence_preview::{Explained, Outcome, yaml};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    junit,
+    diagnostic, junit,
     terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
 
 /// Each outcome is rendered as soon as it is known: its objects take far more memory than their text.
 pub trait Format {
     type Entry: Send;
-    fn entry(outcome: &Outcome) -> Result<Self::Entry>;
+    fn entry(explained: &Explained) -> Result<Self::Entry>;
     fn print(entries: Vec<Self::Entry>, errors: &[Error], summary: &Summary) -> Result<()>;
 }
 
@@ -37,7 +37,7 @@ pub struct Text;
 impl Format for Text {
     type Entry = Page;
 
-    fn entry(outcome: &Outcome) -> Result<Page> {
+    fn entry(explained @ Explained { outcome, .. }: &Explained) -> Result<Page> {
         let verdict = match outcome {
             Outcome { allowed: false, .. } => (BAD.bold(), "refused  "),
             Outcome { exempt: Some(_), .. } => (GOOD.bold(), "exempt   "),
@@ -46,7 +46,7 @@ impl Format for Text {
         };
         let mut page = Page::default();
         page.line(&[verdict, (STRONG, &title(outcome)), (FAINT, &format!("  ({})", outcome.source))]);
-        page.details(outcome.message.iter().flat_map(|message| message.split_inclusive(". ")).map(str::trim_end));
+        page.details(explained.violations());
         page.details(outcome.exempt.as_deref());
         page.details(outcome.diff().iter().map(String::as_str));
         for change in &outcome.changes {
@@ -86,9 +86,9 @@ pub struct Json;
 impl Format for Json {
     type Entry = Box<RawValue>;
 
-    fn entry(outcome: &Outcome) -> Result<Box<RawValue>> {
+    fn entry(explained: &Explained) -> Result<Box<RawValue>> {
         // Indented for its place in the report. No JSON string holds a raw line break.
-        Ok(RawValue::from_string(serde_json::to_string_pretty(outcome)?.replace('\n', "\n    "))?)
+        Ok(RawValue::from_string(serde_json::to_string_pretty(explained)?.replace('\n', "\n    "))?)
     }
 
     fn print(results: Vec<Box<RawValue>>, errors: &[Error], summary: &Summary) -> Result<()> {
@@ -98,7 +98,7 @@ impl Format for Json {
             errors: Vec<String>,
             summary: &'a Summary,
         }
-        terminal::print_json(&Report { results, errors: errors.iter().map(terminal::one_line).collect(), summary })
+        terminal::print_json(&Report { results, errors: errors.iter().map(diagnostic::one_line).collect(), summary })
     }
 }
 
@@ -111,10 +111,10 @@ pub enum Yaml {
 impl Format for Yaml {
     type Entry = Self;
 
-    fn entry(outcome: &Outcome) -> Result<Self> {
+    fn entry(explained @ Explained { outcome, .. }: &Explained) -> Result<Self> {
         Ok(match outcome.allowed {
             true => Self::Admitted((!outcome.object.is_null()).then(|| yaml::to_string(&outcome.object))),
-            false => Self::Refused(Text::entry(outcome)?),
+            false => Self::Refused(Text::entry(explained)?),
         })
     }
 
@@ -136,7 +136,7 @@ pub struct Junit;
 impl Format for Junit {
     type Entry = junit::Entry;
 
-    fn entry(outcome: &Outcome) -> Result<junit::Entry> {
+    fn entry(Explained { outcome, .. }: &Explained) -> Result<junit::Entry> {
         Ok(junit::Entry {
             suite: outcome.source.rsplit_once(':').map_or("", |(file, _)| file).into(),
             name: title(outcome),

@@ -5,11 +5,12 @@ mod formats;
 use std::{io::IsTerminal, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Error, Result, ensure};
+use podfence_policy::internal::Verdict;
 use podfence_preview::{Inputs, Subject, User};
 use rayon::prelude::*;
 
 use crate::{
-    Exit,
+    Exit, diagnostic,
     engine::{Engine, Explain, SharedNamespaces},
     files,
     options::{ModuleArgs, SettingsArgs, namespace_name},
@@ -85,23 +86,24 @@ impl Args {
 
 fn evaluate<F: Format>(inputs: Inputs, mut errors: Vec<Error>, engine: &Engine, engine_name: String) -> Result<Exit> {
     let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
-    let review = |request: &str| engine.review(request, &namespaces, Explain::Yes).map_err(|e| terminal::one_line(&e));
+    let review =
+        |request: &str| engine.review(request, &namespaces, Explain::Yes).map_err(|e| diagnostic::one_line(&e));
     let judge = |subject: Subject| {
         let source = subject.source.clone();
-        let outcome = subject.evaluate(review).map_err(Error::msg).context(source)?;
-        Ok((F::entry(&outcome)?, outcome.allowed, outcome.is_changed(), outcome.code))
+        let explained = subject.explain(review).map_err(Error::msg).context(source)?;
+        Ok((F::entry(&explained)?, explained.outcome.allowed, explained.outcome.is_changed(), explained.verdict))
     };
 
     let skipped = inputs.skipped.values().sum();
     let mut summary = Summary { skipped, skipped_kinds: inputs.skipped, engine: engine_name, ..Summary::default() };
     let (mut entries, mut unjudged) = (Vec::new(), 0);
     for result in inputs.subjects.into_par_iter().map(judge).collect::<Vec<Result<_>>>() {
-        let Ok((entry, allowed, changed, code)) = result.map_err(|error| errors.push(error)) else { continue };
+        let Ok((entry, allowed, changed, verdict)) = result.map_err(|error| errors.push(error)) else { continue };
         entries.push(entry);
         summary.allowed += usize::from(allowed);
         summary.refused += usize::from(!allowed);
         summary.changed += usize::from(changed);
-        unjudged += usize::from(matches!(code, Some(400 | 500)));
+        unjudged += usize::from(verdict == Verdict::Error);
     }
     (summary.evaluated, summary.errors) = (entries.len(), errors.len());
 

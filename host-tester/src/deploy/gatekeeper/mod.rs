@@ -1,12 +1,15 @@
 //! Gatekeeper cannot load the module. Its mutators add the defaults, and it asks `podfence serve`
 //! for the verdict on the result.
 
+mod mutators;
+mod scope;
+
 use anyhow::Result;
 use base64::Engine;
 use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
 
-use super::{Deployment, mutators, rules};
+use super::{Installation, matching};
 
 pub struct Provider {
     pub url: String,
@@ -15,13 +18,13 @@ pub struct Provider {
 
 /// The objects, and a note on each thing that they do not do.
 pub fn export(
-    deployment: &Deployment,
+    installation: &Installation,
     namespaces: &NamespaceSet,
     provider: &Provider,
 ) -> Result<(Vec<Value>, Vec<String>)> {
     let (mut objects, mut notes) =
-        if deployment.monitor { Default::default() } else { mutators::export(deployment, namespaces)? };
-    let name = &deployment.name;
+        if installation.monitor { Default::default() } else { mutators::export(installation, namespaces)? };
+    let name = &installation.name;
 
     let mut spec = json!({"url": provider.url, "timeout": 2});
     match &provider.ca_bundle {
@@ -32,8 +35,8 @@ pub fn export(
                 .into(),
         ),
     }
-    let enforces = provider.ca_bundle.is_some() && !deployment.monitor;
-    let rules = rules::needed(deployment.settings.policy.settings())?;
+    let enforces = provider.ca_bundle.is_some() && !installation.monitor;
+    let rules = matching::needed(&installation.settings.policy)?;
     let kinds = rules.iter().filter(|rule| !rule.kinds.is_empty());
     let kinds: Vec<_> = kinds.map(|rule| json!({"apiGroups": [rule.group], "kinds": rule.kinds})).collect();
     let parameters =
@@ -61,7 +64,7 @@ pub fn export(
             "metadata": {"name": name},
             "spec": {
                 "enforcementAction": if enforces { "deny" } else { "warn" },
-                "match": {"kinds": kinds, "excludedNamespaces": deployment.excluded_namespaces},
+                "match": {"kinds": kinds, "excludedNamespaces": installation.excluded_namespaces},
                 "parameters": {"provider": name},
             },
         }),

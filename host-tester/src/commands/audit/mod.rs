@@ -1,5 +1,7 @@
 //! `podfence audit`
 
+mod text;
+
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
@@ -13,7 +15,6 @@ use crate::{
     audit::{
         Audit, Finding,
         eviction::{self, Eviction, Status},
-        report,
         snapshot::{SYSTEM_NAMESPACES, Snapshot},
         source,
     },
@@ -85,9 +86,9 @@ impl Args {
         let (snapshot, client) = self.read(&threads)?;
 
         let audit = Audit::new(&snapshot, &settings.policy, &engine)?;
-        let (findings, strays) = audit.run()?;
+        let (findings, misplaced) = audit.run()?;
         if self.output == Format::Text {
-            report::findings(&findings).print()?;
+            text::findings(&findings).print()?;
         }
         for name in
             SYSTEM_NAMESPACES.into_iter().filter(|name| findings.iter().any(|it| it.namespace.as_deref() == Some(name)))
@@ -101,7 +102,7 @@ impl Args {
             evictions = threads.block_on(eviction::plan(
                 &audit,
                 &client,
-                &strays,
+                &misplaced,
                 &self.excluded(&snapshot),
                 self.max_evictions,
             ))?;
@@ -118,7 +119,7 @@ impl Args {
             nodes: snapshot.nodes.len(),
             pods: snapshot.pods.len(),
             findings: findings.len(),
-            misplaced: strays.len(),
+            misplaced: misplaced.len(),
             evicted: with(Status::Evicted),
             engine: runtime.name(),
         };
@@ -134,9 +135,10 @@ impl Args {
         let mut add = |object| snapshot.add(object);
         let client = self.dumps.is_empty().then(|| threads.block_on(self.cluster.connect())).transpose()?;
         if let Some(client) = &client {
-            let complete = threads.block_on(source::read_cluster(client, &mut add))?;
+            let forbidden = threads.block_on(source::read_cluster(client, &mut add))?;
+            forbidden.iter().for_each(|error| terminal::note(&format!("{error}, so the audit goes without them")));
             ensure!(
-                complete || !self.evict,
+                forbidden.is_empty() || !self.evict,
                 "--evict needs to list workloads and volumes, to know that a Pod can come back"
             );
         }
@@ -184,7 +186,7 @@ impl Args {
                 Ok(())
             }
         };
-        show(report::evictions("plan", plan.iter()))?;
+        show(text::evictions("plan", plan.iter()))?;
         let planned: Vec<_> = (0..plan.len()).filter(|index| plan[*index].status == Status::Planned).collect();
         if planned.is_empty() {
             return Ok(());
@@ -200,7 +202,7 @@ impl Args {
                 return Ok(());
             }
         }
-        show(report::evictions("result", planned.iter().map(|index| &plan[*index])))
+        show(text::evictions("result", planned.iter().map(|index| &plan[*index])))
     }
 
     fn summary_line(&self, summary: &Summary) -> Page {

@@ -1,6 +1,6 @@
 //! An audit's results, for people.
 
-use super::{
+use crate::audit::{
     Finding, Kind,
     eviction::{Eviction, Status},
     some_of,

@@ -5,15 +5,15 @@ use std::{
     time::Instant,
 };
 
-use podfence_policy::Reply;
+use podfence_policy::{Reply, internal::Verdict};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::{metrics::Metrics, namespaces::Cache};
 use crate::{
+    diagnostic,
     engine::{Engine, Explain, SharedNamespaces},
-    terminal,
 };
 
 /// Bounds the memory that instances take, and leaves room for lookups that wait on the API server.
@@ -50,7 +50,7 @@ pub struct Kind {
     kind: String,
 }
 
-pub struct Judge {
+pub struct Reviewer {
     engines: Engines,
     metrics: Metrics,
     permits: Semaphore,
@@ -58,7 +58,7 @@ pub struct Judge {
     pub stopping: AtomicBool,
 }
 
-impl Judge {
+impl Reviewer {
     pub fn new(engines: Engines, namespaces: Arc<Cache>) -> Self {
         let permits = Semaphore::new(CONCURRENT_EVALUATIONS);
         Self { engines, metrics: Metrics::new(), permits, namespaces, stopping: false.into() }
@@ -84,13 +84,13 @@ impl Judge {
         };
         let namespaces: SharedNamespaces = self.namespaces.clone();
         let reply = engine.review(request, &namespaces, Explain::No);
-        let mut reply = reply.unwrap_or_else(|error| Reply::refuse(500, terminal::one_line(&error)));
+        let mut reply = reply.unwrap_or_else(|error| Reply::internal_error(diagnostic::one_line(&error)));
 
-        let verdict = match (reply.accepted, &reply.mutated_object, reply.code) {
-            (true, None, _) => "admitted",
-            (true, Some(_), _) => "changed",
-            (false, _, Some(400 | 500)) => "error",
-            (false, ..) => "refused",
+        let verdict = match reply.verdict() {
+            Verdict::Admitted => "admitted",
+            Verdict::Changed => "changed",
+            Verdict::Refused => "refused",
+            Verdict::Error => "error",
         };
         self.metrics.record(phase, verdict, started.elapsed());
         let Identity { uid, kind: Kind { kind }, namespace, name, operation, .. } = identity;
