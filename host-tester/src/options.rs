@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use podfence_policy::Policy;
+use podfence_policy::{Policy, internal::is_namespace_name, settings::Mode};
 use podfence_preview::read_settings;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     engine::{Module, Runtime},
@@ -43,9 +43,20 @@ impl SettingsArgs {
 }
 
 impl Settings {
+    /// As they are enforced, without `monitor`.
     pub fn in_phase(&self, phase: &str) -> Value {
         let mut json = self.json.clone();
-        json["phase"] = phase.into();
+        json_patch::merge(&mut json, &json!({"phase": phase, "monitor": null}));
+        json
+    }
+
+    /// The same for mutation, once every wave has been rolled out.
+    pub fn without_warning_exceptions(&self) -> Value {
+        let mut json = self.in_phase("mutate");
+        if let Some(Value::Array(written)) = json.get_mut("exceptions") {
+            let mut modes = self.policy.settings().exceptions.iter().map(|exception| exception.mode);
+            written.retain(|_| modes.next() != Some(Mode::Warn));
+        }
         json
     }
 }
@@ -78,8 +89,9 @@ pub fn read_module(location: &str, registry: &Registry) -> Result<Vec<u8>> {
 }
 
 pub fn namespace_name(name: &str) -> Result<String> {
-    let fits = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    let is_label = fits && (1..=63).contains(&name.len()) && name.trim_matches('-') == name;
-    ensure!(is_label, "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes");
+    ensure!(
+        is_namespace_name(name),
+        "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes"
+    );
     Ok(name.into())
 }

@@ -43,6 +43,7 @@ fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
     let mut reply = answer().unwrap_or_else(Reply::from);
     if explain == Explain::No {
         reply.findings.clear();
+        reply.exceptions.clear();
     }
     reply
 }

@@ -47,6 +47,8 @@ mod placement;
 mod policy;
 mod reply;
 pub mod settings;
+#[expect(missing_docs, reason = "reached through `internal`")]
+mod standing;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -71,9 +73,10 @@ pub mod internal {
             Source, Stage,
         },
         json::Shape,
-        kubernetes::{annotations::Annotation, pod::MIRROR_ANNOTATION},
+        kubernetes::{annotations::Annotation, labels::is_namespace_name, pod::MIRROR_ANNOTATION},
         notes::about_namespace,
         reply::{Explain, Verdict},
+        standing::Standing,
     };
 
     /// All that any rule reads of a Pod.

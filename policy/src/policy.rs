@@ -1,7 +1,7 @@
 //! The one path that every request takes.
 
 use crate::{
-    constraints::{Exemption, NamespaceRules, Namespaces, RuleSet},
+    constraints::{Claimant, Exceptions, Exemption, NamespaceRules, Namespaces, RuleSet, Rules},
     evaluate::{
         namespace::NamespaceWrite,
         pod::{Context, PodRequest},
@@ -17,7 +17,7 @@ use crate::{
     },
     limits,
     placement::Placement,
-    reply::{Explain, Reply},
+    reply::{Explain, Reply, Target},
     settings::{Phase, Settings, SettingsError},
 };
 
@@ -68,7 +68,9 @@ impl Policy {
     }
 
     pub(crate) fn answer(&self, request: Result<Json, Error>, namespaces: &dyn Namespaces, explain: Explain) -> Reply {
-        request.and_then(|request| self.judge(request, namespaces, explain)).unwrap_or_else(Reply::from)
+        let explain = if self.settings.monitor { Explain::Yes } else { explain };
+        let reply = request.and_then(|request| self.judge(request, namespaces, explain)).unwrap_or_else(Reply::from);
+        if self.settings.monitor { reply.monitored(self.settings.phase) } else { reply }
     }
 
     fn judge(&self, mut json: Json, namespaces: &dyn Namespaces, explain: Explain) -> Result<Reply, Error> {
@@ -81,26 +83,58 @@ impl Policy {
             (Subject::Namespace, _) => {
                 let write = NamespaceWrite::read(&objects)?;
                 let findings = write.evaluate(user, &self.settings, &self.rules)?;
-                let reply = Reply::of(&self.in_phase(findings), &mut objects.new, &[], explain)?;
+                let target = Target { object: &mut objects.new, path: &[], is_daemon_set: false };
+                let reply = Reply::of(&self.in_phase(findings), target, explain)?;
                 Ok(noting(Exemption::of(&self.settings.exempt, &write.new.name, user), reply))
             }
             _ if namespace.name.is_empty() => Err(Unreadable::missing().under("namespace").into()),
             (_, exemption @ Some(_)) => Ok(noting(exemption, Reply::accept())),
             (Subject::Pod, None) => {
-                let findings = read_pod_request(&mut objects, &request)?.evaluate(Context { namespace, user })?;
-                Reply::of(&self.in_phase(findings), &mut objects.new, &[], explain)
+                let pod = read_pod_request(&mut objects, &request)?;
+                let claimant = Claimant::of_pod(&pod.new_pod().pod, user);
+                let evaluate = |rules| pod.evaluate(Context { namespace, user, rules });
+                self.under_exceptions(claimant, namespace, &evaluate, (&mut objects.new, &[]), explain)
+            }
+            (Subject::Workload(kind), None) if Exemption::covers_controller(&self.settings.exempt, kind) => {
+                Ok(Reply::accept())
             }
             (Subject::Workload(kind), None) => {
                 // What counts is the user who will create the Pods.
                 let user = &User::controller_of(kind);
-                if Exemption::of_user(&self.settings.exempt, user).is_some() {
-                    return Ok(Reply::accept());
-                }
                 let Some(template) = Template::read(&mut objects, kind)? else { return Ok(Reply::accept()) };
-                let findings = template.evaluate(Context { namespace, user })?;
-                Reply::of(&self.in_phase(findings), &mut objects.new, kind.template_path(), explain)
+                let evaluate = |rules| template.evaluate(Context { namespace, user, rules });
+                let edited = (&mut objects.new, kind.template_path());
+                self.under_exceptions(template.claimant(user), namespace, &evaluate, edited, explain)
             }
         }
+    }
+
+    /// Evaluates by the rules that are enforced, and once more if others warn: a whitelist sees what
+    /// other rules add, so what they would do cannot be told from one pass.
+    fn under_exceptions<'c>(
+        &self,
+        claimant: Claimant,
+        namespace: &NamespaceRules,
+        evaluate: &dyn Fn(Rules) -> Result<Vec<Finding<'c>>, Error>,
+        (object, path): (&mut Json, &'static [&'static str]),
+        explain: Explain,
+    ) -> Result<Reply, Error> {
+        let mut exceptions = Exceptions::of(claimant, namespace);
+        let findings = self.in_phase(evaluate(exceptions.enforced())?);
+        // An exception that nobody can decide on matters only if there is something for it to lift.
+        if let Some(error) = exceptions.undecided.take().filter(|_| !findings.is_empty()) {
+            return Err(error.into());
+        }
+        let is_daemon_set = claimant.daemon_set.is_some();
+        let mut reply = Reply::of(&findings, Target { object, path, is_daemon_set }, explain)?;
+        if reply.accepted && self.settings.phase == Phase::Mutate && !exceptions.warned().is_empty() {
+            reply.add_forecast(evaluate(exceptions.not_skipped()), exceptions.warned(), is_daemon_set);
+        }
+        reply.exceptions.extend(exceptions.applied.iter().map(|exception| exception.name.clone()));
+        if !reply.exceptions.is_empty() {
+            reply.annotate("exceptions", reply.exceptions.join(","));
+        }
+        Ok(reply)
     }
 
     /// Both phases run the same rules, so no check is written twice.

@@ -20,5 +20,5 @@ pub use inputs::{Inputs, NamespaceSet};
 pub use manifest::{pod_of, workload_of};
 pub use outcome::{Explained, Outcome, diff};
 pub use problem::Problem;
-pub use request::{Subject, User, create_request, resource_of};
+pub use request::{Subject, User, create_request, owned_pod_of, resource_of};
 pub use settings::read_settings;

@@ -45,6 +45,7 @@ pub struct Explained {
     #[serde(flatten)]
     pub outcome: Outcome,
     pub findings: Vec<ReportedFinding>,
+    pub exceptions: Vec<String>,
     #[serde(skip)]
     pub verdict: Verdict,
 }
@@ -53,7 +54,8 @@ impl Explained {
     pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
         let mut reply = reply.with_findings();
         let (findings, verdict) = (std::mem::take(&mut reply.findings), reply.verdict());
-        Ok(Self { outcome: Outcome::new(subject, reply)?, findings, verdict })
+        let exceptions = std::mem::take(&mut reply.exceptions);
+        Ok(Self { outcome: Outcome::new(subject, reply)?, findings, exceptions, verdict })
     }
 
     /// The message of each reason for a refusal.
@@ -64,8 +66,8 @@ impl Explained {
 
 impl Outcome {
     pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
-        let submitted = subject.object()?;
-        let object = match &reply.mutated_object {
+        let mut submitted = subject.object()?;
+        let mut object = match &reply.mutated_object {
             _ if !reply.accepted => Value::Null,
             Some(_) if submitted.is_null() => {
                 return Err("the module returned an object for a request without one".into());
@@ -73,6 +75,8 @@ impl Outcome {
             Some(mutated) => json::parse(mutated.get()).map_err(|problem| problem.message)?,
             None => submitted.clone(),
         };
+        subject.hide_stand_in_owner(&mut submitted);
+        subject.hide_stand_in_owner(&mut object);
         Ok(Self {
             namespace: subject.namespace,
             source: subject.source,

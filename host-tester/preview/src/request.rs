@@ -106,11 +106,12 @@ impl Subject {
             None if is_stored => User::AUDIT,
             None => user.clone(),
         };
+        let pod = owned_pod_of(&object, &namespace)?;
         Ok(Self {
             source,
             kind: text(&object, "/kind").into(),
             name: name_of(&object).into(),
-            request: create_request(pod_of(&object, &namespace)?, &namespace, &creator).to_string(),
+            request: create_request(pod, &namespace, &creator).to_string(),
             daemon_set: (workload == Some(Workload::DaemonSet))
                 .then(|| create_request(object, &namespace, user).to_string()),
             namespace,
@@ -128,6 +129,13 @@ impl Subject {
         json::parse(request.object.map_or("null", RawValue::get)).map_err(|problem| problem.message)
     }
 
+    /// The owner that a DaemonSet's Pod was given has no uid, so no cluster would take a Pod with it.
+    pub(crate) fn hide_stand_in_owner(&self, pod: &mut Value) {
+        if let Some(Value::Object(metadata)) = pod.get_mut("metadata").filter(|_| self.daemon_set.is_some()) {
+            metadata.shift_remove("ownerReferences");
+        }
+    }
+
     /// Has `review` answer its request, which is given as JSON.
     pub fn evaluate(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Outcome, String> {
         self.explain(review).map(|explained| explained.outcome)
@@ -142,13 +150,22 @@ impl Subject {
                 return Explained::new(self, of_template);
             }
             for warning in of_template.findings.into_iter().filter(|finding| finding.kind == FindingType::Warning) {
-                if !reply.findings.contains(&warning) {
-                    reply.add_warning(warning);
-                }
+                reply.add_warning(warning);
             }
         }
         Explained::new(self, reply)
     }
+}
+
+/// `pod_of`, with the owner by which exceptions know a DaemonSet's Pods.
+#[doc(hidden)]
+pub fn owned_pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
+    let mut pod = pod_of(object, namespace)?;
+    if workload_of(object) == Some(Workload::DaemonSet) {
+        pod["metadata"]["ownerReferences"] =
+            json!([{"kind": "DaemonSet", "name": name_of(object), "controller": true}]);
+    }
+    Ok(pod)
 }
 
 fn name_of(object: &Value) -> &str {

@@ -16,7 +16,11 @@ pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
         (None, only) => (only.first(), ""),
     };
     let root = document.map(|document| prefix.split_terminator('.').fold(&document.value, |value, key| &value[key]));
-    let settings = root.filter(|root| !root.is_null()).cloned().unwrap_or_else(|| json!({}));
+    let mut settings = root.filter(|root| !root.is_null()).cloned().unwrap_or_else(|| json!({}));
+    // That says how far a policy is rolled out. Whoever reads its settings wants the rules.
+    if let Some(members) = settings.as_object_mut().filter(|_| !prefix.is_empty()) {
+        members.shift_remove("monitor");
+    }
     match Policy::new(&settings.to_string()) {
         Ok(policy) => Ok((settings, policy)),
         Err(error) => Err(document.map_or_else(

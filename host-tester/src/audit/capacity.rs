@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use anyhow::Result;
 use podfence_policy::{
-    Demand, Labels, Placement,
-    settings::{Pool, ZONE_ID_LABEL, ZONE_LABEL},
+    Demand, Labels,
+    internal::about_namespace,
+    settings::{Pool, Rule, ZONE_ID_LABEL, ZONE_LABEL},
 };
 use podfence_preview::nodes::Node;
 
-use super::{Audit, Finding, Kind, snapshot::Volume, some_of};
+use super::{Audit, AuditedNamespace, Finding, Kind, snapshot::Volume, some_of};
 
-pub fn check(audit: &Audit) -> Vec<Finding> {
+pub fn check(audit: &Audit) -> Result<Vec<Finding>> {
     let nodes: Vec<&Node> = audit.snapshot.nodes.values().collect();
     let mut findings = Vec::new();
     // Without Nodes in a dump, everything would be unsatisfiable.
@@ -18,20 +20,23 @@ pub fn check(audit: &Audit) -> Vec<Finding> {
         findings.extend(audit.policy.settings().pools.iter().flat_map(|pool| check_pool(pool, &nodes)));
         findings.extend(unsatisfiable_namespaces(audit, &nodes));
     }
-    for (name, placement) in &audit.placements {
-        findings.extend(
-            placement.problems.iter().map(|problem| Finding::new(Kind::Malformed, Some(name), problem.clone())),
-        );
+    for (name, namespace) in &audit.namespaces {
+        let problems = about_namespace(&namespace.rules)?.into_iter();
+        findings.extend(problems.map(|problem| Finding::new(Kind::Malformed, Some(name), problem)));
     }
     let zone_ids =
         nodes.iter().filter_map(|node| node.labels.get(ZONE_LABEL).zip(node.labels.get(ZONE_ID_LABEL))).collect();
     for ((namespace, claim), volume) in &audit.snapshot.volumes {
-        let outside =
-            audit.placements.get(namespace.as_str()).and_then(|placement| outside_zones(volume, placement, &zone_ids));
-        let message = outside.map(|problem| format!("PersistentVolume {} of claim {claim} {problem}", volume.name));
-        findings.extend(message.map(|message| Finding::new(Kind::Volume, Some(namespace), message)));
+        let Some(AuditedNamespace { standing, .. }) = audit.namespaces.get(namespace.as_str()) else { continue };
+        if let Some(problem) = outside_zones(volume, &standing.demands, &zone_ids) {
+            let message = format!("PersistentVolume {} of claim {claim} {problem}", volume.name);
+            findings.push(
+                Finding::new(Kind::Volume, Some(namespace), message)
+                    .warning_only(standing.warning_only(Rule::Placement)),
+            );
+        }
     }
-    findings
+    Ok(findings)
 }
 
 /// Those with its labels or one of its taints. A zone alone does not make a Node the pool's.
@@ -84,12 +89,12 @@ fn unsatisfiable_namespaces(audit: &Audit, nodes: &[&Node]) -> Vec<Finding> {
     // Thousands of namespaces share a few placements.
     let mut is_met = HashMap::new();
     let mut findings = Vec::new();
-    for (name, placement) in &audit.placements {
-        let demands: Vec<_> = placement.demands.iter().collect();
+    for (name, AuditedNamespace { standing, .. }) in &audit.namespaces {
+        let demands: Vec<_> = standing.demands.iter().collect();
         let key: Vec<_> = demands.iter().map(|demand| format!("{:?}{:?}", demand.selector, demand.terms)).collect();
         if !*is_met.entry(key).or_insert_with(|| unmet(&demands, nodes).is_none()) {
-            findings
-                .extend(unmet(&demands, nodes).map(|message| Finding::new(Kind::Unsatisfiable, Some(name), message)));
+            let finding = unmet(&demands, nodes).map(|message| Finding::new(Kind::Unsatisfiable, Some(name), message));
+            findings.extend(finding.map(|finding| finding.warning_only(standing.warning_only(Rule::Placement))));
         }
     }
     findings
@@ -116,7 +121,7 @@ fn existing(key: &str, nodes: &[&Node]) -> String {
 }
 
 /// CSI drivers name the zone under keys of their own, such as `topology.ebs.csi.aws.com/zone`.
-fn outside_zones(volume: &Volume, placement: &Placement, zone_ids: &BTreeMap<&String, &String>) -> Option<String> {
+fn outside_zones(volume: &Volume, demands: &[Demand], zone_ids: &BTreeMap<&String, &String>) -> Option<String> {
     let requirements = volume.reach.terms.iter().flatten().flat_map(|term| term.match_expressions.iter().flatten());
     let zonal = requirements.filter(|wanted| wanted.key.ends_with("/zone") && wanted.operator == "In");
     // Azure writes an empty zone for a disk that has none.
@@ -128,6 +133,6 @@ fn outside_zones(volume: &Volume, placement: &Placement, zone_ids: &BTreeMap<&St
     };
     let excludes =
         |demand: &&Demand| !zones.is_empty() && !zones.iter().any(|zone| demand.is_open_to(&labels_in(zone)));
-    let demand = placement.demands.iter().find(excludes)?;
+    let demand = demands.iter().find(excludes)?;
     Some(format!("is in zone {}, but {} requires {demand}", some_of(&zones), demand.source))
 }

@@ -38,10 +38,13 @@ pub async fn plan(
 ) -> Result<Vec<Eviction>> {
     let mut planned = 0;
     let mut plan = Vec::new();
-    for misplaced @ MisplacedPod { pod, node } in misplaced {
+    for misplaced @ MisplacedPod { pod, node, warning_only } in misplaced {
         let reason = match pod.immovable {
             _ if excluded.matches(&pod.namespace) => {
                 Some("its namespace is excluded by --exclude-namespace".to_owned())
+            }
+            _ if warning_only.is_some() => {
+                warning_only.map(|exception| format!("exception {:?} only warns about its placement", exception.name))
             }
             Some(reason) => Some(reason.into()),
             None if planned == most => Some(format!("--max-evictions is {most}")),

@@ -8,17 +8,21 @@ mod slim;
 pub mod snapshot;
 pub mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
-use anyhow::{Result, anyhow};
-use podfence_policy::{Placement, Policy, settings::Pool};
+use anyhow::Result;
+use podfence_policy::{
+    Policy,
+    internal::{NamespaceRules, PoolId, Standing},
+    settings::Exception,
+};
 use podfence_preview::nodes::Node;
 use serde::Serialize;
 
 use crate::engine::{Engine, SharedNamespaces};
 use snapshot::Snapshot;
 
-pub use pods::MisplacedPod;
+pub use pods::{Excepted, MisplacedPod};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +54,11 @@ pub struct Finding {
     pub message: String,
     pub pods: Vec<String>,
     pub nodes: Vec<String>,
+    /// `warn` while `exception` keeps the rule behind it from being enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
 }
 
 impl Finding {
@@ -61,51 +70,77 @@ impl Finding {
             message,
             pods: Vec::new(),
             nodes: Vec::new(),
+            mode: None,
+            exception: None,
         }
     }
+
+    fn warning_only(mut self, exception: Option<&Exception>) -> Self {
+        if let Some(Exception { name, .. }) = exception {
+            self.message += &format!(" (not enforced yet: exception {name:?} has mode warn)");
+            (self.mode, self.exception) = (Some("warn"), Some(name.clone()));
+        }
+        self
+    }
+}
+
+pub struct Results<'a> {
+    /// Sorted by namespace and workload.
+    pub findings: Vec<Finding>,
+    pub excepted: Vec<Excepted>,
+    pub misplaced: Vec<MisplacedPod<'a>>,
 }
 
 pub struct Audit<'a> {
     snapshot: &'a Snapshot,
     policy: &'a Policy,
+    /// With the exceptions that only warn taken out, so that it says what enforcement would.
     engine: &'a Engine,
-    namespaces: SharedNamespaces,
-    /// Of every namespace that is not exempt.
-    placements: BTreeMap<&'a str, Placement<'a>>,
+    lookup: SharedNamespaces,
+    /// Every namespace that is not exempt.
+    namespaces: BTreeMap<&'a str, AuditedNamespace<'a>>,
     /// By Node name, the exclusive pools that the Node belongs to.
-    owners: BTreeMap<&'a str, Vec<&'a Pool>>,
+    owners: BTreeMap<&'a str, Vec<PoolId>>,
+}
+
+struct AuditedNamespace<'a> {
+    rules: NamespaceRules<'a>,
+    /// That of an ordinary Pod in it.
+    standing: Standing<'a>,
 }
 
 impl<'a> Audit<'a> {
     pub fn new(snapshot: &'a Snapshot, policy: &'a Policy, engine: &'a Engine) -> Result<Self> {
-        let namespaces: SharedNamespaces = snapshot.namespaces.clone();
-        let mut placements = BTreeMap::new();
+        let mut namespaces = BTreeMap::new();
         for name in snapshot.namespaces.names().chain(snapshot.pods.iter().map(|pod| pod.namespace.as_str())) {
-            if !placements.contains_key(name) && !policy.settings().exempt.namespaces.matches(name) {
-                placements.insert(name, policy.placement(name, &*namespaces).map_err(|cause| anyhow!(cause))?);
+            let rules = policy.rules_of(name, &*snapshot.namespaces);
+            if let Entry::Vacant(entry) = namespaces.entry(name)
+                && !rules.is_exempt()
+            {
+                entry.insert(AuditedNamespace { standing: Standing::of_namespace(&rules)?, rules });
             }
         }
         let mut owners = BTreeMap::<_, Vec<_>>::new();
-        for pool in policy.settings().pools.iter().filter(|pool| pool.exclusive) {
+        for (index, pool) in policy.settings().pools.iter().enumerate().filter(|(_, pool)| pool.exclusive) {
             for node in capacity::nodes_of(pool, snapshot.nodes.values()) {
-                owners.entry(node.name.as_str()).or_default().push(pool);
+                owners.entry(node.name.as_str()).or_default().push(PoolId(index));
             }
         }
-        Ok(Self { snapshot, policy, engine, namespaces, placements, owners })
+        Ok(Self { snapshot, policy, engine, lookup: snapshot.namespaces.clone(), namespaces, owners })
     }
 
-    /// The findings, sorted by namespace and workload, and the Pods that are on a wrong Node.
-    pub fn run(&self) -> Result<(Vec<Finding>, Vec<MisplacedPod<'a>>)> {
-        let (mut findings, misplaced) = pods::check(self)?;
-        findings.extend(capacity::check(self));
-        findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
-        Ok((findings, misplaced))
+    pub fn run(&self) -> Result<Results<'a>> {
+        let mut results = pods::check(self)?;
+        results.findings.extend(capacity::check(self)?);
+        results.findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
+        Ok(results)
     }
 
-    /// An exclusive pool that `node` belongs to and the namespace does not.
-    fn foreign_owner(&self, placement: &Placement, node: &Node) -> Option<&'a Pool> {
-        let mut owners = self.owners.get(node.name.as_str())?.iter().copied();
-        owners.find(|pool| !placement.pools.iter().any(|own| own.name == pool.name))
+    /// The name of an exclusive pool that `node` belongs to and the namespace does not.
+    fn foreign_owner(&self, namespace: &NamespaceRules, node: &Node) -> Option<&'a str> {
+        let mut owners = self.owners.get(node.name.as_str())?.iter();
+        let foreign = owners.find(|pool| namespace.is_member(**pool).is_ok_and(|is_member| !is_member))?;
+        Some(&self.policy.settings().pools[foreign.0].name)
     }
 }
 

@@ -9,7 +9,11 @@ use kube::{
 use podfence_preview::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
-use super::{Audit, MisplacedPod, pods::Verdict, snapshot::Pod};
+use super::{
+    Audit, MisplacedPod,
+    pods::{Verdict, reasons},
+    snapshot::Pod,
+};
 
 /// Why it would not.
 pub async fn obstacle(
@@ -17,9 +21,11 @@ pub async fn obstacle(
     client: &Client,
     misplaced @ MisplacedPod { pod, .. }: &MisplacedPod<'_>,
 ) -> Result<Option<String>> {
-    let (verdict, admitted) = audit.judge(audit.snapshot.template_of(pod).unwrap_or(&pod.json), &pod.namespace)?;
-    if let Verdict::Refused(reason) = verdict {
-        return Ok(Some(format!("its replacement would be refused: {reason}")));
+    let controller = audit.snapshot.controller(pod);
+    let json = controller.map_or(&pod.json, |controller| &controller.json);
+    let (verdict, admitted) = audit.judge(json, &pod.namespace, controller.map(|controller| controller.kind))?;
+    if let Verdict::Refused(violations) = verdict {
+        return Ok(Some(format!("its replacement would be refused: {}", reasons(&violations))));
     }
     if let Some(reason) = without_a_node(audit, misplaced, &admitted)? {
         return Ok(Some(reason));
@@ -40,12 +46,12 @@ pub async fn obstacle(
 
 fn without_a_node(
     audit: &Audit,
-    MisplacedPod { pod, node }: &MisplacedPod,
+    MisplacedPod { pod, node, .. }: &MisplacedPod,
     replacement: &Value,
 ) -> Result<Option<String>> {
     let needs = Needs::of(replacement).map_err(|cause| anyhow!(cause))?;
-    let placement = audit.placements.get(pod.namespace.as_str());
-    let is_foreign = |node: &Node| placement.is_some_and(|own| audit.foreign_owner(own, node).is_some());
+    let namespace = audit.namespaces.get(pod.namespace.as_str());
+    let is_foreign = |node: &Node| namespace.is_some_and(|own| audit.foreign_owner(&own.rules, node).is_some());
     let mut nodes = audit.snapshot.nodes.values().filter(|node| needs.fit(node) && !is_foreign(node)).peekable();
     let claims = pod.claims.iter().map(|claim| (pod.namespace.clone(), claim.clone()));
     let volumes: Vec<_> = claims.filter_map(|claim| audit.snapshot.volumes.get(&claim)).collect();

@@ -1,20 +1,23 @@
 //! A cluster, reduced to what an audit needs.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::NodeSelector;
-use podfence_policy::{Demand, settings::ZONE_LABEL};
+use podfence_policy::{
+    Demand, Workload,
+    internal::MIRROR_ANNOTATION,
+    settings::{Settings, ZONE_LABEL},
+};
 use podfence_preview::{NamespaceSet, nodes::Node, workload_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// The default manifests never send these to the policy.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", "podfence-system"];
-const MIRROR: &str = "kubernetes.io/config.mirror";
 /// The lowest priority that is reserved for system-cluster-critical and system-node-critical.
 const SYSTEM_PRIORITY: i64 = 2_000_000_000;
 
@@ -30,6 +33,8 @@ pub struct Snapshot {
     controllers: HashMap<(String, String), Controller>,
     /// Replicas share one copy of their JSON.
     distinct: HashSet<Arc<str>>,
+    /// Any other label would tell replicas apart for nothing.
+    label_keys: BTreeSet<String>,
 }
 
 pub struct Pod {
@@ -47,8 +52,10 @@ pub struct Pod {
     pub immovable: Option<&'static str>,
 }
 
-struct Controller {
-    json: Arc<str>,
+pub struct Controller {
+    pub kind: Workload,
+    /// With its template.
+    pub json: Arc<str>,
     owner: Option<String>,
 }
 
@@ -72,6 +79,10 @@ fn controller_of(object: &Value) -> Option<String> {
 }
 
 impl Snapshot {
+    pub fn new(settings: &Settings) -> Self {
+        Self { label_keys: settings.pod_label_keys().map(String::from).collect(), ..Self::default() }
+    }
+
     pub fn add(&mut self, object: Value) -> Result<()> {
         let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
         match (object["apiVersion"].as_str().unwrap_or_default(), kind.as_str()) {
@@ -83,13 +94,19 @@ impl Snapshot {
             ("v1", "Pod") if matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) => {}
             ("v1", "Pod") => self.add_pod(object),
             ("v1", "PersistentVolume") => self.add_volume(name, &object)?,
-            _ if workload_of(&object).is_some() => {
-                let spec = json!({"template": {"spec": object["spec"]["template"]["spec"]}});
-                let json = self.share(&json!({"apiVersion": object["apiVersion"], "kind": kind, "spec": spec}));
+            _ => {
+                let Some(workload) = workload_of(&object) else { return Ok(()) };
+                let template = &object["spec"]["template"];
+                let metadata = json!({"labels": self.named_labels(&template["metadata"])});
+                let json = self.share(&json!({
+                    "apiVersion": object["apiVersion"],
+                    "kind": kind,
+                    "metadata": {"name": if workload == Workload::DaemonSet { &name } else { "" }},
+                    "spec": {"template": {"metadata": metadata, "spec": template["spec"]}},
+                }));
                 let key = (text(&object["metadata"]["namespace"]), format!("{kind}/{name}"));
-                self.controllers.insert(key, Controller { json, owner: controller_of(&object) });
+                self.controllers.insert(key, Controller { kind: workload, json, owner: controller_of(&object) });
             }
-            _ => {}
         }
         Ok(())
     }
@@ -104,13 +121,13 @@ impl Snapshot {
         self.controller(pod).map_or_else(deployment, |known| known.owner.clone()).unwrap_or_else(|| controller.clone())
     }
 
-    /// The Pod's controller with its template, if that is in the snapshot.
-    pub fn template_of(&self, pod: &Pod) -> Option<&Arc<str>> {
-        self.controller(pod).map(|controller| &controller.json)
+    /// The Pod's controller, if that is in the snapshot.
+    pub fn controller(&self, pod: &Pod) -> Option<&Controller> {
+        self.controllers.get(&(pod.namespace.clone(), pod.controller.clone()?))
     }
 
-    fn controller(&self, pod: &Pod) -> Option<&Controller> {
-        self.controllers.get(&(pod.namespace.clone(), pod.controller.clone()?))
+    fn named_labels(&self, metadata: &Value) -> Value {
+        self.label_keys.iter().filter_map(|key| Some((key, metadata["labels"].get(key)?.clone()))).collect()
     }
 
     fn add_pod(&mut self, mut object: Value) {
@@ -121,15 +138,15 @@ impl Snapshot {
         spec.insert("volumes".into(), list(&volumes).filter(|volume| !volume["image"].is_null()).cloned().collect());
 
         let (metadata, controller) = (&object["metadata"], controller_of(&object));
-        let is_mirror = !metadata["annotations"][MIRROR].is_null();
+        let is_mirror = !metadata["annotations"][MIRROR_ANNOTATION].is_null();
         let kind = controller.as_deref().and_then(|controller| controller.split('/').next()).unwrap_or_default();
-        let is_daemon = kind == "DaemonSet";
+        let daemon_set = controller.as_deref().and_then(|controller| controller.strip_prefix("DaemonSet/"));
         let is_critical = priority.as_i64() >= Some(SYSTEM_PRIORITY) || text(&class).starts_with("system-");
         let has_local_data =
             list(&volumes).any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
         let reasons = [
             (is_mirror, "it is a mirror Pod"),
-            (is_daemon, "it belongs to a DaemonSet"),
+            (daemon_set.is_some(), "it belongs to a DaemonSet"),
             (controller.is_none(), "it has no controller to replace it"),
             (kind == "Job", "its Job would count the eviction as a failure"),
             (
@@ -144,8 +161,9 @@ impl Snapshot {
             (!metadata["deletionTimestamp"].is_null(), "it is already terminating"),
         ];
         let standing = json!({
-            "annotations": if is_mirror { json!({MIRROR: ""}) } else { json!({}) },
-            "ownerReferences": if is_daemon { json!([{"kind": "DaemonSet", "controller": true}]) } else { json!([]) },
+            "annotations": if is_mirror { json!({MIRROR_ANNOTATION: ""}) } else { json!({}) },
+            "labels": self.named_labels(metadata),
+            "ownerReferences": daemon_set.map(|name| json!([{"kind": "DaemonSet", "name": name, "controller": true}])),
         });
         let pod = Pod {
             namespace: metadata["namespace"].as_str().unwrap_or("default").into(),

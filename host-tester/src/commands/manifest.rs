@@ -98,8 +98,8 @@ impl Args {
             excluded.push(own_namespace.clone());
         }
         let settings = self.settings.load()?;
-        let installation =
-            Installation { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor: self.monitor };
+        let monitor = self.monitor || settings.policy.settings().monitor;
+        let installation = Installation { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor };
         let module = self.module.as_deref().map(module_url).transpose()?;
 
         let objects = match self.host {

@@ -30,7 +30,7 @@ pub struct Args {
     /// Accept only clients with a certificate from this CA
     #[arg(long, value_name = "FILE", requires = "cert_file")]
     client_ca_file: Option<PathBuf>,
-    /// Only report: turn refusals into warnings, and change nothing
+    /// Only report: say in warnings what would be refused or changed
     #[arg(long)]
     monitor: bool,
     /// After SIGTERM, keep accepting for this long while the cluster stops sending
@@ -58,10 +58,10 @@ impl Args {
         let engines = Engines {
             mutate: runtime.with_settings(&settings.in_phase("mutate"))?,
             validate: runtime.with_settings(&settings.in_phase("validate"))?,
-            monitor: self.monitor,
+            monitor: self.monitor || settings.policy.settings().monitor,
         };
         server::log_as_json(self.log_level);
-        tracing::info!(engine = runtime.name(), monitor = self.monitor, "starting");
+        tracing::info!(engine = runtime.name(), monitor = engines.monitor, "starting");
         let shutdown_delay = Duration::from_secs(self.shutdown_delay.into());
         let listeners = Listeners { main: self.listen, probes: self.probe_listen, tls, shutdown_delay };
         cluster::runtime()?

@@ -19,6 +19,10 @@ pub fn policies(installation: &Installation, module: &str, policy_server: &str, 
         });
         let mut spec = matching::with_matching(spec, installation)?;
         spec["settings"] = installation.settings.in_phase(phase);
+        // Kubewarden's own monitor mode would show the second policy Pods that the first has not mutated.
+        if installation.monitor {
+            spec["settings"]["monitor"] = true.into();
+        }
         Ok(json!({
             "apiVersion": "policies.kubewarden.io/v1",
             "kind": "ClusterAdmissionPolicy",

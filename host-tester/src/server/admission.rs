@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use axum::{Json, http::StatusCode};
 use base64::Engine;
-use podfence_policy::Reply;
+use podfence_policy::{Reply, settings::Phase};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Rejection, malformed, patch,
-    reviewer::{Identity, Phase, Reviewer},
+    reviewer::{Identity, Reviewer},
 };
 
 #[derive(Deserialize)]

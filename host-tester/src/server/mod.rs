@@ -23,10 +23,10 @@ use axum::{
 };
 use axum_server::{Handle, Server, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
 use hyper_util::rt::TokioTimer;
-use podfence_policy::limits::REQUEST_BYTES;
+use podfence_policy::{limits::REQUEST_BYTES, settings::Phase};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use reviewer::{Phase, Reviewer};
+use reviewer::Reviewer;
 
 pub use reviewer::Engines;
 pub use tls::TlsFiles;

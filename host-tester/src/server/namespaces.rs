@@ -16,7 +16,7 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::watcher::{self, Event},
 };
-use podfence_policy::Namespaces;
+use podfence_policy::{Namespaces, internal::is_namespace_name};
 use serde_json::json;
 use tokio::runtime::Handle;
 
@@ -95,7 +95,7 @@ impl Namespaces for Cache {
             return Ok(cached);
         }
         // The name becomes part of a URL, and anyone who reaches this port can choose it.
-        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        if !is_namespace_name(name) {
             return Err("that is not a valid name".into());
         }
         match self.runtime.block_on(async { tokio::time::timeout(GET_TIMEOUT, self.api.get_opt(name)).await }) {

@@ -1,15 +1,16 @@
 //! Gatekeeper's external data protocol. Each key is `{"request": …}` as JSON, and gets the verdict
-//! of the `validate` phase.
+//! of the `validate` phase, or the warnings that its `ask` names.
 
 use std::sync::Arc;
 
 use axum::{Json, http::header::CONNECTION, response::IntoResponse};
+use podfence_policy::settings::Phase;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     Rejection, malformed,
-    reviewer::{Identity, Phase, Reviewer},
+    reviewer::{Identity, Reviewer},
 };
 
 #[derive(Deserialize)]
@@ -42,15 +43,42 @@ pub async fn answer(reviewer: Arc<Reviewer>, body: String) -> Result<impl IntoRe
     Ok(([(CONNECTION, "close")], reviewer.run(job).await?))
 }
 
+/// Gatekeeper has no warnings but a Constraint's violations, so those take a Constraint and a call of their own.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Ask {
+    #[default]
+    Verdict,
+    /// What the rules that exceptions have in `warn` would do.
+    Warnings,
+    /// What all rules would do.
+    Monitor,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    request: Map<String, Value>,
+    #[serde(default)]
+    ask: Ask,
+}
+
 fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
-    let mut request =
-        podfence_preview::json::parse(key).ok()?.get_mut("request").filter(|request| request.is_object())?.take();
+    let Key { request, ask } = Key::deserialize(podfence_preview::json::parse(key).ok()?).ok()?;
+    let mut request = Value::from(request);
     // Gatekeeper's audit sends a stored object with no operation and no user.
     if request["operation"].as_str().is_none_or(str::is_empty) {
         request["operation"] = "CREATE".into();
     }
     let request = request.to_string();
     let identity: Identity = serde_json::from_str(&request).ok()?;
-    let reply = reviewer.review(Phase::Validate, &request, &identity);
-    Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}))
+
+    let monitor = ask == Ask::Monitor || reviewer.is_monitoring();
+    if ask == Ask::Verdict && !monitor {
+        let reply = reviewer.review(Phase::Validate, &request, &identity);
+        return Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}));
+    }
+    let reply = reviewer.review_as(Phase::Mutate, monitor, &request, &identity);
+    // To a Constraint that denies, a warning would be a refusal.
+    let forecast = reply.findings.into_iter().filter(|finding| finding.would_be.is_some() && ask != Ask::Verdict);
+    Some(json!({"allowed": true, "message": "", "warnings": forecast.map(|it| it.message).collect::<Vec<_>>()}))
 }

@@ -1,11 +1,12 @@
 //! What every route does with a request: evaluate it, count it, log it.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, atomic::AtomicBool},
     time::Instant,
 };
 
-use podfence_policy::{Reply, internal::Verdict};
+use podfence_policy::{FindingType, Reply, ReportedFinding, internal::Verdict, settings::Phase};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
@@ -23,12 +24,6 @@ pub struct Engines {
     pub mutate: Engine,
     pub validate: Engine,
     pub monitor: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Phase {
-    Mutate,
-    Validate,
 }
 
 /// What the server itself reads of a request.
@@ -75,16 +70,30 @@ impl Reviewer {
         tokio::task::block_in_place(job)
     }
 
-    /// A module that fails refuses the request: nothing is admitted unchecked.
+    pub fn is_monitoring(&self) -> bool {
+        self.engines.monitor
+    }
+
+    /// The reply of the server's own mode.
     pub fn review(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
+        self.review_as(phase, self.engines.monitor, request, identity)
+    }
+
+    pub fn review_as(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
         let started = Instant::now();
-        let (phase, engine) = match phase {
+        let (phase_name, engine) = match phase {
             Phase::Mutate => ("mutate", &self.engines.mutate),
             Phase::Validate => ("validate", &self.engines.validate),
         };
         let namespaces: SharedNamespaces = self.namespaces.clone();
-        let reply = engine.review(request, &namespaces, Explain::No);
-        let mut reply = reply.unwrap_or_else(|error| Reply::internal_error(diagnostic::one_line(&error)));
+        let mut reply = match phase {
+            // Its verdict on a Pod that nothing has mutated would be no forecast, in metrics and logs either.
+            Phase::Validate if monitor => Reply::default().monitored(phase),
+            // A module that fails refuses the request: nothing is admitted unchecked.
+            _ => engine
+                .review(request, &namespaces, Explain::Yes)
+                .unwrap_or_else(|error| Reply::internal_error(diagnostic::one_line(&error))),
+        };
 
         let verdict = match reply.verdict() {
             Verdict::Admitted => "admitted",
@@ -92,18 +101,26 @@ impl Reviewer {
             Verdict::Refused => "refused",
             Verdict::Error => "error",
         };
-        self.metrics.record(phase, verdict, started.elapsed());
+        self.metrics.record(phase_name, verdict, started.elapsed());
         let Identity { uid, kind: Kind { kind }, namespace, name, operation, .. } = identity;
-        match &reply.message {
-            Some(reason) => tracing::info!(phase, uid, operation, kind, namespace, name, reason, "{verdict}"),
-            None => tracing::debug!(phase, uid, operation, kind, namespace, name, "{verdict}"),
+        let forecast: Vec<_> = would_be_violations(&reply).map(|finding| finding.message.as_str()).collect();
+        match reply.message.clone().or_else(|| (!forecast.is_empty()).then(|| forecast.join(". "))) {
+            Some(reason) => {
+                tracing::info!(phase = phase_name, uid, operation, kind, namespace, name, reason, "{verdict}")
+            }
+            None => tracing::debug!(phase = phase_name, uid, operation, kind, namespace, name, "{verdict}"),
         }
 
-        if self.engines.monitor {
-            let warning = reply.message.take().map(|reason| format!("podfence would refuse this: {reason}"));
-            reply.warnings.get_or_insert_default().extend(warning);
-            (reply.accepted, reply.code, reply.mutated_object) = (true, None, None);
+        if monitor {
+            reply = reply.monitored(phase);
+        }
+        for rule in would_be_violations(&reply).map(|finding| finding.rule.as_str()).collect::<BTreeSet<_>>() {
+            self.metrics.record_would_refuse(namespace, rule);
         }
         reply
     }
+}
+
+fn would_be_violations(reply: &Reply) -> impl Iterator<Item = &ReportedFinding> {
+    reply.findings.iter().filter(|finding| finding.would_be == Some(FindingType::Violation))
 }

@@ -31,6 +31,8 @@ import init, * as bindings from "./bindings.js";
  * @property {string[]} warnings
  * @property {string | null} exempt
  * @property {{what: string, cause: string}[]} changes
+ * @property {{rule: string, type: "edit" | "violation" | "warning", source: string, message: string}[]} findings
+ * @property {string[]} exceptions The names of those that applied.
  * @property {{op: string, path: string, value?: unknown}[]} patch
  * @property {object | null} object
  * @property {string[]} diff Lines of YAML that start with `+`, `-` or a space.

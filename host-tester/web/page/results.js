@@ -22,6 +22,7 @@ export function renderResult(result) {
   const article = element("article", "", element("h2", "", element("span", `verdict ${verdict}`, verdict), " ", title));
   if (result.message) article.append(element("p", "reason", result.message));
   if (result.exempt) article.append(element("p", "", `Not judged: ${result.exempt}.`));
+  article.append(...result.exceptions.map((name) => element("p", "", `Under exception "${name}".`)));
   article.append(...result.warnings.map((warning) => element("p", "warning", `Warning: ${warning}`)));
 
   if (result.nodes.length > 0) article.append(element("h3", "", "Where it can land"), renderNodes(result.nodes));

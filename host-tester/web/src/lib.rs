@@ -3,7 +3,7 @@
 //! This is a build of its own, so that the waPC module stays free of wasm-bindgen's imports.
 
 use podfence_preview::{
-    Inputs, Outcome, Problem, User, decode,
+    Explained, Inputs, Outcome, Problem, User, decode,
     nodes::{Needs, Node},
     read_settings,
 };
@@ -15,7 +15,7 @@ use wasm_bindgen::prelude::wasm_bindgen;
 struct Evaluation {
     problems: Vec<Located>,
     notes: Vec<String>,
-    results: Vec<Explained>,
+    results: Vec<Shown>,
 }
 
 #[derive(Serialize)]
@@ -26,9 +26,9 @@ struct Located {
 }
 
 #[derive(Serialize)]
-struct Explained {
+struct Shown {
     #[serde(flatten)]
-    outcome: Outcome,
+    explained: Explained,
     diff: Vec<String>,
     nodes: Vec<Fit>,
 }
@@ -72,13 +72,10 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
         evaluation.notes = [policy.settings().warnings(), inputs.notes(&policy)].concat();
         for subject in inputs.subjects {
-            match subject.evaluate(|request| Ok(policy.review(request, &inputs.namespaces))) {
-                Ok(outcome) => {
-                    evaluation.results.push(Explained {
-                        diff: outcome.diff(),
-                        nodes: fits(&outcome, &inputs.nodes),
-                        outcome,
-                    });
+            match subject.explain(|request| Ok(policy.review(request, &inputs.namespaces))) {
+                Ok(explained) => {
+                    let (diff, nodes) = (explained.outcome.diff(), fits(&explained.outcome, &inputs.nodes));
+                    evaluation.results.push(Shown { explained, diff, nodes });
                 }
                 Err(cause) => evaluation.notes.push(cause),
             }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Constraint, Requirement, ReservedTaints, Source, Stage,
+    Constraint, Requirement, ReservedTaints, Rules, Source, Stage,
     membership::{MemberIndex, PoolId},
 };
 use crate::{
     kubernetes::annotations::Annotation,
-    settings::{Plugin, Pool, Settings},
+    settings::{Exception, Plugin, Pool, Rule, Settings},
 };
 
 /// When a constraint holds for a Pod.
@@ -67,6 +67,14 @@ impl RuleSet {
         let mut others =
             self.general.iter().map(|(_, constraint)| constraint).chain(self.by_namespace.values().take(1));
         self.pools_have(stage) || others.any(|constraint| constraint.requirement.stage() == stage)
+    }
+
+    /// Whether `exception` lifts a rule that has any constraint.
+    pub fn is_touched_by(&self, exception: &Exception) -> bool {
+        let lifted = Rules::of(exception.lifted_rules());
+        let general = self.general.iter().map(|(_, constraint)| constraint.requirement.stage().rule());
+        // Whatever is not general places Pods.
+        general.chain((self.pool_stages != 0).then_some(Rule::Placement)).any(|rule| lifted.contains(rule))
     }
 
     pub(super) fn pools_have(&self, stage: Stage) -> bool {

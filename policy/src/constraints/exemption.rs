@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use crate::{kubernetes::user::User, settings::Exempt, text::Quoted};
+use crate::{
+    kubernetes::{user::User, workload::Workload},
+    settings::Exempt,
+    text::Quoted,
+};
 
 /// Why a request is accepted unchanged.
 #[derive(Clone, Copy)]
@@ -19,6 +23,11 @@ impl<'a> Exemption<'a> {
 
     pub fn of_namespace(exempt: &Exempt, namespace: &'a str) -> Option<Self> {
         exempt.namespaces.matches(namespace).then_some(Self::Namespace(namespace))
+    }
+
+    /// Whether the Pods of every workload of this kind are exempt, by the user who creates them.
+    pub fn covers_controller(exempt: &Exempt, kind: Workload) -> bool {
+        Exemption::of_user(exempt, &User::controller_of(kind)).is_some()
     }
 
     pub fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {

@@ -5,6 +5,7 @@
 
 mod compile;
 mod demand;
+mod exceptions;
 mod exemption;
 mod membership;
 mod reserved;
@@ -22,6 +23,7 @@ use crate::{
 
 pub use compile::{Condition, RuleSet};
 pub use demand::Demand;
+pub use exceptions::{Claimant, Exceptions, Rules, names_user};
 pub use exemption::Exemption;
 pub use membership::{Members, PoolId};
 pub use reserved::{Reserved, ReservedTaints};

@@ -7,7 +7,7 @@ use super::{
     toleration_list::TolerationList,
 };
 use crate::{
-    constraints::{Constraint, NamespaceRules, Requirement, Stage},
+    constraints::{Constraint, NamespaceRules, Requirement, Rules, Stage},
     findings::{Error, Finding, Kind, ListedToleration, Violation},
     kubernetes::{
         pod::{MeasuredPod, Pod, Spec},
@@ -21,6 +21,8 @@ use crate::{
 pub struct Context<'a, 'c> {
     pub namespace: &'c NamespaceRules<'c>,
     pub user: &'a User,
+    /// Those that no exception lifts.
+    pub rules: Rules,
 }
 
 /// What is being done to the Pod, with its stored spec where there is one.
@@ -33,7 +35,7 @@ pub enum Change<'a> {
 }
 
 pub struct Draft<'a, 'c: 'a> {
-    context: Context<'a, 'c>,
+    pub context: Context<'a, 'c>,
     change: Change<'a>,
     pod: &'a Pod,
     nodes: NodeChoice<'a, 'c>,
@@ -50,7 +52,8 @@ impl<'a, 'c> Draft<'a, 'c> {
 
     /// Resolves the constraints of each stage in turn, and holds the draft against them.
     pub fn run(&mut self, stages: &[Stage]) -> Result<(), Error> {
-        for &stage in stages {
+        let rules = self.context.rules;
+        for &stage in stages.iter().filter(|stage| rules.contains(stage.rule())) {
             for resolved in self.context.namespace.constraints(stage)? {
                 match resolved {
                     Ok(constraint) => self.meet(constraint)?,
@@ -61,7 +64,7 @@ impl<'a, 'c> Draft<'a, 'c> {
                 }
             }
             if stage == Stage::Nodes {
-                self.findings.extend(self.nodes.contradiction());
+                self.findings.extend(self.nodes.contradiction(self.context.namespace.settings.is_safe()));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::namespace::NamespaceWrite;
 use crate::{
-    constraints::{Exemption, LookupError, NamespaceRules, PoolId, RuleSet, Source},
+    constraints::{Exemption, LookupError, Members, NamespaceRules, PoolId, RuleSet, Source},
     findings::{Finding, GuardedAction, Kind, Topic, Violation},
     kubernetes::{annotations::Annotation, namespace::Namespace, user::User},
     settings::{Level, PodSecurity, Settings},
@@ -27,6 +27,7 @@ pub fn check<'c>(
     } else {
         actions.extend(Annotation::ALL.into_iter().filter_map(|annotation| annotation_change(old, new, annotation)));
         actions.extend(pool_changes(&before, &after, settings)?);
+        actions.extend(exception_changes(&before, &after, settings)?);
         actions.extend(settings.pod_security.modes().flat_map(|(mode, default)| weakening(old, new, mode, default)));
     }
     let finding = |action| Finding {
@@ -75,6 +76,23 @@ fn pool_changes<'c>(
     Ok(actions)
 }
 
+fn exception_changes<'c>(
+    before: &NamespaceRules,
+    after: &NamespaceRules,
+    settings: &'c Settings,
+) -> Result<Vec<GuardedAction<'c>>, LookupError> {
+    let mut actions = Vec::new();
+    for exception in &settings.exceptions {
+        let Some(members) = Members::of_exception(exception) else { continue };
+        match (before.is_among(members)?, after.is_among(members)?) {
+            (false, true) => actions.push(GuardedAction::JoinException(&exception.name)),
+            (true, false) => actions.push(GuardedAction::LeaveException(&exception.name)),
+            _ => {}
+        }
+    }
+    Ok(actions)
+}
+
 fn weakening(old: &Namespace, new: &Namespace, mode: &str, default: Level) -> Vec<GuardedAction<'static>> {
     let mut actions = Vec::new();
     let key = PodSecurity::label(mode);
@@ -85,7 +103,10 @@ fn weakening(old: &Namespace, new: &Namespace, mode: &str, default: Level) -> Ve
     if to < from {
         actions.push(GuardedAction::WeakenLevel { key: key.clone(), from, to });
     }
-    // An older version of a level has fewer checks.
+    // An older version of a level has fewer checks, but a stricter level is a step up at any version.
+    if to > from || to == Level::Privileged {
+        return actions;
+    }
     let key = format!("{key}-version");
     let minor = |namespace: &Namespace| {
         namespace.labels.get(&key).and_then(|version| version.strip_prefix("v1.")?.parse().ok()).unwrap_or(u32::MAX)
@@ -116,5 +137,25 @@ mod tests {
         joining.request["userInfo"]["username"] = "platform".into();
         joining.admitted();
         relabel(settings, json!({"env": "prod"}), json!({"env": "prod", "a": "b"})).admitted();
+    }
+
+    #[test]
+    fn an_exception_cannot_be_entered_or_left_by_a_label_and_gives_no_trust() {
+        let wave = json!({"name": "wave", "namespaceSelector": {"matchLabels": {"wave": "later"}}, "mode": "warn"});
+        let settings = json!({"exceptions": [wave, {"name": "dev", "users": ["dev"]}]});
+        let later = json!({"wave": "later"});
+        relabel(settings.clone(), json!({}), later.clone()).refused("move Namespace \"shop\" into exception \"wave\"");
+        relabel(settings.clone(), later.clone(), json!({})).refused("out of exception \"wave\"");
+        relabel(settings, later, json!({"wave": "later", "a": "b"})).admitted();
+    }
+
+    #[test]
+    fn pinning_a_version_weakens_a_level_unless_the_level_rises() {
+        let at = |level, version| json!({"pod-security.kubernetes.io/enforce": level, "pod-security.kubernetes.io/enforce-version": version});
+        let change = |old, new| relabel(json!({"podSecurity": {"enforce": "baseline"}}), old, new);
+        change(json!({}), at("restricted", "v1.30")).admitted();
+        change(at("baseline", "latest"), at("restricted", "v1.30")).admitted();
+        change(json!({}), at("baseline", "v1.30")).refused("enforce-version of Namespace \"shop\" to v1.30");
+        change(at("restricted", "v1.30"), at("restricted", "v1.22")).refused("to v1.22");
     }
 }

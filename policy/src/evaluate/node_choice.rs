@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm as Term, PreferredSchedulingTe
 
 use crate::{
     constraints::{Constraint, Demand, Requirement, Source},
-    findings::{Contradiction, Edit, Error, Finding, Kind, Need, Violation},
+    findings::{Contradiction, Edit, Error, Finding, Kind, Need, Violation, Warning},
     kubernetes::{
         affinity::Conjunction,
         labels::Labels,
@@ -149,8 +149,9 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
         unlisted.map(violation).collect()
     }
 
-    /// Blames the first source after which no node could run a Pod that could run without it.
-    pub fn contradiction(&self) -> Option<Finding<'c>> {
+    /// Blames the first source after which no node could run a Pod that could run without it. Upstream
+    /// does not look at affinity, so where that is no pool it only gives a warning, and only if `is_safe`.
+    pub fn contradiction(&self, is_safe: bool) -> Option<Finding<'c>> {
         if can_match(&self.selector, &self.terms) {
             return None;
         }
@@ -176,7 +177,10 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
             }
             if !can_match(&so_far, terms) {
                 let contradiction = self.explain(Demand::of_constraints(&constraints).pop()?, &earlier).into();
-                let kind = source.is_pool().then_some(Kind::Violation(Violation::Contradiction(contradiction)))?;
+                let kind = match source.is_pool() {
+                    true => Kind::Violation(Violation::Contradiction(contradiction)),
+                    false => is_safe.then_some(Kind::Warning(Warning::Contradiction(contradiction)))?,
+                };
                 return Some(Finding::new(Rule::Placement, source, kind));
             }
             earlier.extend(constraints.into_iter().filter(|constraint| constraint.source.is_pool()));
@@ -263,5 +267,19 @@ mod tests {
         let with = |selector| Review::of_pod(settings.clone(), json!({})).annotated("node-selector", selector);
         with("disk=ssd").admitted();
         with("disk=hdd").refused("disk=hdd, added by annotation");
+    }
+
+    #[test]
+    fn affinity_that_contradicts_the_namespaces_selector_gets_the_same_warning_on_every_pass() {
+        let warnings = |compatibility, spec| {
+            let review =
+                Review::of_pod(json!({"compatibility": compatibility}), spec).annotated("node-selector", "role=worker");
+            (review.reply().warnings, review.admitted()["spec"].take())
+        };
+        let (first, admitted) = warnings("safe", requiring(&["role In infra"]));
+        assert!(first.as_ref().unwrap()[0].contains("requires role=worker, which contradicts"));
+        assert_eq!(warnings("safe", admitted).0, first);
+        assert_eq!(warnings("strict", requiring(&["role In infra"])).0, None);
+        assert_eq!(warnings("safe", requiring(&["role In infra,worker"])).0, None);
     }
 }

@@ -4,9 +4,16 @@ use std::collections::BTreeSet;
 
 use super::draft::{Change, Draft};
 use crate::{
-    constraints::Stage::{self, *},
-    findings::{Error, Finding, Violation, refuse_instead_of_editing},
-    kubernetes::pod::MeasuredPod,
+    constraints::{
+        Source,
+        Stage::{self, *},
+    },
+    findings::{Error, Finding, Kind, Violation, Warning, refuse_instead_of_editing},
+    kubernetes::{
+        pod::{MeasuredPod, Spec},
+        workload::extended_resource_tolerations,
+    },
+    settings::{Plugin, Rule},
 };
 
 pub use super::draft::Context;
@@ -49,7 +56,29 @@ pub(super) fn create<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<
     add_tolerations(&mut draft, &[DefaultTolerations, MemoryPressure], &[ExtendedResources, PoolTolerations])?;
     limit_tolerations(&mut draft, true)?;
     draft.run(&[NodeName])?;
+    if draft.findings.iter().all(|finding| finding.violation().is_none()) && !context.user.is_audit() {
+        let warnings = after_extended_resource_toleration(&mut draft, &pod.pod.spec)?;
+        draft.findings.extend(warnings);
+    }
     Ok(draft.findings)
+}
+
+/// Every large cloud runs that plugin, so a template or a manifest that passes here may still give
+/// Pods that do not.
+fn after_extended_resource_toleration<'c>(draft: &mut Draft<'_, 'c>, spec: &Spec) -> Result<Vec<Finding<'c>>, Error> {
+    let source = Source::Plugin(Plugin::ExtendedResourceToleration);
+    if !draft.tolerations.add_absent(extended_resource_tolerations(spec), &source) {
+        return Ok(Vec::new());
+    }
+    let so_far = draft.findings.len();
+    draft.run(&[TolerationLimits])?;
+    let as_warning = |finding: Finding<'c>| match finding.kind {
+        Kind::Violation(Violation::Unresolved(_)) | Kind::Edit(..) | Kind::Warning(_) => None,
+        Kind::Violation(violation) => {
+            Some(Finding { kind: Kind::Warning(Warning::AfterExtendedResourceToleration(violation)), ..finding })
+        }
+    };
+    Ok(draft.findings.drain(so_far..).filter_map(as_warning).collect())
 }
 
 /// As upstream: mutates again, and holds every toleration against today's whitelist.
@@ -88,7 +117,7 @@ fn add_tolerations(draft: &mut Draft, merged: &[Stage], appended: &[Stage]) -> R
 
 /// With nothing to judge, the whitelist is not even read.
 fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
-    if draft.judged_tolerations(even_old).is_empty() {
+    if !draft.context.rules.contains(Rule::Tolerations) || draft.judged_tolerations(even_old).is_empty() {
         return Ok(());
     }
     draft.tolerations.check_limit()?;
@@ -117,7 +146,7 @@ fn new_violations<'c>(before: Vec<Finding>, mut after: Vec<Finding<'c>>) -> Vec<
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::testing::{Review, requiring};
+    use crate::testing::{Review, requiring, taint};
 
     fn update(old: Value, new: Value) -> Review {
         let settings = json!({"pools": [{"name": "p", "namespaces": ["shop"], "zones": ["a"]}]});
@@ -137,5 +166,20 @@ mod tests {
         let spec = json!({"nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]});
         update(spec.clone(), spec.clone()).without_namespace().admitted();
         update(json!({}), spec).without_namespace().refused("cannot look up");
+    }
+
+    #[test]
+    fn a_request_for_a_device_is_warned_of_the_toleration_that_the_cloud_will_add() {
+        let warnings = |members| {
+            let taints = [taint("nvidia.com/gpu=present:NoSchedule")];
+            let settings =
+                json!({"pools": [{"name": "gpu", "namespaces": [members], "taints": taints, "exclusive": true}]});
+            let spec = json!({"containers": [{"resources": {"requests": {"nvidia.com/gpu": 1}}}]});
+            let reply = Review::of_pod(settings, spec).reply();
+            assert!(reply.accepted);
+            reply.warnings.unwrap_or_default().concat()
+        };
+        assert!(warnings("ml").contains("added by plugin ExtendedResourceToleration, tolerates taint nvidia.com/gpu"));
+        assert_eq!(warnings("shop"), "");
     }
 }

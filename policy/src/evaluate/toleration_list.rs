@@ -71,13 +71,17 @@ impl<'a> TolerationList<'a> {
         invalid
     }
 
-    /// Appends those that the list does not have in exactly that form.
-    pub fn add_absent(&mut self, wanted: Vec<Toleration>, source: &Source) {
+    /// Appends those that the list does not have in exactly that form, and says whether there were any.
+    pub fn add_absent(&mut self, wanted: Vec<Toleration>, source: &Source) -> bool {
+        if wanted.is_empty() {
+            return false;
+        }
         let present: Vec<_> = self.iter().cloned().collect();
         let is_absent = tolerations::new_since(&present, wanted.iter());
         for (toleration, _) in wanted.into_iter().zip(is_absent).filter(|(_, is_absent)| *is_absent) {
             self.push(toleration, source);
         }
+        self.entries.len() > present.len()
     }
 
     /// Appends those that nothing in the list covers yet, and removes none.

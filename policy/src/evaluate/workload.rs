@@ -1,17 +1,21 @@
 //! Workloads are refused at once when their Pods would be. They are not mutated: GitOps tools would
 //! see drift, and controllers would loop.
 
+use k8s_openapi::api::core::v1::Toleration;
+
 use super::{
     draft::{Change, Context, Draft},
     pod,
 };
 use crate::{
-    constraints::{Requirement, Stage},
+    constraints::{Claimant, Requirement, Stage},
     findings::{self, Edit, Error, Finding, Kind, Need, Warning},
     json::{Json, Unreadable},
     kubernetes::{
         pod::MeasuredPod,
         request::Objects,
+        tolerations,
+        user::User,
         workload::{self, Workload},
     },
     settings::{Phase, Rule},
@@ -20,15 +24,17 @@ use crate::{
 /// A template that a request creates or changes.
 pub struct Template<'j> {
     kind: Workload,
+    name: String,
     json: Json<'j>,
     written: MeasuredPod,
     /// With what its controller and the API server will add.
-    pub planned: MeasuredPod,
+    planned: MeasuredPod,
 }
 
 impl<'j> Template<'j> {
     pub fn read(objects: &mut Objects<'j>, kind: Workload) -> Result<Option<Self>, Unreadable> {
         let path = kind.template_path();
+        let name = objects.new.get(&["metadata", "name"])?.map_or(Ok(String::new()), |name| name.read())?;
         let Some(template) = objects.new.get(path)? else { return Ok(None) };
         if let Some(old) = &mut objects.old
             && let Some(old_template) = old.get(path)?
@@ -39,18 +45,25 @@ impl<'j> Template<'j> {
         let read = |mut json: Json<'j>| {
             let (written, mut completed) = (MeasuredPod::read(&mut json)?, json.clone());
             workload::complete(&mut completed, Some(kind))?;
-            Ok(Some(Self { kind, json, written, planned: MeasuredPod::read(&mut completed)? }))
+            Ok(Some(Self { kind, name, json, written, planned: MeasuredPod::read(&mut completed)? }))
         };
         let locate =
             |error| path.iter().rev().chain(&["object"]).fold(error, |error: Unreadable, key| error.under(key));
         read(template.clone()).map_err(locate)
     }
 
+    /// Its Pods, as exceptions see them when `controller` sends them.
+    pub fn claimant<'a>(&'a self, controller: &'a User) -> Claimant<'a> {
+        let daemon_set = (self.kind == Workload::DaemonSet).then_some(self.name.as_str());
+        Claimant { user: controller, labels: &self.planned.pod.metadata.labels, daemon_set }
+    }
+
     /// `context` has the controller as its user. Any edits are for the template.
     pub fn evaluate<'c>(&self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
         let mut findings = pod::create(&self.planned, context)?;
         findings.retain(|finding| finding.edit().is_none());
-        if self.kind == Workload::DaemonSet && findings.iter().all(|finding| finding.violation().is_none()) {
+        let is_admitted = findings.iter().all(|finding| finding.violation().is_none());
+        if self.kind == Workload::DaemonSet && is_admitted && context.rules.contains(Rule::Placement) {
             findings.extend(self.place_daemon_set(context)?);
         }
         Ok(findings)
@@ -67,15 +80,17 @@ impl<'j> Template<'j> {
 
         // Without these, the controller would pass over the namespace's own tainted nodes.
         draft.run(&[Stage::PoolTolerations])?;
-        if leaves_pods_pending || mutates {
-            for constraint in context.namespace.constraints(Stage::DefaultTolerations)?.into_iter().flatten() {
-                if let Requirement::DefaultTolerations(defaults) = &constraint.requirement {
-                    draft.tolerations.add_uncovered(defaults, &constraint.source)?;
-                }
+        for constraint in context.namespace.constraints(Stage::DefaultTolerations)?.into_iter().flatten() {
+            if let Requirement::DefaultTolerations(defaults) = &constraint.requirement {
+                draft.tolerations.add_uncovered(defaults, &constraint.source)?;
             }
         }
         let tolerations = draft.tolerations.edits();
-        if !leaves_pods_pending && tolerations.is_empty() {
+        let is_worth_saying = |finding: &Finding| match finding.edit() {
+            Some(Edit::Tolerate(toleration)) => mutates || self.opens_nodes(toleration),
+            _ => false,
+        };
+        if !leaves_pods_pending && !tolerations.iter().any(is_worth_saying) {
             return Ok(Vec::new());
         }
         let mut edits = draft.findings;
@@ -85,6 +100,14 @@ impl<'j> Template<'j> {
         let fields = self.fields_after(&edits.iter().filter_map(Finding::edit).collect::<Vec<_>>())?;
         let warning = Warning::UnplacedDaemonSet { leaves_pods_pending, fields };
         Ok(vec![Finding::new(Rule::Placement, &first.source, Kind::Warning(warning))])
+    }
+
+    /// Whether the controller would make Pods for more nodes if the template had `toleration`.
+    fn opens_nodes(&self, toleration: &Toleration) -> bool {
+        let ([key, _, _, effect], _) = tolerations::identity(toleration);
+        let is_added_anyway = |added: &Toleration| added.key.as_deref() == Some(key);
+        effect != "PreferNoSchedule"
+            && !workload::daemon_tolerations(self.written.pod.spec.host_network).iter().any(is_added_anyway)
     }
 
     /// The fields that `edits` change, with their new values.
@@ -107,7 +130,7 @@ impl<'j> Template<'j> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::testing::Review;
+    use crate::testing::{Review, toleration};
 
     fn of_kind(kind: &str, settings: Value, spec: Value) -> Review {
         let object = json!({"metadata": {"name": "agent"}, "spec": {"template": {"spec": spec}}});
@@ -129,5 +152,16 @@ mod tests {
         assert!(warnings[0].contains(r#"in spec.template.spec set nodeSelector: {"env":"prod"}"#), "{warnings:?}");
         let placed = of_kind("DaemonSet", json!({"mutateDaemonSets": true}), json!({})).admitted();
         assert_eq!(placed["spec"]["template"]["spec"], json!({"nodeSelector": {"env": "prod"}}));
+    }
+
+    #[test]
+    fn a_daemon_set_is_told_of_default_tolerations_that_would_open_nodes_to_it() {
+        let warnings = |default| {
+            let settings = json!({"podTolerationRestriction": {"default": [toleration(default)]}});
+            of_kind("DaemonSet", settings, json!({"nodeSelector": {"env": "prod"}})).reply().warnings
+        };
+        assert!(warnings("zone=dmz:NoSchedule").unwrap()[0].contains("no Pods on the namespace's tainted nodes"));
+        assert_eq!(warnings("zone=dmz:PreferNoSchedule"), None);
+        assert_eq!(warnings("node.kubernetes.io/not-ready:NoExecute"), None);
     }
 }

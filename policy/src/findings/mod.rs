@@ -30,11 +30,15 @@ pub enum Topic {
 pub enum Kind<'c> {
     Edit(Edit<'c>, Need),
     Violation(Violation<'c>),
-    Warning(Warning),
+    Warning(Warning<'c>),
 }
 
 /// Something that is admitted, but will not do what its author wants.
-pub enum Warning {
+pub enum Warning<'c> {
+    /// The Pod will stay Pending.
+    Contradiction(Box<Contradiction>),
+    /// What the Pod will break once the cluster has added the toleration for a resource that it requests.
+    AfterExtendedResourceToleration(Violation<'c>),
     /// `fields` are those that the template should have, with their values as JSON.
     UnplacedDaemonSet { leaves_pods_pending: bool, fields: Vec<(&'static str, Box<str>)> },
 }

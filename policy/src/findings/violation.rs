@@ -78,6 +78,8 @@ pub enum GuardedAction<'c> {
     RemoveAnnotation(Annotation),
     JoinPool(&'c str),
     LeavePool(&'c str),
+    JoinException(&'c str),
+    LeaveException(&'c str),
     WeakenLevel { key: String, from: Level, to: Level },
     PinOlderVersion { key: String, version: String },
 }

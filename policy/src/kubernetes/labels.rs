@@ -26,6 +26,10 @@ pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.as_bytes().split(|byte| *byte == b'.').all(is_part)
 }
 
+pub fn is_namespace_name(text: &str) -> bool {
+    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
+}
+
 pub fn is_key(key: &str) -> bool {
     match key.split_once('/') {
         Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
@@ -88,6 +92,12 @@ pub fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
             let actual = labels.get(&requirement.key).map(String::as_str);
             meets(actual, &requirement.operator, requirement.values.as_deref().unwrap_or_default())
         })
+}
+
+/// The label keys that a selector mentions.
+pub fn keys_of(selector: &LabelSelector) -> impl Iterator<Item = &str> {
+    let exact = selector.match_labels.iter().flatten().map(|(key, _)| key);
+    exact.chain(selector.match_expressions.iter().flatten().map(|requirement| &requirement.key)).map(String::as_str)
 }
 
 /// Whether all of `text` matches `pattern`, in which `*` stands for any run of characters.

@@ -54,6 +54,7 @@ shaped! {
     }
 
     pub struct Metadata {
+        "labels" => pub labels: Labels,
         "annotations" => annotations: Annotations,
         "ownerReferences" => owners: Vec<Owner>,
     }
@@ -64,6 +65,7 @@ shaped! {
 
     struct Owner {
         "kind" => kind: String,
+        "name" => name: String,
         "controller" => controller: bool,
     }
 
@@ -108,6 +110,7 @@ shaped! {
 }
 
 /// A Pod, with the size of what would be copied if its required terms were multiplied.
+#[derive(Default)]
 pub struct MeasuredPod {
     pub pod: Pod,
     pub required_terms_bytes: usize,
@@ -129,8 +132,9 @@ impl Pod {
     }
 
     /// What the object says of itself. Anyone can write an ownerReference.
-    pub fn claims_daemon_set(&self) -> bool {
-        self.metadata.owners.iter().any(|owner| owner.controller && owner.kind == "DaemonSet")
+    pub fn claimed_daemon_set(&self) -> Option<&str> {
+        let owner = self.metadata.owners.iter().find(|owner| owner.controller && owner.kind == "DaemonSet")?;
+        Some(&owner.name)
     }
 }
 

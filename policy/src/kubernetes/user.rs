@@ -7,6 +7,9 @@ use super::{
     workload::{DAEMON_SET_CONTROLLER, Workload},
 };
 
+/// Without per-controller credentials, this one user creates the Pods of every controller.
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct User {
@@ -17,6 +20,12 @@ pub struct User {
 impl User {
     pub fn controller_of(workload: Workload) -> Self {
         Self { username: workload.controller().into(), groups: Workload::CONTROLLER_GROUPS.map(String::from).into() }
+    }
+
+    /// Every user that creates Pods on behalf of others.
+    pub fn controllers() -> impl Iterator<Item = Self> {
+        let manager = Self { username: CONTROLLER_MANAGER.into(), groups: vec!["system:authenticated".into()] };
+        Workload::ALL.into_iter().map(Self::controller_of).chain([manager])
     }
 
     /// An audit replays a stored object without a user. An API server always names one, even
@@ -34,8 +43,7 @@ impl User {
     }
 
     pub fn vouches_for_daemon(&self, pod: &Pod) -> bool {
-        // Without per-controller credentials, this one user creates the Pods of every controller.
-        let any_controller = self.username == "system:kube-controller-manager" || self.is_audit();
-        self.username == DAEMON_SET_CONTROLLER || (any_controller && pod.claims_daemon_set())
+        let any_controller = self.username == CONTROLLER_MANAGER || self.is_audit();
+        self.username == DAEMON_SET_CONTROLLER || (any_controller && pod.claimed_daemon_set().is_some())
     }
 }

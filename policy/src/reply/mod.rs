@@ -1,5 +1,6 @@
 //! The policy's answer, in Kubewarden's wire format. Edits are applied and English is written only here.
 
+mod warn;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use crate::{
     findings::{self, Error, Finding, Kind, Topic},
     json::Json,
     limits,
+    settings::Rule,
 };
 
 /// The answer to one admission request.
@@ -41,6 +43,9 @@ pub struct Reply {
     /// Each edit, violation and warning with its rule. The module gives these with `changes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<ReportedFinding>,
+    /// The names of the exceptions that applied. The module gives these with `changes` too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<String>,
 }
 
 /// One change to an object.
@@ -67,6 +72,9 @@ pub struct ReportedFinding {
     pub source: String,
     /// For an edit, what the object has now.
     pub message: String,
+    /// For a warning that stands in for enforcement, what it would be then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub would_be: Option<FindingType>,
 }
 
 /// What came of a finding.
@@ -99,6 +107,15 @@ pub enum Verdict {
 pub enum Explain {
     Yes,
     No,
+}
+
+/// What some findings are about.
+pub struct Target<'a, 'j> {
+    pub object: &'a mut Json<'j>,
+    /// The part of it that edits are for.
+    pub path: &'static [&'static str],
+    /// A DaemonSet, or one of its Pods.
+    pub is_daemon_set: bool,
 }
 
 const FORBIDDEN: u16 = 403;
@@ -138,6 +155,7 @@ impl Reply {
                 kind,
                 source: source.into(),
                 message: message.clone(),
+                would_be: None,
             };
             let refusal = self.message.iter().filter(|_| !self.accepted);
             self.findings.extend(refusal.map(|message| finding(FindingType::Violation, "", message)));
@@ -155,14 +173,10 @@ impl Reply {
         self.audit_annotations.get_or_insert_default().insert(key.into(), value);
     }
 
-    /// The edits among `findings` are for the part of `object` at `path`.
-    pub(crate) fn of<'j>(
-        findings: &[Finding],
-        object: &mut Json<'j>,
-        path: &[&'j str],
-        explain: Explain,
-    ) -> Result<Self, Error> {
-        let violations = report_violations(findings);
+    /// Refuses for the violations among `findings`, or else makes their edits.
+    pub(crate) fn of(findings: &[Finding], target: Target, explain: Explain) -> Result<Self, Error> {
+        let Target { object, path, is_daemon_set } = target;
+        let violations = report_violations(findings, is_daemon_set);
         if !violations.is_empty() {
             let messages: Vec<_> = violations.iter().map(|violation| violation.message.as_str()).collect();
             let refusal = Self::refuse(FORBIDDEN, messages.join(". "));
@@ -191,10 +205,13 @@ impl Reply {
         Ok(reply)
     }
 
+    /// Unless it has this one already.
     #[doc(hidden)]
     pub fn add_warning(&mut self, finding: ReportedFinding) {
-        self.warn(Some(finding.message.clone()));
-        self.findings.push(finding);
+        if !self.warnings.iter().flatten().any(|warning| *warning == finding.message) {
+            self.warn(Some(finding.message.clone()));
+            self.findings.push(finding);
+        }
     }
 
     fn warn(&mut self, warning: Option<String>) {
@@ -208,18 +225,18 @@ fn report(finding: &Finding) -> ReportedFinding {
     let (kind, message) = match &finding.kind {
         Kind::Edit(edit, _) => (FindingType::Edit, edit.to_string()),
         Kind::Violation(violation) => (FindingType::Violation, wording::violation(violation, &finding.source)),
-        Kind::Warning(warning) => (FindingType::Warning, wording::warning(warning)),
+        Kind::Warning(warning) => (FindingType::Warning, wording::warning(warning, &finding.source)),
     };
     let rule = match finding.topic {
         Topic::Pod(rule) => rule.name(),
         Topic::NamespaceGuard => "namespaceGuard",
         Topic::PodSecurity => "podSecurity",
     };
-    ReportedFinding { rule: rule.into(), kind, source: finding.source.to_string(), message }
+    ReportedFinding { rule: rule.into(), kind, source: finding.source.to_string(), message, would_be: None }
 }
 
 /// Spells out the first few, and counts the rest in a last one.
-fn report_violations(findings: &[Finding]) -> Vec<ReportedFinding> {
+fn report_violations(findings: &[Finding], is_daemon_set: bool) -> Vec<ReportedFinding> {
     let mut violations = findings.iter().filter(|finding| finding.violation().is_some());
     let mut reported: Vec<_> = violations.by_ref().take(limits::LISTED_VIOLATIONS).map(report).collect();
     if let Some(next) = violations.next() {
@@ -227,6 +244,13 @@ fn report_violations(findings: &[Finding]) -> Vec<ReportedFinding> {
             message: format!("and {} more violations", 1 + violations.count()),
             ..report(next)
         });
+    }
+    if let Some(last) = reported.last_mut().filter(|_| is_daemon_set) {
+        // To run on every node, an agent must also be spared its namespace's placement.
+        let is_broken = |rule| findings.iter().any(|it| it.topic == Topic::Pod(rule) && it.violation().is_some());
+        let mut rules = Rule::ALL.to_vec();
+        rules.retain(|rule| *rule == Rule::Placement || is_broken(*rule));
+        last.message += &wording::node_agent_hint(&rules);
     }
     reported
 }

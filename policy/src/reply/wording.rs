@@ -7,6 +7,7 @@ use crate::{
     findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
     kubernetes::{affinity, labels, tolerations},
     limits,
+    settings::Rule,
     text::{Plain, Quoted, joined},
 };
 
@@ -69,7 +70,8 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
             };
             format!(
                 "the Pod sets nodeName {}, which skips the scheduler, and {rule}; \
-                 remove nodeName, and select the node by its kubernetes.io/hostname label",
+                 remove nodeName, and select the node by its kubernetes.io/hostname label, or have an administrator \
+                 add an exception with rules: [nodeName] to setting exceptions",
                 Quoted(name)
             )
         }
@@ -92,6 +94,8 @@ fn guarded_action(action: &GuardedAction, namespace: &str) -> String {
         GuardedAction::RemoveAnnotation(annotation) => format!("remove annotation {} of {namespace}", annotation.key()),
         GuardedAction::JoinPool(pool) => format!("move {namespace} into pool {}", Quoted(pool)),
         GuardedAction::LeavePool(pool) => format!("move {namespace} out of pool {}", Quoted(pool)),
+        GuardedAction::JoinException(name) => format!("move {namespace} into exception {}", Quoted(name)),
+        GuardedAction::LeaveException(name) => format!("move {namespace} out of exception {}", Quoted(name)),
         GuardedAction::WeakenLevel { key, from, to } => {
             format!("weaken label {key} of {namespace} from {} to {}", from.name(), to.name())
         }
@@ -102,19 +106,35 @@ fn guarded_action(action: &GuardedAction, namespace: &str) -> String {
 }
 
 /// On one line, because the API server drops a warning that has a line break.
-pub fn warning(warning: &Warning) -> String {
+pub fn warning(warning: &Warning, source: &Source) -> String {
     match warning {
+        Warning::Contradiction(contradiction) => format!("the Pod will stay Pending: {contradiction}"),
+        Warning::AfterExtendedResourceToleration(later) => format!(
+            "on a cluster that runs ExtendedResourceToleration, as EKS, GKE and AKS do, the Pod gets a toleration for \
+             the resource that it requests, and will be refused for it: {}",
+            violation(later, source)
+        ),
         Warning::UnplacedDaemonSet { leaves_pods_pending, fields } => {
             let effect = match leaves_pods_pending {
                 true => "its Pods will stay Pending on every other node",
                 false => "it will get no Pods on the namespace's tainted nodes",
             };
             format!(
-                "this DaemonSet's template lacks its namespace's placement, so {effect}; in spec.template.spec set {}",
-                joined(fields.iter().map(|(name, value)| format!("{name}: {value}")), " and ")
+                "this DaemonSet's template lacks its namespace's placement, so {effect}; in spec.template.spec set {}{}",
+                joined(fields.iter().map(|(name, value)| format!("{name}: {value}")), " and "),
+                if *leaves_pods_pending { node_agent_hint(&[Rule::Placement]) } else { String::new() }
             )
         }
     }
+}
+
+/// To end a message about a DaemonSet, whose owner may well want it on every node.
+pub fn node_agent_hint(rules: &[Rule]) -> String {
+    format!(
+        "; if this DaemonSet is a node agent, have an administrator add an exception for it to setting exceptions, \
+         with daemonSets and rules: [{}]",
+        joined(rules.iter().map(|rule| rule.name()), ", ")
+    )
 }
 
 /// The warning that goes with an edit which its user would not expect.

@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 use serde::de::Error;
 
-use super::{Pool, Settings};
+use super::{Exception, Patterns, Pool, Settings, Spelling};
 use crate::{
     json::{Json, Unreadable},
     kubernetes::{
@@ -77,16 +77,77 @@ impl Settings {
             return Ok(Self::default());
         }
         let mut settings: Self = json.read_exactly()?;
-        settings.has_blank_guard = settings.namespace_guard.is_none()
-            && matches!(json, Json::Object(members) if members.iter().any(|(key, _)| key == "namespaceGuard"));
+        settings.spelling = Spelling::of(json);
         let restriction = &settings.pod_toleration_restriction;
         let lists = [("default", &restriction.default), ("whitelist", &restriction.whitelist)];
         for (key, list) in lists {
             inside("podTolerationRestriction", check_tolerations(key, list))?;
         }
         check_pools(&settings.pools)?;
+        check_exceptions(&settings.exceptions)?;
         Ok(settings)
     }
+}
+
+impl Spelling {
+    fn of(settings: &Json) -> Self {
+        let mut spelling = Self::default();
+        let Json::Object(members) = settings else { return spelling };
+        for (key, value) in members {
+            match (key.as_ref(), value) {
+                ("namespaceGuard", Json::Null) => spelling.has_blank_guard = true,
+                ("denyNodeName", Json::Bool(false)) => spelling.allows_node_name = true,
+                ("exceptions", Json::Array(exceptions)) => {
+                    for (index, exception) in exceptions.iter().enumerate() {
+                        let Json::Object(members) = exception else { continue };
+                        let blank = members.iter().filter(|(key, value)| key != "mode" && value.is_null());
+                        spelling.blank_conditions.extend(blank.map(|(key, _)| format!("exceptions[{index}].{key}")));
+                    }
+                }
+                _ => {}
+            }
+        }
+        spelling
+    }
+}
+
+fn check_name<'a>(name: &'a str, noun: &str, taken: &mut BTreeSet<&'a str>) -> Checked {
+    if name.is_empty() {
+        return valid("name", Err(format!("is missing; every {noun} needs one")));
+    }
+    if !taken.insert(name) {
+        return valid("name", Err(format!("another {noun} is already named {}; give each its own name", Quoted(name))));
+    }
+    Ok(())
+}
+
+fn check_exceptions(exceptions: &[Exception]) -> Checked {
+    // Reading an empty list as no condition would widen the exception without a word.
+    const EMPTY: &str = "is empty, so the exception matches nothing; list something, or remove the key";
+    let count = |patterns: &Option<Patterns>| patterns.as_ref().map_or(0, |patterns| patterns.0.len());
+    let mut names = BTreeSet::new();
+    each("exceptions", exceptions, |exception| {
+        let Exception { name, namespaces, namespace_selector, users, groups, daemon_sets, pod_selector, .. } =
+            exception;
+        check_name(name, "exception", &mut names)?;
+        if !exception.has_where() && !exception.has_who() {
+            return Err(Unreadable::custom(
+                "any tenant could claim this exception; say where it holds, with namespaces or namespaceSelector, \
+                 or for whom, with users or groups",
+            ));
+        }
+        require(!exception.has_where() || count(namespaces) > 0 || namespace_selector.is_some(), "namespaces", EMPTY)?;
+        let who = if users.is_some() { "users" } else { "groups" };
+        require(!exception.has_who() || count(users) + count(groups) > 0, who, EMPTY)?;
+        require(daemon_sets.is_none() || count(daemon_sets) > 0, "daemonSets", EMPTY)?;
+        require(
+            !exception.lifted_rules().is_empty(),
+            "rules",
+            "is empty; list some, or remove the key to lift all four",
+        )?;
+        inside("namespaceSelector", namespace_selector.iter().try_for_each(check_label_selector))?;
+        inside("podSelector", pod_selector.iter().try_for_each(check_label_selector))
+    })
 }
 
 fn check_tolerations(key: &str, list: &[Toleration]) -> Checked {
@@ -105,10 +166,8 @@ fn check_pools(pools: &[Pool]) -> Checked {
     let mut names = BTreeSet::new();
     let mut owners = BTreeMap::<&Taint, &Pool>::new();
     each("pools", pools, |pool| {
+        check_name(&pool.name, "pool", &mut names)?;
         check_pool(pool)?;
-        if !names.insert(pool.name.as_str()) {
-            return valid("name", Err(format!("another pool is already named {}", Quoted(&pool.name))));
-        }
         // One pool would hand out the very toleration that the other refuses.
         each("taints", &pool.taints, |taint| match *owners.entry(taint).or_insert(pool) {
             owner if owner.name != pool.name && (owner.exclusive || pool.exclusive) => {
@@ -124,10 +183,9 @@ fn check_pools(pools: &[Pool]) -> Checked {
 }
 
 fn check_pool(pool: &Pool) -> Checked {
-    require(!pool.name.is_empty(), "name", "is missing; every pool needs one")?;
     let has_members = !pool.namespaces.0.is_empty() || pool.namespace_selector.is_some();
     require(has_members, "namespaces", "the pool has no members; set namespaces or namespaceSelector")?;
-    inside("namespaceSelector", pool.namespace_selector.iter().try_for_each(check_namespace_selector))?;
+    inside("namespaceSelector", pool.namespace_selector.iter().try_for_each(check_label_selector))?;
 
     require(pool.zones.is_empty() || pool.zone_ids.is_empty(), "zoneIds", "set zones or zoneIds, not both")?;
     for (key, zones) in [("zones", &pool.zones), ("zoneIds", &pool.zone_ids)] {
@@ -160,7 +218,7 @@ fn has_possible_nodes(pool: &Pool) -> bool {
     })
 }
 
-fn check_namespace_selector(selector: &LabelSelector) -> Checked {
+fn check_label_selector(selector: &LabelSelector) -> Checked {
     valid("matchLabels", selector.match_labels.iter().try_for_each(labels::check))?;
     each("matchExpressions", listed(&selector.match_expressions), |wanted| {
         check_requirement(
@@ -241,6 +299,27 @@ mod tests {
             pool[key] = value;
             let error = error(json!({"pools": [pool]})).unwrap();
             assert!(error.starts_with(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn an_exception_that_cannot_work_is_refused_with_the_fix() {
+        let sound = json!({"name": "x", "namespaces": ["a"], "rules": ["nodeName"]});
+        assert_eq!(error(json!({"exceptions": [sound]})), None);
+        assert!(error(json!({"exceptions": [sound, sound]})).unwrap().contains("already named \"x\""));
+        for (key, value, expected) in [
+            ("rules", json!(["placment"]), ".rules[0]: unknown value \"placment\"; did you mean \"placement\"?"),
+            ("rules", json!([]), ".rules: is empty"),
+            ("namespaces", Value::Null, ": any tenant could claim this exception; say where"),
+            ("namespaces", json!([]), ".namespaces: is empty"),
+            ("users", json!([]), ".users: is empty"),
+            ("daemonSets", json!([]), ".daemonSets: is empty"),
+            ("podSelector", json!({"matchLabels": {"a b": "c"}}), ".podSelector.matchLabels: \"a b\" is not"),
+        ] {
+            let mut exception = sound.clone();
+            exception[key] = value;
+            let error = error(json!({"exceptions": [exception]})).unwrap();
+            assert!(error.starts_with(&format!("exceptions[0]{expected}")), "{error}");
         }
     }
 }

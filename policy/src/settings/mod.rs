@@ -1,26 +1,5 @@
 //! The policy's settings. These doc comments are also the descriptions in the JSON Schema.
 
-mod check;
-mod selector;
-
-use std::collections::BTreeMap;
-
-use k8s_openapi::{
-    api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
-use serde::Deserialize;
-
-use crate::kubernetes::{affinity, labels::matches_pattern, tolerations::Taint, user::User};
-
-pub use check::SettingsError;
-pub use selector::Selector;
-
-/// The node label that `zones` is matched against.
-pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-/// The node label that `zoneIds` is matched against.
-pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
-
 /// Declares a group of settings: camelCase keys, every one optional.
 macro_rules! section {
     ($item:item) => {
@@ -32,6 +11,34 @@ macro_rules! section {
     };
 }
 
+mod check;
+mod exception;
+mod selector;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde::Deserialize;
+
+use crate::kubernetes::{
+    affinity,
+    labels::{self, matches_pattern},
+    tolerations::Taint,
+    user::User,
+};
+
+pub use check::SettingsError;
+pub use exception::{Exception, Mode, Rule};
+pub use selector::Selector;
+
+/// The node label that `zones` is matched against.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The node label that `zoneIds` is matched against.
+pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
+
 section! {
     /// Says, once per namespace, which nodes its Pods run on. Every key is optional.
     pub struct Settings {
@@ -41,6 +48,8 @@ section! {
         pub compatibility: Compatibility,
         /// `mutate`, the default, edits and refuses; `validate` only checks the final object.
         pub phase: Phase,
+        /// Refuse and change nothing, and say in warnings what enforcement would do.
+        pub monitor: bool,
         /// Cluster-wide settings of PodNodeSelector.
         pub pod_node_selector: PodNodeSelector,
         /// Cluster-wide settings of PodTolerationRestriction.
@@ -49,6 +58,8 @@ section! {
         pub always_pull_images: AlwaysPullImages,
         /// Requests to accept unchanged.
         pub exempt: Exempt,
+        /// Rules to lift, or to warn about, for some Pods.
+        pub exceptions: Vec<Exception>,
         /// Groups of nodes, and the namespaces that run on them.
         pub pools: Vec<Pool>,
         /// Refuse a new Pod that names its node. An exclusive pool implies this.
@@ -60,8 +71,17 @@ section! {
         /// Pod Security levels for Namespaces that set none.
         pub pod_security: PodSecurity,
         #[serde(skip)]
-        pub(crate) has_blank_guard: bool,
+        pub(crate) spelling: Spelling,
     }
+}
+
+/// What the text said that reading it loses, for notes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spelling {
+    pub has_blank_guard: bool,
+    pub allows_node_name: bool,
+    /// The paths of exceptions' keys that have no value.
+    pub blank_conditions: Vec<String>,
 }
 
 /// An admission plugin of kube-apiserver.
@@ -73,22 +93,6 @@ pub enum Plugin {
     PodTolerationRestriction,
     AlwaysPullImages,
     ExtendedResourceToleration,
-}
-
-/// A group of constraints on Pods.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Rule {
-    /// All that is added to place a Pod, and what conflicts with it.
-    Placement,
-    /// Toleration whitelists, and exclusive pools.
-    Tolerations,
-    /// `denyNodeName`, also where an exclusive pool implies it.
-    NodeName,
-    /// AlwaysPullImages.
-    ImagePull,
 }
 
 /// How closely to follow kube-apiserver.
@@ -251,6 +255,12 @@ impl Settings {
         self.namespace_guard.is_some() || self.pod_security.modes().next().is_some()
     }
 
+    /// The keys of the Pod labels that any rule looks at.
+    #[doc(hidden)]
+    pub fn pod_label_keys(&self) -> impl Iterator<Item = &str> {
+        self.exceptions.iter().flat_map(|exception| &exception.pod_selector).flat_map(labels::keys_of)
+    }
+
     pub(crate) fn is_safe(&self) -> bool {
         self.compatibility == Compatibility::Safe
     }
@@ -283,18 +293,6 @@ impl PodSecurity {
     pub fn modes(&self) -> impl Iterator<Item = (&'static str, Level)> {
         let modes = [("enforce", self.enforce), ("warn", self.warn), ("audit", self.audit)];
         modes.into_iter().filter_map(|(mode, level)| Some((mode, level?)))
-    }
-}
-
-impl Rule {
-    /// As it is written in settings.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Placement => "placement",
-            Self::Tolerations => "tolerations",
-            Self::NodeName => "nodeName",
-            Self::ImagePull => "imagePull",
-        }
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use crate::{
     Exit,
     audit::{
-        Audit, Finding,
+        Audit, Excepted, Finding, Results,
         eviction::{self, Eviction, Status},
         snapshot::{SYSTEM_NAMESPACES, Snapshot},
         source,
@@ -62,6 +62,7 @@ enum Format {
 #[derive(Serialize)]
 struct Report {
     findings: Vec<Finding>,
+    excepted: Vec<Excepted>,
     evictions: Vec<Eviction>,
     summary: Summary,
 }
@@ -81,14 +82,15 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let settings = self.settings.load()?;
         let runtime = self.module.load()?;
-        let engine = runtime.with_settings(&settings.in_phase("mutate"))?;
+        let engine = runtime.with_settings(&settings.without_warning_exceptions())?;
         let threads = cluster::runtime()?;
-        let (snapshot, client) = self.read(&threads)?;
+        let (snapshot, client) = self.read(Snapshot::new(settings.policy.settings()), &threads)?;
 
         let audit = Audit::new(&snapshot, &settings.policy, &engine)?;
-        let (findings, misplaced) = audit.run()?;
+        let Results { findings, excepted, misplaced } = audit.run()?;
         if self.output == Format::Text {
             text::findings(&findings).print()?;
+            text::excepted(&excepted).print()?;
         }
         for name in
             SYSTEM_NAMESPACES.into_iter().filter(|name| findings.iter().any(|it| it.namespace.as_deref() == Some(name)))
@@ -125,13 +127,12 @@ impl Args {
         };
         match self.output {
             Format::Text => self.summary_line(&summary).print(),
-            Format::Json => terminal::print_json(&Report { findings, evictions, summary }),
+            Format::Json => terminal::print_json(&Report { findings, excepted, evictions, summary }),
         }?;
         Ok(exit)
     }
 
-    fn read(&self, threads: &Runtime) -> Result<(Snapshot, Option<Client>)> {
-        let mut snapshot = Snapshot::default();
+    fn read(&self, mut snapshot: Snapshot, threads: &Runtime) -> Result<(Snapshot, Option<Client>)> {
         let mut add = |object| snapshot.add(object);
         let client = self.dumps.is_empty().then(|| threads.block_on(self.cluster.connect())).transpose()?;
         if let Some(client) = &client {

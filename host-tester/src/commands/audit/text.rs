@@ -1,7 +1,7 @@
 //! An audit's results, for people.
 
 use crate::audit::{
-    Finding, Kind,
+    Excepted, Finding, Kind,
     eviction::{Eviction, Status},
     some_of,
 };
@@ -28,6 +28,21 @@ pub fn findings(findings: &[Finding]) -> Page {
         }
         page.line(&[]);
     }
+    page
+}
+
+pub fn excepted(excepted: &[Excepted]) -> Page {
+    let mut page = Page::default();
+    if excepted.is_empty() {
+        return page;
+    }
+    page.line(&[(STRONG, "excepted")]);
+    for Excepted { namespace, workload, exception, rules, unverified, .. } in excepted {
+        let doubt = if *unverified { ", unverified: it depends on who sent the Pods" } else { "" };
+        let how = format!("  exception {exception:?} ({}){doubt}", rules.join(", "));
+        page.line(&[(PLAIN, &format!("  {namespace} {workload}")), (FAINT, &how)]);
+    }
+    page.line(&[]);
     page
 }
 

@@ -48,6 +48,9 @@ impl Format for Text {
         page.line(&[verdict, (STRONG, &title(outcome)), (FAINT, &format!("  ({})", outcome.source))]);
         page.details(explained.violations());
         page.details(outcome.exempt.as_deref());
+        for exception in &explained.exceptions {
+            page.details([format!("under exception {exception:?}").as_str()]);
+        }
         page.details(outcome.diff().iter().map(String::as_str));
         for change in &outcome.changes {
             page.line(&[(PLAIN, "  * "), (PLAIN, &change.what), (FAINT, &format!("  <- {}", change.cause))]);

@@ -6,6 +6,7 @@ mod scope;
 
 use anyhow::Result;
 use base64::Engine;
+use podfence_policy::{internal::POD_FIELDS, settings::Mode};
 use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
 
@@ -39,9 +40,23 @@ pub fn export(
     let rules = matching::needed(&installation.settings.policy)?;
     let kinds = rules.iter().filter(|rule| !rule.kinds.is_empty());
     let kinds: Vec<_> = kinds.map(|rule| json!({"apiGroups": [rule.group], "kinds": rule.kinds})).collect();
-    let parameters =
-        json!({"type": "object", "required": ["provider"], "properties": {"provider": {"type": "string"}}});
-    let rego = include_str!("forward.rego").replace('\t', "  ");
+    let properties =
+        json!({"provider": {"type": "string"}, "ask": {"type": "string", "enum": ["warnings", "monitor"]}});
+    let parameters = json!({"type": "object", "required": ["provider"], "properties": properties});
+    let constraint = |constraint_name: &str, action: &str, ask: Option<&str>| {
+        let mut parameters = json!({"provider": name});
+        json_patch::merge(&mut parameters, &json!({"ask": ask}));
+        json!({
+            "apiVersion": "constraints.gatekeeper.sh/v1beta1",
+            "kind": "Podfence",
+            "metadata": {"name": constraint_name},
+            "spec": {
+                "enforcementAction": action,
+                "match": {"kinds": kinds, "excludedNamespaces": installation.excluded_namespaces},
+                "parameters": parameters,
+            },
+        })
+    };
     objects.extend([
         json!({
             "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
@@ -55,19 +70,21 @@ pub fn export(
             "metadata": {"name": "podfence"},
             "spec": {
                 "crd": {"spec": {"names": {"kind": "Podfence"}, "validation": {"openAPIV3Schema": parameters}}},
-                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": rego}],
+                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": rego()}],
             },
         }),
-        json!({
-            "apiVersion": "constraints.gatekeeper.sh/v1beta1",
-            "kind": "Podfence",
-            "metadata": {"name": name},
-            "spec": {
-                "enforcementAction": if enforces { "deny" } else { "warn" },
-                "match": {"kinds": kinds, "excludedNamespaces": installation.excluded_namespaces},
-                "parameters": {"provider": name},
-            },
-        }),
+        constraint(name, if enforces { "deny" } else { "warn" }, installation.monitor.then_some("monitor")),
     ]);
+    let exceptions = &installation.settings.policy.settings().exceptions;
+    if enforces && exceptions.iter().any(|exception| exception.mode == Mode::Warn) {
+        objects.push(constraint(&format!("{name}-warnings"), "warn", Some("warnings")));
+    }
     Ok((objects, notes))
+}
+
+fn rego() -> String {
+    let container = POD_FIELDS.of_member("spec").and_then(|spec| spec.of_member("containers"));
+    let fields = container.into_iter().flat_map(|container| container.members()).map(|(key, _)| format!("{key:?}"));
+    let set = format!("{{{}}}", fields.collect::<Vec<_>>().join(", "));
+    include_str!("forward.rego").replace("CONTAINER_FIELDS", &set).replace('\t', "  ")
 }

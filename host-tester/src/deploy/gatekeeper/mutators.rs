@@ -6,7 +6,7 @@ use anyhow::Result;
 use podfence_policy::{
     Taint,
     internal::{Annotation, Condition, Constraint, Members, PoolId, Requirement, about_namespace},
-    settings::{Compatibility, PodSecurity, Settings},
+    settings::{Compatibility, PodSecurity, Rule, Settings},
 };
 use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
@@ -130,7 +130,8 @@ impl Export<'_> {
         Ok(())
     }
 
-    fn constraint(&mut self, Constraint { requirement, .. }: &Constraint, target: Target) {
+    fn constraint(&mut self, Constraint { requirement, .. }: &Constraint, mut target: Target) {
+        self.leave_out_exceptions(requirement.stage().rule(), &mut target.scope);
         match requirement {
             Requirement::PullAlways { except } => {
                 self.pull_always(&target);
@@ -163,6 +164,22 @@ impl Export<'_> {
             | Requirement::TolerationWhitelist(_)
             | Requirement::AvoidTaints(_)
             | Requirement::NoNodeName => {}
+        }
+    }
+
+    fn leave_out_exceptions(&mut self, rule: Rule, scope: &mut Scope) {
+        let edits = matches!(rule, Rule::Placement | Rule::ImagePull);
+        for exception in self.settings.exceptions.iter().filter(|it| edits && it.lifted_rules().contains(&rule)) {
+            let owner = format!("exception {:?}", exception.name);
+            match Members::of_exception(exception).filter(|_| exception.covers_whole_namespaces()) {
+                Some(members) => self.scopes.leave_out(scope, members, &owner),
+                None => self.note(&format!(
+                    "mutators cannot leave out Pods by user, DaemonSet or label, so they still apply rule {} to the \
+                     Pods of {owner}; only the verdict honours it. Give those Pods a namespace of their own, and \
+                     except all of that",
+                    rule.name()
+                )),
+            }
         }
     }
 

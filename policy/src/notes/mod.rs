@@ -1,10 +1,12 @@
 //! Points out what is valid, but probably does not do what was meant. Such settings are not refused,
 //! because upstream accepts some of them, and because invalid settings stop a whole policy-server.
 
+mod exceptions;
+
 use crate::{
-    constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, Unresolved},
+    constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, RuleSet, Unresolved},
     evaluate::Whitelist,
-    kubernetes::{annotations::Annotation, tolerations, user::User, workload::Workload},
+    kubernetes::{annotations::Annotation, labels, tolerations, user::User},
     settings::{Plugin, Settings},
     text::Quoted,
 };
@@ -28,7 +30,9 @@ pub fn about_namespace(rules: &NamespaceRules) -> Result<Vec<String>, LookupErro
 impl Settings {
     /// What has no effect, switches isolation off, or would refuse every Pod that it applies to.
     pub fn warnings(&self) -> Vec<String> {
-        [self.without_effect(), self.wider_than_meant(), self.self_defeating()].concat()
+        let rules = RuleSet::compile(self);
+        let of_exceptions = self.exceptions.iter().flat_map(|it| exceptions::about(it, self, &rules)).collect();
+        [self.without_effect(), self.wider_than_meant(), of_exceptions, self.self_defeating()].concat()
     }
 
     fn without_effect(&self) -> Vec<String> {
@@ -43,6 +47,7 @@ impl Settings {
 
         let fits_a_name = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*');
         let patterns = self.pools.iter().flat_map(|pool| &pool.namespaces.0).chain(&self.exempt.namespaces.0);
+        let patterns = patterns.chain(self.exceptions.iter().flat_map(|it| &it.namespaces).flat_map(|it| &it.0));
         let hopeless = patterns.filter(|pattern| pattern.is_empty() || !pattern.bytes().all(fits_a_name));
         let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
 
@@ -50,6 +55,7 @@ impl Settings {
         let starred =
             starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
         let blank = self
+            .spelling
             .has_blank_guard
             .then(|| "namespaceGuard is blank, so the guard is off; write {} to switch it on".into());
         let inert = self.pools.iter().filter(|pool| {
@@ -57,28 +63,34 @@ impl Settings {
             pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms
         });
         let inert = inert.map(|pool| format!("pool {} has no selector, affinity, zones or taints", Quoted(&pool.name)));
-        idle.chain(inert).chain(hopeless).chain(starred).chain(blank).collect()
+        let exclusive = self.pools.iter().find(|pool| pool.exclusive);
+        let overruled = exclusive.filter(|_| self.spelling.allows_node_name).map(|pool| {
+            format!(
+                "denyNodeName: false has no effect, because exclusive pool {} implies it; to let some Pods name their \
+                 node, add an exception with rules: [nodeName]",
+                Quoted(&pool.name)
+            )
+        });
+        idle.chain(inert).chain(hopeless).chain(starred).chain(blank).chain(overruled).collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {
         let open = self.pools.iter().filter(|pool| {
             (pool.exclusive || !pool.namespaces.0.is_empty())
-                && pool.namespace_selector.as_ref().is_some_and(|selector| {
-                    selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count()
-                        == 0
-                })
+                && pool.namespace_selector.as_ref().is_some_and(|selector| labels::keys_of(selector).next().is_none())
         });
         let open = open.map(|pool| {
             format!("the namespaceSelector of pool {} is empty, so every namespace is a member", Quoted(&pool.name))
         });
 
-        let exempt = Workload::ALL.into_iter().find_map(|kind| {
-            Exemption::of_user(&self.exempt, &User::controller_of(kind)).map(|exemption| exemption.to_string())
+        let exempt = User::controllers().find_map(|controller| {
+            let exemption = Exemption::of_user(&self.exempt, &controller)?;
+            Some(format!("{exemption}, which exempts the Pods that a controller creates for every tenant"))
         });
-        open.chain(
-            exempt.map(|reason| format!("{reason}, which exempts the Pods that a controller creates for every tenant")),
-        )
-        .collect()
+        let blank = self.spelling.blank_conditions.iter();
+        let blank =
+            blank.map(|path| format!("{path} is blank, so it does not narrow the exception; fill it in or remove it"));
+        open.chain(exempt).chain(blank).collect()
     }
 
     fn self_defeating(&self) -> Vec<String> {
