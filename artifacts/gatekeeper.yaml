@@ -281,6 +281,11 @@ spec:
           properties:
             provider:
               type: string
+            ask:
+              type: string
+              enum:
+              - warnings
+              - monitor
   targets:
   - target: admission.k8s.gatekeeper.sh
     rego: |
@@ -309,14 +314,20 @@ spec:
 
       private_paths := [[sprintf("%v", [step]) | some step in path] | walk(review, [path, _]); private(path)]
 
+      default ask := "verdict"
+
+      ask := input.parameters.ask
+
       # The time makes each key new: a cached verdict would outlive a change to the Namespace.
-      key := json.marshal({"request": json.remove(review, private_paths), "at": time.now_ns()})
+      key := json.marshal({"request": json.remove(review, private_paths), "ask": ask, "at": time.now_ns()})
 
       response := external_data({"provider": input.parameters.provider, "keys": [key]})
 
       verdict := response.responses[0][1]
 
       violation contains {"msg": verdict.message} if verdict.allowed == false
+
+      violation contains {"msg": warning} if some warning in verdict.warnings
 
       violation contains {"msg": "podfence gave no verdict, so the request is refused; check that its provider is running"} if not answered
 

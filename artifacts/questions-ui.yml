@@ -1,4 +1,5 @@
-# The settings form for Kubewarden's UI. A pool's nodeAffinity is too deep for a form: edit it as YAML.
+# The settings form for Kubewarden's UI. Inside a sequence, a dotted variable would be written as one
+# key, so whatever is nested there is a map with subquestions, which the form shows as YAML.
 questions:
   - variable: plugins
     label: Plugins
@@ -20,8 +21,9 @@ questions:
     type: enum
     options: [mutate, validate]
     default: mutate
-  - {variable: denyNodeName, label: Refuse Pods that name their node, group: General, type: boolean, default: false}
-  - {variable: mutateDaemonSets, label: Write placement into DaemonSets, group: General, type: boolean, default: false}
+  - {variable: monitor, label: Only warn about what would be refused or changed, group: General, type: boolean}
+  - {variable: denyNodeName, label: Refuse Pods that name their node, group: General, type: boolean}
+  - {variable: mutateDaemonSets, label: Write placement into DaemonSets, group: General, type: boolean}
 
   - variable: podNodeSelector.clusterDefaultNodeSelector
     label: Default node selector
@@ -33,49 +35,92 @@ questions:
     description: From a namespace's name to the only labels that its Pods may select.
     group: Plugins
     type: "map["
-  - variable: podTolerationRestriction.default
-    label: Default tolerations
+  # The form can add to a dotted sequence only once its parent exists.
+  - variable: podTolerationRestriction
+    label: Tolerations
     group: Plugins
-    type: sequence[
-    sequence_questions:
-      - {variable: key, label: Key, type: string}
-      - {variable: operator, label: Operator, type: enum, options: [Equal, Exists], default: Equal}
-      - {variable: value, label: Value, type: string}
-      - {variable: effect, label: Effect, type: enum, options: ["", NoSchedule, PreferNoSchedule, NoExecute]}
-  - variable: podTolerationRestriction.whitelist
-    label: Toleration whitelist
-    group: Plugins
-    type: sequence[
-    sequence_questions:
-      - {variable: key, label: Key, type: string}
-      - {variable: operator, label: Operator, type: enum, options: [Equal, Exists], default: Exists}
-      - {variable: value, label: Value, type: string}
-      - {variable: effect, label: Effect, type: enum, options: ["", NoSchedule, PreferNoSchedule, NoExecute]}
+    type: "map["
+    hide_input: true
+    default: {}
+    subquestions:
+      - variable: podTolerationRestriction.default
+        label: Default tolerations
+        type: sequence[
+        default: []
+        sequence_questions:
+          - {variable: key, label: Key, type: string}
+          - {variable: operator, label: Operator, type: enum, options: [Equal, Exists], default: Equal}
+          - {variable: value, label: Value, type: string}
+          - {variable: effect, label: Effect, type: enum, options: ["", NoSchedule, PreferNoSchedule, NoExecute]}
+      - variable: podTolerationRestriction.whitelist
+        label: Toleration whitelist
+        type: sequence[
+        default: []
+        sequence_questions:
+          - {variable: key, label: Key, type: string}
+          - {variable: operator, label: Operator, type: enum, options: [Equal, Exists], default: Exists}
+          - {variable: value, label: Value, type: string}
+          - {variable: effect, label: Effect, type: enum, options: ["", NoSchedule, PreferNoSchedule, NoExecute]}
   - {variable: alwaysPullImages.exceptImages, label: Images that keep their pull policy, group: Plugins, type: "array["}
 
   - variable: pools
     label: Node pools
     group: Pools
     type: sequence[
+    default: []
     sequence_questions:
       - {variable: name, label: Name, type: string, required: true}
       - {variable: namespaces, label: Members by name pattern, type: "array["}
-      - {variable: namespaceSelector.matchLabels, label: Members by labels, type: "map["}
+      - variable: namespaceSelector
+        label: Members by labels
+        type: "map["
+        subquestions: [{variable: namespaceSelector.matchLabels, type: "map[", default: {example: label}}]
       - {variable: nodeSelector, label: Node labels, type: "map["}
+      - variable: nodeAffinity
+        label: Node affinity, as in a Pod
+        type: "map["
+        subquestions:
+          - {variable: nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution, type: "array[", default: []}
       - {variable: zones, label: Zones, type: "array["}
       - {variable: zoneIds, label: AWS zone IDs (instead of zones), type: "array["}
       - variable: taints
         label: Taints that its nodes carry
         type: sequence[
+        default: []
         sequence_questions:
-          - {variable: key, label: Key, type: string, required: true}
-          - {variable: value, label: Value, type: string}
+          - {variable: key, label: Key, type: string, required: true, default: pool}
+          - {variable: value, label: Value, type: string, default: example}
           - {variable: effect, label: Effect, type: enum, options: [NoSchedule, PreferNoSchedule, NoExecute], default: NoSchedule}
       - {variable: exclusive, label: Keep other namespaces off, type: boolean, default: false}
 
-  - {variable: exempt.namespaces, label: Exempt namespaces, group: Exemptions, type: "array["}
-  - {variable: exempt.users, label: Exempt users, group: Exemptions, type: "array["}
-  - {variable: exempt.groups, label: Exempt groups, group: Exemptions, type: "array["}
+  - variable: exceptions
+    label: Exceptions
+    description: Each lifts some rules for some Pods, and needs namespaces, their labels, users or groups.
+    group: Exceptions
+    type: sequence[
+    default: []
+    sequence_questions:
+      - {variable: name, label: Name, type: string, required: true}
+      - {variable: namespaces, label: In these namespaces, type: "array["}
+      - variable: namespaceSelector
+        label: Or in Namespaces with these labels
+        type: "map["
+        subquestions: [{variable: namespaceSelector.matchLabels, type: "map[", default: {wave: later}}]
+      - {variable: users, label: For these users, type: "array["}
+      - {variable: groups, label: Or for these groups, type: "array["}
+      - {variable: daemonSets, label: Only for these DaemonSets, type: "array["}
+      - variable: podSelector
+        label: Only for Pods with these labels
+        type: "map["
+        subquestions: [{variable: podSelector.matchLabels, type: "map[", default: {example: label}}]
+      - variable: rules
+        label: Rules to lift
+        description: Any of placement, tolerations, nodeName and imagePull. By default, all four.
+        type: "array["
+      - {variable: mode, label: Mode, type: enum, options: [skip, warn], default: skip}
+  - {variable: exempt.namespaces, label: Exempt namespaces, group: Exceptions, type: "array["}
+  - {variable: exempt.users, label: Exempt users, group: Exceptions, type: "array["}
+  - {variable: exempt.groups, label: Exempt groups, group: Exceptions, type: "array["}
 
   - variable: namespaceGuard.trustedUsers
     label: Users who may change a Namespace's placement

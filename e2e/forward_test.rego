@@ -64,3 +64,10 @@ test_no_key_is_used_twice if {
 	second := key with input as given(pod, null) with time.now_ns as 2
 	first != second
 }
+
+test_each_warning_is_a_violation_of_the_constraint_that_asked if {
+	asking := object.union(given(pod, answering({"allowed": true, "warnings": ["a", "b"]})), {"parameters": {"ask": "warnings"}})
+	violation == {{"msg": "a"}, {"msg": "b"}} with input as asking
+	json.unmarshal(key).ask == "warnings" with input as asking
+	json.unmarshal(key).ask == "verdict" with input as given(pod, null)
+}

@@ -101,3 +101,8 @@ cases:
     namespace: spot
     object: *agent
     expect: {allowed: true, object: {spec: {template: {spec: {tolerations: [{key: spot}]}}}}}
+
+  - name: without mutateDaemonSets, it is told of those
+    namespace: spot
+    object: *agent
+    expect: {allowed: true, unchanged: true, warnings: ["no Pods on the namespace's tainted nodes", '"key":"spot"']}

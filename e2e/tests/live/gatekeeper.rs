@@ -28,7 +28,7 @@ fn opa(args: &[&str], stdin: &str) -> podfence_e2e::cli::Finished {
 #[test]
 fn the_templates_rego_passes_its_tests() {
     let scratch = Scratch::default();
-    opa(&["test", &rego(&scratch)], "").prints("PASS: 6/6");
+    opa(&["test", &rego(&scratch)], "").prints("PASS: 7/7");
     opa(&["check", "--strict", "--v0-compatible", &rego(&scratch)], "");
 }
 
@@ -71,6 +71,22 @@ fn the_provider_route_answers_the_regos_keys() {
     );
     assert_contains(answers[1]["value"]["message"].as_str().unwrap(), "lacks nodeSelector env=prod");
     assert_contains(answers[3]["error"].as_str().unwrap(), "a key must be JSON");
+}
+
+#[test]
+fn the_provider_keeps_warnings_apart_from_verdicts() {
+    let cluster = Cluster::start(&[]);
+    let wave = json!({"name": "wave", "namespaces": ["default"], "mode": "warn"});
+    let server = Server::start(&cluster, &json!({"denyNodeName": true, "exceptions": [wave]}), &[]);
+    let ask = |ask: &str| {
+        let key = json!({"request": creating(&pod("default", "app", json!({"nodeName": "n1"}))), "ask": ask});
+        let answer = server.client.post("/gatekeeper", &json!({"request": {"keys": [key.to_string()]}}));
+        answer.ok()["response"]["items"][0]["value"].take()
+    };
+    assert_eq!(ask("verdict"), json!({"allowed": true, "message": ""}));
+    let warnings = ask("warnings")["warnings"].take();
+    assert_eq!(items(&warnings).len(), 1);
+    assert_contains(warnings[0].as_str().unwrap(), "podfence would refuse this: the Pod sets nodeName");
 }
 
 /// Gatekeeper's real definitions if `GATEKEEPER_CRDS` names a folder of them, or else ones without schemas.

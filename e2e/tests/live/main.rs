@@ -2,6 +2,7 @@
 
 mod audit;
 mod differential;
+mod exceptions;
 mod faults;
 mod gatekeeper;
 mod isolation;

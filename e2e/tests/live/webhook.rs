@@ -101,16 +101,6 @@ fn namespaces_are_followed_from_the_moment_they_exist() {
 }
 
 #[test]
-fn monitor_mode_warns_and_neither_refuses_nor_changes() {
-    let cluster = Cluster::start(&[]);
-    let settings = json!({"podNodeSelector": {"clusterDefaultNodeSelector": "env=prod,os=linux"}});
-    let _server = Server::start(&cluster, &settings, &["--monitor"]).register(&cluster);
-    let response = cluster.api.dry_run(&pod("default", "app", json!({"nodeSelector": {"env": "dev"}})));
-    assert_eq!(response.ok()["spec"]["nodeSelector"], json!({"env": "dev"}));
-    assert_contains(&response.warnings.join("\n"), "podfence would refuse this: pod node label selector conflicts");
-}
-
-#[test]
 fn a_client_ca_keeps_others_out() {
     let cluster = Cluster::start(&[]);
     let server = Server::start(&cluster, &json!({}), &["--client-ca-file", &cluster.scratch.path("ca.crt")]);

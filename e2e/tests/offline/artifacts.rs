@@ -46,27 +46,40 @@ fn setting_paths() -> BTreeSet<String> {
     found
 }
 
-#[test]
-fn the_form_asks_for_every_setting_that_a_form_can_hold() {
-    fn visit(questions: &Value, prefix: &str, found: &mut BTreeSet<String>) {
+/// Each question with the path of its setting.
+fn questions() -> Vec<(String, Value)> {
+    fn visit(questions: &Value, prefix: &str, found: &mut Vec<(String, Value)>) {
         for question in items(questions) {
             let path = format!("{prefix}{}", question["variable"].as_str().unwrap());
             visit(&question["sequence_questions"], &format!("{path}."), found);
-            found.insert(path);
+            visit(&question["subquestions"], prefix, found);
+            found.push((path, question.clone()));
         }
     }
-    let mut asked = BTreeSet::new();
-    visit(&documents(&read("artifacts/questions-ui.yml"))[0]["questions"], "", &mut asked);
+    let mut found = Vec::new();
+    visit(&documents(&read("artifacts/questions-ui.yml"))[0]["questions"], "", &mut found);
+    found
+}
+
+#[test]
+fn the_form_asks_for_every_setting_and_no_other() {
+    let (settings, questions) = (setting_paths(), questions());
     let within = |inner: &str, outer: &str| format!("{inner}.").starts_with(&format!("{outer}."));
-    let settings = setting_paths();
-    let unasked: Vec<_> =
-        settings.iter().filter(|setting| !asked.iter().any(|question| within(question, setting))).collect();
-    assert_eq!(unasked, ["pools.nodeAffinity"]);
-    for question in &asked {
-        assert!(
-            settings.iter().any(|setting| within(question, setting) || within(setting, question)),
-            "{question} is no setting"
-        );
+    for setting in &settings {
+        assert!(questions.iter().any(|(asked, _)| within(asked, setting)), "the form lacks {setting}");
+    }
+    for (asked, _) in &questions {
+        assert!(settings.iter().any(|it| within(asked, it) || within(it, asked)), "{asked} is no setting");
+    }
+}
+
+#[test]
+fn the_form_keeps_to_what_ranchers_editor_can_write() {
+    for (path, question) in questions().iter().filter(|(_, question)| question["type"] == "sequence[") {
+        assert_eq!(question["default"], serde_json::json!([]), "the Add button of {path} would do nothing");
+        for field in items(&question["sequence_questions"]) {
+            assert!(!field["variable"].as_str().unwrap().contains('.'), "{field} would be written as one key");
+        }
     }
 }
 
@@ -74,7 +87,7 @@ fn the_form_asks_for_every_setting_that_a_form_can_hold() {
 fn the_docs_name_every_setting() {
     let page = read("docs/settings.md");
     for path in setting_paths().iter().filter(|path| !path.starts_with("pools.taints.")) {
-        assert_contains(&page, &format!("`{}`", path.trim_start_matches("pools.")));
+        assert_contains(&page, &format!("`{}`", path.trim_start_matches("pools.").trim_start_matches("exceptions.")));
     }
 }
 

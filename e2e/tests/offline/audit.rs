@@ -153,3 +153,21 @@ fn a_dump_may_be_saved_in_any_way_but_must_be_whole() {
     audit("", Value::Null, &[]).exits(2).complains("no Namespace or Pod to audit");
     audit(dump.to_string(), Value::Null, &["--evict"]).exits(2).complains("cannot be used with");
 }
+
+#[test]
+fn excepted_pods_are_listed_and_those_under_warn_are_marked() {
+    let trespasser = |namespace| pod(namespace, "a", json!({"nodeName": "blue-1"}));
+    let report = |exception: Value| {
+        let settings = json!({"plugins": [], "pools": [exclusive_pool("blue")], "exceptions": [exception]});
+        let flags = ["audit", "-", "-o", "json", "--settings-json", &settings.to_string()];
+        piped(&flags, dump(&[trespasser("shop")]).to_string()).json()
+    };
+    let by_place = report(json!({"name": "x", "namespaces": ["shop"]}));
+    assert_eq!((&by_place["findings"], &by_place["excepted"][0]["unverified"]), (&json!([]), &json!(false)));
+    let by_user = report(json!({"name": "x", "namespaces": ["shop"], "users": ["ci"]}));
+    assert_eq!((&by_user["findings"], &by_user["excepted"][0]["unverified"]), (&json!([]), &json!(true)));
+    let anywhere = report(json!({"name": "x", "users": ["ci"]}));
+    assert_contains(anywhere["findings"][0]["message"].as_str().unwrap(), "exception \"x\" may cover it");
+    let warned = report(json!({"name": "x", "namespaces": ["shop"], "mode": "warn"}))["findings"][0].take();
+    assert_eq!([&warned["type"], &warned["mode"], &warned["exception"]], ["trespassing", "warn", "x"]);
+}

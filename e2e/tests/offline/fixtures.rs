@@ -29,6 +29,7 @@ fn every_kind_of_expectation_can_fail() {
         ("{}", "allowed: true, pod: {tolerations: [{}]}", "+   - key: node.kubernetes.io/unreachable"),
         ("{}", "allowed: true, unchanged: true", "expected no change"),
         ("{}", "allowed: true, exempt: true", "expected it to be exempt"),
+        ("{}", "allowed: true, exceptions: [agents]", "expected the exceptions [agents] to apply, but got []"),
         ("{}", "allowed: true, warnings: Pending", "expected the warnings to contain: Pending"),
         ("{}", "allowed: false, message: anything", "but it was admitted"),
         ("{nodeSelector: {env: dev}}", "allowed: true", "but it was refused"),

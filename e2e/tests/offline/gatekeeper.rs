@@ -82,3 +82,30 @@ fn the_constraint_denies_only_once_the_provider_can_be_reached() {
     let with_key = scratch.write("both.pem", authority.pem.clone() + &authority.issue().key);
     export(&["--ca-bundle", &with_key]).exits(2).complains("holds a private key");
 }
+
+#[test]
+fn exceptions_are_left_out_of_mutators_or_listed() {
+    let (scratch, authority) = (Scratch::default(), Authority::default());
+    let settings = json!({
+        "plugins": [],
+        "pools": [exclusive_pool("blue")],
+        "exceptions": [
+            {"name": "ci", "namespaces": ["blue-ci"]},
+            {"name": "wave", "namespaceSelector": {"matchLabels": {"wave": "later"}}, "mode": "warn"},
+            {"name": "agents", "namespaces": ["blue"], "daemonSets": ["agent"]},
+        ],
+    });
+    let ca = scratch.write("ca.pem", &authority.pem);
+    let export =
+        podfence(&["manifest", "--host", "gatekeeper", "--ca-bundle", &ca, "--settings-json", &settings.to_string()]);
+    let objects = documents(&export.exits(0).complains("to the Pods of exception \"agents\"").stdout);
+    let expected = json!({
+        "namespaces": ["blue"],
+        "namespaceSelector": {"matchExpressions": [{"key": "wave", "operator": "NotIn", "values": ["later"]}]},
+        "excludedNamespaces": ["blue-ci", "kube-system", "podfence-system"],
+    });
+    assert_eq!(objects[0]["spec"]["match"], expected);
+    let constraints = objects.iter().filter(|object| object["kind"] == "Podfence");
+    let actions = constraints.map(|it| json!([it["spec"]["enforcementAction"], it["spec"]["parameters"]["ask"]]));
+    assert_eq!(actions.collect::<Value>(), json!([["deny", null], ["warn", "warnings"]]));
+}

@@ -18,6 +18,9 @@ fn the_second_policy_validates_and_only_monitors_unless_enforced() {
     assert_eq!(summary(&[]), json!([[true, "mutate", "protect", false], [false, "validate", "monitor", true]]));
     assert_eq!(summary(&["--enforce"])[1][2], "protect");
     assert_eq!(summary(&["--monitor"])[0][2], "monitor");
+    let monitoring =
+        |flags| policies("{}", flags).iter().map(|it| it["settings"]["monitor"].clone()).collect::<Value>();
+    assert_eq!([monitoring(&[]), monitoring(&["--monitor"])], [json!([null, null]), json!([true, true])]);
 }
 
 #[test]

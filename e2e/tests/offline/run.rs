@@ -206,3 +206,18 @@ fn hostile_names_stay_text_in_every_format() {
 fn completions_know_the_flags() {
     podfence(&["completions", "bash"]).exits(0).prints("--max-evictions");
 }
+
+#[test]
+fn a_daemon_set_is_known_to_its_exception_by_name() {
+    let settings = "{exceptions: [{name: agents, namespaces: [shop], daemonSets: [agent]}]}";
+    let [agent, other] = ["agent", "other"].map(|name| workload("DaemonSet", "shop", name, json!({})));
+    for engine in [&[][..], &["--module", &module()]] {
+        let flags = [&["run", "-o", "json", "--settings-json", settings], engine].concat();
+        let results = piped(&flags, format!("{}{agent}{other}", shop())).exits(0).json()["results"].take();
+        let outline =
+            |it: &Value| json!([it["exceptions"], it["object"]["spec"]["nodeSelector"], it["findings"][1]["rule"]]);
+        assert_eq!(outline(&results[0]), json!([["agents"], null, null]));
+        assert_eq!(outline(&results[1]), json!([[], {"env": "prod"}, "placement"]));
+        assert_eq!(results[0]["object"]["metadata"]["ownerReferences"], Value::Null);
+    }
+}

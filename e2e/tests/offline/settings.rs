@@ -103,6 +103,7 @@ fn check_points_out_what_undoes_isolation_or_refuses_every_pod() {
     let exclusive = "name: a, exclusive: true, taints: [{key: a, effect: NoSchedule}]";
     for (settings, warning) in [
         ("namespaceGuard:".into(), "the guard is off"),
+        (format!("{{denyNodeName: false, pools: [{{{exclusive}, namespaces: [a]}}]}}"), "false has no effect"),
         ("pools: [{name: a, namespaces: [a], zones: []}]".into(), "has no selector, affinity, zones or taints"),
         (format!("pools: [{{{exclusive}, namespaceSelector: {{matchLabels: null}}}}]"), "every namespace is a member"),
         ("exempt: {groups: ['system:serviceaccounts:kube-system']}".into(), "for every tenant"),

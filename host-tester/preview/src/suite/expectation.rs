@@ -15,6 +15,7 @@ pub struct Expectation {
     code: Option<u16>,
     warnings: Option<Phrases>,
     exempt: Option<bool>,
+    exceptions: Option<Vec<String>>,
     unchanged: Option<bool>,
     pod: Option<Value>,
     object: Option<Value>,
@@ -61,7 +62,8 @@ impl Expectation {
         .into())
     }
 
-    pub(crate) fn failures(&self, outcome: &Outcome) -> Vec<String> {
+    /// `exceptions` is the audit annotation that names those which applied.
+    pub(crate) fn failures(&self, outcome: &Outcome, exceptions: &str) -> Vec<String> {
         let message = outcome.message.as_deref().unwrap_or_default();
         match (self.allowed, outcome.allowed) {
             (true, false) => return vec![format!("expected it to be admitted, but it was refused: {message}")],
@@ -83,6 +85,9 @@ impl Expectation {
             (Some(true), None) => failures.push("expected it to be exempt, but it was judged".into()),
             (Some(false), Some(reason)) => failures.push(format!("expected it to be judged, but {reason}")),
             _ => {}
+        }
+        if let Some(expected) = self.exceptions.as_ref().map(|names| names.join(",")).filter(|it| it != exceptions) {
+            failures.push(format!("expected the exceptions [{expected}] to apply, but got [{exceptions}]"));
         }
         match (self.unchanged, outcome.is_changed()) {
             (Some(true), true) => failures.push(format!("expected no change, but got:\n{}", outcome.diff().join("\n"))),

@@ -56,8 +56,9 @@ pub struct Case {
 impl Case {
     /// How `reply` falls short of the expectation. Empty if the case passes.
     pub fn failures(&self, reply: Reply) -> Vec<String> {
+        let exceptions = reply.audit_annotations.as_ref().and_then(|it| it.get("exceptions")).cloned();
         match Outcome::new(Subject::of_request(String::new(), &self.request), reply) {
-            Ok(outcome) => self.expect.failures(&outcome),
+            Ok(outcome) => self.expect.failures(&outcome, &exceptions.unwrap_or_default()),
             Err(problem) => vec![problem],
         }
     }
