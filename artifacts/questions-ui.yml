@@ -75,7 +75,7 @@ questions:
         label: Members by labels
         type: "map["
         subquestions: [{variable: namespaceSelector.matchLabels, type: "map[", default: {example: label}}]
-      - {variable: nodeSelector, label: Node labels, type: "map["}
+      - {variable: nodeSelector, label: Node labels, description: A value may be $(namespace.labels.KEY)., type: "map["}
       - variable: nodeAffinity
         label: Node affinity, as in a Pod
         type: "map["
@@ -92,6 +92,18 @@ questions:
           - {variable: value, label: Value, type: string, default: example}
           - {variable: effect, label: Effect, type: enum, options: [NoSchedule, PreferNoSchedule, NoExecute], default: NoSchedule}
       - {variable: exclusive, label: Keep other namespaces off, type: boolean, default: false}
+      - variable: onRequest
+        label: Only for Pods that ask (leave unedited to place all)
+        type: "map["
+        subquestions:
+          - {variable: onRequest.resources, type: "array[", default: []}
+          - {variable: onRequest.podSelector, type: "map["}
+          - {variable: onRequest.replaces, type: "array[", default: []}
+  - variable: allowedNodeLabels
+    label: Node labels that a Pod may choose by
+    description: Patterns of keys. Unset allows all, and an empty list none.
+    group: Pools
+    type: "array["
 
   - variable: exceptions
     label: Exceptions

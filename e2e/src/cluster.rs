@@ -127,7 +127,7 @@ impl Cluster {
     }
 
     pub fn add_node(&self, name: &str, labels: Value, taints: Value) {
-        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "110"});
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "110", "example.com/gpu": "8"});
         let node = json!({
             "apiVersion": "v1",
             "kind": "Node",

@@ -194,6 +194,84 @@ impl Generator {
         pool
     }
 
+    /// Settings with a pool for all tenants, pools on request, allowed labels and exceptions. They may be invalid.
+    pub fn tenant_settings(&mut self) -> Value {
+        let own = "$(namespace.labels.tenant)";
+        let taints = json!([{"key": "team", "value": own, "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
+        let mut pools = vec![json!({"name": "tenants", "namespaces": ["t-*"], "taints": taints, "exclusive": true})];
+        if !self.one_in(4) {
+            pools[0]["nodeSelector"] = json!({"team": own});
+        }
+        for name in ["green", "gpu", "spot"] {
+            let members = self.pick(&["t-*", "t-*", "*", "*-1"]);
+            let mut pool = self.pool(name, members);
+            if name != "green" && !self.one_in(4) {
+                let key = if name == "gpu" { "nvidia.com/gpu" } else { "spot" };
+                pool["taints"] = json!([{"key": key, "value": "blue", "effect": "NoSchedule"}]);
+            }
+            if name != "green" || self.one_in(2) {
+                pool["onRequest"] = self.on_request(name, &pools);
+            }
+            if !self.one_in(4) {
+                pools.push(pool);
+            }
+        }
+        let exceptions = ["first", "second"].map(|name| self.exception(name));
+        json!({
+            "podNodeSelector": {"clusterDefaultNodeSelector": self.labels(8)},
+            "podTolerationRestriction": {"default": if self.one_in(3) { self.tolerations(2) } else { json!([]) }},
+            "allowedNodeLabels": self.one_in(4).then_some(["env", "*/*"]),
+            "pools": pools,
+            "exceptions": exceptions[..self.0.usize(..=2)],
+        })
+    }
+
+    fn on_request(&mut self, name: &str, earlier: &[Value]) -> Value {
+        let replaced: Vec<_> = earlier.iter().filter(|_| self.one_in(3)).map(|pool| &pool["name"]).collect();
+        json!({
+            "resources": (name == "gpu").then_some(["nvidia.com/gpu"]),
+            "podSelector": self.one_in(2).then(|| json!({"matchLabels": {"run": name}})),
+            "replaces": replaced,
+        })
+    }
+
+    fn exception(&mut self, name: &str) -> Value {
+        let rules = ["placement", "tolerations", "nodeName", "imagePull"];
+        let mut exception = json!({"name": name, "rules": [self.pick(&rules), self.pick(&rules)], "mode": self.pick(&["skip", "warn"])});
+        let (key, condition) = self.pick(&[
+            ("namespaces", json!(["*-2"])),
+            ("namespaceSelector", json!({"matchLabels": {"tenant": "red"}})),
+            ("users", json!(["ten*"])),
+        ]);
+        exception[key] = condition;
+        if self.one_in(2) {
+            exception["podSelector"] = json!({"matchExpressions": [{"key": "run", "operator": "Exists"}]});
+        }
+        exception
+    }
+
+    pub fn tenant_namespace(&mut self, name: &str) -> Value {
+        let mut namespace = if self.one_in(3) { self.namespace(name) } else { objects::namespace(name, json!({})) };
+        let tenant = if self.one_in(8) {
+            self.pick(&[None, Some(""), Some("green")])
+        } else {
+            Some(self.pick(&["blue", "red"]))
+        };
+        namespace["metadata"]["labels"] = objects::merged(json!({}), json!({"tenant": tenant}));
+        namespace
+    }
+
+    pub fn labelled_pod(&mut self, namespace: &str, name: &str) -> Value {
+        let mut pod = self.pod(namespace, name);
+        if self.one_in(2) {
+            pod["spec"]["tolerations"] = self.tolerations(1);
+        }
+        if self.one_in(2) {
+            pod["metadata"]["labels"] = json!({"run": self.pick(&["green", "gpu", "spot"])});
+        }
+        pod
+    }
+
     pub fn node(&mut self) -> Value {
         let mut labels = self.labels(1);
         labels.as_object_mut().expect("a map").retain(|_, _| !self.one_in(6));

@@ -50,6 +50,19 @@ pub fn exclusive_pool(name: &str) -> Value {
     json!({"name": name, "namespaces": [name], "nodeSelector": {"pool": name}, "taints": taints(name), "exclusive": true})
 }
 
+/// One exclusive pool for every Namespace with the label `tenant`.
+pub fn tenants_pool() -> Value {
+    let members = json!({"matchExpressions": [{"key": "tenant", "operator": "Exists"}]});
+    merged(
+        exclusive_pool("$(namespace.labels.tenant)"),
+        json!({"name": "tenants", "namespaces": null, "namespaceSelector": members}),
+    )
+}
+
+pub fn tenant(name: &str) -> Value {
+    merged(namespace(name, json!({})), json!({"metadata": {"labels": {"tenant": name}}}))
+}
+
 /// The request that creates a Pod as it is.
 pub fn creating(pod: &Value) -> Value {
     create_request(pod.clone(), pod["metadata"]["namespace"].as_str().expect("a namespace"), &User::default())

@@ -69,8 +69,8 @@ pub use reply::{Change, FindingType, Reply, ReportedFinding};
 pub mod internal {
     pub use crate::{
         constraints::{
-            Condition, Constraint, Exemption, LookupError, Members, NamespaceRules, PoolId, Requirement, RuleSet,
-            Source, Stage,
+            Condition, Constraint, Exemption, LookupError, Members, NamespaceRules, OwnPool, PoolId, Requirement,
+            Reserved, RuleSet, Source, Stage,
         },
         json::Shape,
         kubernetes::{annotations::Annotation, labels::is_namespace_name, pod::MIRROR_ANNOTATION},

@@ -1,7 +1,7 @@
 //! What a stored Pod is held to, for audits, which compare that with the Node that it runs on.
 
 use crate::{
-    constraints::{Claimant, Demand, Exceptions, LookupError, NamespaceRules, Rules, Stage},
+    constraints::{Asked, Claimant, Demand, Exceptions, LookupError, NamespaceRules, Rules, Stage},
     json::Json,
     kubernetes::{
         pod::{MeasuredPod, Pod, Shaped},
@@ -40,7 +40,9 @@ impl<'c> Standing<'c> {
         let rules = exceptions.not_skipped();
         let mut constraints = Vec::new();
         if rules.contains(Rule::Placement) {
-            constraints.extend(namespace.constraints(Stage::Nodes)?.into_iter().flatten());
+            constraints.extend(
+                namespace.constraints_for(Stage::Nodes, &Asked::by(&pod.pod, namespace)?)?.into_iter().flatten(),
+            );
         }
         let is_conceivable = |it: &&Exception| user.is_audit() && !it.has_where() && claimant.is_subject_of(it);
         exceptions.undecided.map_or(Ok(()), Err)?;

@@ -105,3 +105,7 @@ impl Review {
         assert!(message.contains(reason), "{message}");
     }
 }
+
+pub fn settings_error(settings: Value) -> Option<String> {
+    Policy::new(&settings.to_string()).err().map(|error| error.to_string())
+}

@@ -7,7 +7,7 @@ use podfence_e2e::{
     http::Client,
     meter::Meter,
     module,
-    objects::{annotated_namespace, creating, exclusive_pool, merged, review_of, service_pod},
+    objects::{annotated_namespace, creating, exclusive_pool, merged, review_of, service_pod, tenant, tenants_pool},
     process::available,
     webhook::{PolicyServer, Server, manifests},
 };
@@ -20,7 +20,8 @@ const REQUESTS: usize = 20_000;
 
 pub fn run() {
     let cluster = Cluster::start(&[]);
-    let shop = cluster.store(&annotated_namespace("shop"));
+    let shop = cluster.store(&merged(annotated_namespace("shop"), tenant("shop")));
+    (1..1000).for_each(|index| drop(cluster.store(&tenant(&format!("tenant-{index}")))));
     // By way of the API server, for its defaults and managed fields.
     let request = |pod| creating(&merged(cluster.api.dry_run(&pod).ok(), json!({"status": null})));
     let (typical, large) = (request(service_pod("shop", 2, 12)), request(service_pod("shop", 12, 60)));
@@ -31,9 +32,12 @@ pub fn run() {
     println!("\nThe annotated module has {} KiB.", std::fs::metadata(module()).expect("the module").len() >> 10);
     table(&["Request", "Bytes", "Instructions", "Memory", "Time in wasmtime", "Time compiled in"]);
     let meter = Meter::default();
-    for (name, request, settings) in
-        [("typical", &typical, &json!({})), ("large", &large, &json!({})), ("typical, 500 pools", &typical, &pools)]
-    {
+    for (name, request, settings) in [
+        ("typical", &typical, &json!({})),
+        ("large", &large, &json!({})),
+        ("typical, one pool for all tenants", &typical, &json!({"pools": [tenants_pool()]})),
+        ("typical, 500 pools", &typical, &pools),
+    ] {
         let measured = meter.validate(request, settings, &shop);
         assert!(measured.reply["mutated_object"].is_object());
         let [wasm, native] = [&["--module", &module()][..], &[]]

@@ -2,12 +2,16 @@ apiVersion: v1
 kind: Node
 metadata:
   name: gpu-1
-  labels: {nvidia.com/gpu.present: "true"}
+  labels: {pool: gpu}
 spec:
   taints: [{key: dedicated, value: gpu, effect: NoSchedule}]
+status:
+  allocatable: {nvidia.com/gpu: "4"}
 ---
 apiVersion: v1
 kind: Node
 metadata:
   name: general-1
-  labels: {kubernetes.io/os: linux}
+  labels: {pool: general}
+status:
+  allocatable: {cpu: "8"}

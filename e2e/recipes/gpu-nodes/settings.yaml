@@ -1,8 +1,16 @@
+podNodeSelector:
+  clusterDefaultNodeSelector: pool=general
 pools:
   - name: gpu
     namespaces: [ml-*]
-    # No selector: members' Pods go to GPU nodes when they request a GPU.
+    nodeSelector: pool=gpu
     taints: [{key: dedicated, value: gpu, effect: NoSchedule}]
     exclusive: true
+    onRequest:
+      resources: [nvidia.com/gpu]
+exceptions:
+  - name: device-plugin
+    namespaces: [gpu-operator]
+    rules: [placement, tolerations]
 exempt:
-  namespaces: [kube-system, gpu-operator]
+  namespaces: [kube-system]

@@ -3,12 +3,18 @@ settings: settings.yaml
 namespaces: namespaces.yaml
 
 cases:
-  - name: machine learning may use them
+  - name: a member's Pod that requests a GPU goes to them
     object: app.yaml
     defaults: false
-    expect: {allowed: true, pod: {tolerations: [{key: dedicated, value: gpu}]}}
+    expect: {allowed: true, pod: {nodeSelector: {pool: gpu}, tolerations: [{key: dedicated, value: gpu}]}}
 
-  - name: nobody else may
+  - name: its web Pod gets nothing from the pool
+    namespace: ml-training
+    pod: {}
+    defaults: false
+    expect: {allowed: true, pod: {nodeSelector: {pool: general}, tolerations: null}}
+
+  - name: nobody else may use them
     namespace: shop
     pod: {tolerations: [{key: dedicated, operator: Exists}]}
     expect: {allowed: false, message: exclusive pool "gpu"}

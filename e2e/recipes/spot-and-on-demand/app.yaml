@@ -3,9 +3,8 @@ kind: Pod
 metadata:
   name: report
   namespace: reports
+  labels: {interruptible: "true"}
 spec:
   containers:
     - name: report
       image: registry.example/report:1.4
-      resources:
-        requests: {cpu: 250m}

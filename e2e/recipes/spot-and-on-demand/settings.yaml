@@ -1,14 +1,14 @@
+podNodeSelector:
+  clusterDefaultNodeSelector: karpenter.sh/capacity-type=on-demand
 pools:
-  - name: on-demand
-    namespaceSelector:
-      matchLabels: {env: prod}
-    nodeSelector: karpenter.sh/capacity-type=on-demand
   - name: spot
     namespaceSelector:
       matchExpressions: [{key: env, operator: NotIn, values: [prod]}]
+    nodeSelector: karpenter.sh/capacity-type=spot
     taints: [{key: spot, value: "true", effect: NoSchedule}]
-    nodeAffinity:
-      preferredDuringSchedulingIgnoredDuringExecution:
-        - weight: 100
-          preference:
-            matchExpressions: [{key: karpenter.sh/capacity-type, operator: In, values: [spot]}]
+    exclusive: true
+    onRequest:
+      podSelector:
+        matchLabels: {interruptible: "true"}
+exempt:
+  namespaces: [kube-system]

@@ -3,17 +3,24 @@ settings: settings.yaml
 namespaces: namespaces.yaml
 
 cases:
-  - name: production never runs on spot
-    namespace: shop
-    pod: {}
-    expect: {allowed: true, pod: {nodeSelector: {karpenter.sh/capacity-type: on-demand}}}
-
-  - name: the rest prefers spot, and may fall back
+  - name: a Pod asks for spot by its label
     object: app.yaml
     defaults: false
     expect:
       allowed: true
-      pod:
-        nodeSelector: null
-        affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100}]}}
-        tolerations: [{key: node.kubernetes.io/memory-pressure}, {key: spot, value: "true"}]
+      pod: {nodeSelector: {karpenter.sh/capacity-type: spot}, tolerations: [{key: spot, value: "true"}]}
+
+  - name: the others run on demand
+    namespace: reports
+    pod: {}
+    expect: {allowed: true, pod: &on-demand {nodeSelector: {karpenter.sh/capacity-type: on-demand}}}
+
+  - name: in production, the label asks for nothing
+    namespace: shop
+    object: app.yaml
+    expect: {allowed: true, pod: *on-demand}
+
+  - name: and the toleration is refused
+    namespace: shop
+    pod: {tolerations: [{key: spot, operator: Exists}]}
+    expect: {allowed: false, message: exclusive pool "spot"}

@@ -6,7 +6,8 @@ use podfence_e2e::{
     http::path_of,
     items, module,
     objects::{
-        DEFAULTS, SELECTOR, ZONE, deployment, exclusive_pool, merged, namespace, pod, requiring, taints, term, workload,
+        DEFAULTS, SELECTOR, ZONE, deployment, exclusive_pool, merged, namespace, pod, requiring, taints, tenant,
+        tenants_pool, term, workload,
     },
     process::{eventually, when},
     webhook::Server,
@@ -79,6 +80,26 @@ fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
     });
     assert_eq!(condition["reason"], "Unschedulable");
     assert_contains(condition["message"].as_str().unwrap(), "untolerated taint");
+}
+
+#[test]
+fn a_new_tenant_keeps_to_its_nodes_and_gets_a_gpu_on_request() {
+    let on_request = json!({"resources": ["example.com/gpu"], "replaces": ["tenants"]});
+    let gpu = merged(exclusive_pool("green"), json!({"namespaces": ["*"], "onRequest": on_request}));
+    let (cluster, _server) = start(json!({"pools": [tenants_pool(), gpu], "namespaceGuard": {}}));
+    let (owner, own_namespace) = (cluster.api.as_user("tenant"), path_of(&cluster.api.create(&tenant("blue")).ok()));
+
+    owner.create(&deployment("blue", "web", 4, json!({}))).ok();
+    assert!(nodes_of(&cluster.bound_pods("blue", 4)).iter().all(|node| node.starts_with("blue")));
+    owner.create(&pod("blue", "nosy", json!({"tolerations": taints("red")}))).refused("may tolerate only pool=blue");
+    owner.patch(&own_namespace, &json!({"metadata": {"labels": {"tenant": "red"}}})).refused("in pool \"tenants\"");
+
+    for (amount, count, pool) in [("0", 5, "blue"), ("1", 6, "green")] {
+        let container = json!({"name": "app", "image": "app:1", "resources": {"limits": {"example.com/gpu": amount}}});
+        let created = owner.create(&pod("blue", &format!("gpus-{amount}"), json!({"containers": [container]}))).ok();
+        cluster.bound_pods("blue", count);
+        assert!(nodes_of(&[owner.get(&path_of(&created)).ok()])[0].starts_with(pool), "{amount} GPUs");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use podfence_e2e::{
     Scratch,
     cli::{piped, podfence},
     documents,
-    objects::{SELECTOR, exclusive_pool, namespace},
+    objects::{SELECTOR, exclusive_pool, merged, namespace, tenant, tenants_pool},
     pki::Authority,
 };
 use serde_json::{Value, json};
@@ -108,4 +108,17 @@ fn exceptions_are_left_out_of_mutators_or_listed() {
     let constraints = objects.iter().filter(|object| object["kind"] == "Podfence");
     let actions = constraints.map(|it| json!([it["spec"]["enforcementAction"], it["spec"]["parameters"]["ask"]]));
     assert_eq!(actions.collect::<Value>(), json!([["deny", null], ["warn", "warnings"]]));
+}
+
+#[test]
+fn variables_cover_the_given_namespaces_and_requests_are_left_to_the_verdict() {
+    let gpu = merged(exclusive_pool("gpu"), json!({"namespaces": ["*"], "onRequest": {}}));
+    let settings = json!({"plugins": [], "pools": [tenants_pool(), gpu]}).to_string();
+    let export =
+        piped(&["manifest", "--host", "gatekeeper", "--settings-json", &settings, "-"], tenant("red").to_string());
+    let export = export.exits(0).complains("variables of pool \"tenants\"").complains("ask for pool \"gpu\"");
+    let assigned = documents(&export.stdout).into_iter().filter(|object| object["kind"] == "Assign");
+    let assigned =
+        assigned.map(|it| json!([it["spec"]["match"]["namespaces"], it["spec"]["parameters"]["assign"]["value"]]));
+    assert_eq!(assigned.collect::<Value>(), json!([[["red"], "red"]]));
 }

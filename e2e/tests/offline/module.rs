@@ -5,7 +5,10 @@ use podfence_e2e::{
     cli::podfence,
     meter::Meter,
     module,
-    objects::{annotated_namespace, creating, exclusive_pool, namespace, pod, service_pod, with_defaults},
+    objects::{
+        annotated_namespace, creating, exclusive_pool, merged, namespace, pod, service_pod, tenant, tenants_pool,
+        with_defaults,
+    },
 };
 use serde_json::{Value, json};
 
@@ -21,13 +24,20 @@ fn stays_within_its_budget_of_size_and_instructions() {
     assert!(std::fs::metadata(module()).unwrap().len() <= 450 << 10);
     let meter = Meter::default();
     let cost = |pod: Value, settings: Value| {
-        let measured = meter.validate(&creating(&with_defaults(&pod)), &settings, &annotated_namespace("shop"));
+        let measured = meter.validate(
+            &creating(&with_defaults(&pod)),
+            &settings,
+            &merged(annotated_namespace("shop"), tenant("shop")),
+        );
         assert!(measured.reply["mutated_object"].is_object());
         assert_eq!(measured.lookups, 1);
         measured.instructions
     };
     let (typical, large) = (cost(service_pod("shop", 3, 30), json!({})), cost(service_pod("shop", 24, 60), json!({})));
     assert!(typical < 750_000 && large < 5_000_000, "{typical} and {large} instructions");
+
+    let as_tenant = cost(service_pod("shop", 2, 12), json!({"pools": [tenants_pool()]}));
+    assert!(as_tenant < 750_000, "{as_tenant} instructions");
 
     let pools =
         |count| json!({"pools": (0..count).map(|index| exclusive_pool(&format!("team-{index}"))).collect::<Value>()});

@@ -38,6 +38,16 @@ fn worlds(count: u64) -> impl Iterator<Item = World> {
     })
 }
 
+/// With variables, pools on request, allowed labels and exceptions.
+fn tenant_worlds(count: u64) -> impl Iterator<Item = World> {
+    (0..count).filter_map(|seed| {
+        let mut random = Generator::new(seed);
+        let (settings, name) = (random.tenant_settings(), random.pick(&["t-1", "t-2", "guest-1"]));
+        let (namespace, pod) = (random.tenant_namespace(name), with_defaults(&random.labelled_pod(name, "app")));
+        Policy::new(&settings.to_string()).is_ok().then_some(World { seed, random, settings, namespace, pod })
+    })
+}
+
 impl World {
     fn admit(&self, pod: &Value, phase: &str) -> Result<Value, String> {
         let policy = Policy::new(&merged(self.settings.clone(), json!({"phase": phase})).to_string()).unwrap();
@@ -49,8 +59,12 @@ impl World {
 
 /// Each world whose Pod is admitted, with that Pod as admitted.
 fn admitted() -> Vec<(World, Value)> {
+    [admitted_of(worlds(6000)), admitted_of(tenant_worlds(12_000))].into_iter().flatten().collect()
+}
+
+fn admitted_of(worlds: impl Iterator<Item = World>) -> Vec<(World, Value)> {
     let all: Vec<_> =
-        worlds(6000).filter_map(|world| world.admit(&world.pod, "mutate").ok().map(|pod| (world, pod))).collect();
+        worlds.filter_map(|world| world.admit(&world.pod, "mutate").ok().map(|pod| (world, pod))).collect();
     assert!(all.len() > 1500, "only {} Pods were admitted", all.len());
     all
 }
@@ -162,7 +176,7 @@ fn the_mutated_pod_fits_a_node_exactly_when_the_original_and_its_pools_do() {
 #[test]
 fn the_module_and_the_compiled_in_policy_agree() {
     let meter = Meter::default();
-    for world in worlds(1000) {
+    for world in worlds(1000).chain(tenant_worlds(1000)) {
         let measured = meter.validate(&creating(&world.pod), &world.settings, &world.namespace);
         let from_module = match &measured.reply {
             reply if reply["accepted"] == true => Ok(reply.get("mutated_object").unwrap_or(&world.pod).clone()),
@@ -171,4 +185,44 @@ fn the_module_and_the_compiled_in_policy_agree() {
         assert_eq!(from_module, world.admit(&world.pod, "mutate"), "seed {}", world.seed);
         assert!(measured.lookups <= 1);
     }
+}
+
+#[test]
+fn no_admitted_pod_fits_a_node_of_another_tenants_exclusive_pool() {
+    let without_exceptions = tenant_worlds(12_000).map(|mut world| {
+        world.settings["exceptions"] = json!([]);
+        world
+    });
+    let mut at_home = 0;
+    for (mut world, pod) in admitted_of(without_exceptions) {
+        let (needs, metadata) = (Needs::of(&pod).unwrap(), world.namespace["metadata"].clone());
+        for tenant in ["blue", "red", "unborn"] {
+            let taint = merged(world.settings["pools"][0]["taints"][0].clone(), json!({"value": tenant}));
+            let own_parts = json!({"metadata": {"labels": {"team": tenant}}, "spec": {"taints": [taint]}});
+            let fits =
+                (0..10).any(|_| needs.fit(&Node::read(&merged(world.random.node(), own_parts.clone())).unwrap()));
+            let is_own = metadata["name"] != "guest-1" && metadata["labels"]["tenant"] == tenant;
+            assert!(is_own || !fits, "seed {}: {tenant}", world.seed);
+            at_home += usize::from(fits);
+        }
+    }
+    assert!(at_home > 500, "only {at_home} Pods fit their own Nodes");
+}
+
+#[test]
+fn a_warning_foretells_exactly_what_enforcement_does() {
+    let mut seen = [0; 2];
+    for mut world in tenant_worlds(4000) {
+        world.settings["exceptions"] = json!([]);
+        let is_refused = world.admit(&world.pod, "mutate").is_err();
+        let settings =
+            merged(world.settings, json!({"exceptions": [{"name": "w", "namespaces": ["*"], "mode": "warn"}]}));
+        let policy = Policy::new(&settings.to_string()).unwrap();
+        let reply = policy.review(&creating(&world.pod).to_string(), &|_: &str| Ok(world.namespace.to_string()));
+        assert!(reply.accepted && reply.mutated_object.is_none(), "seed {}", world.seed);
+        let is_foretold = reply.warnings.iter().flatten().any(|it| it.starts_with("podfence would refuse this"));
+        assert_eq!(is_foretold, is_refused, "seed {}", world.seed);
+        seen[usize::from(is_refused)] += 1;
+    }
+    assert!(seen.iter().all(|count| *count > 300), "{seen:?}");
 }

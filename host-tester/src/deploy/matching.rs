@@ -48,7 +48,8 @@ pub fn needed(policy: &Policy) -> Result<Vec<RuleWithOperations>> {
 
     let mut needed = Vec::new();
     if has_any(|_, _| true) {
-        let operations = if has_any(Stage::judges_updates) { WRITES } else { &["CREATE"] };
+        let operations =
+            if has_any(Stage::judges_updates) || rules.has_pools_on_request() { WRITES } else { &["CREATE"] };
         needed.push(RuleWithOperations::of_kinds("", vec!["Pod"], operations));
     }
     // On its own, because Kubewarden's audit gives up on a CREATE rule that has a subresource.

@@ -7,8 +7,8 @@ use super::{
     membership::{MemberIndex, PoolId},
 };
 use crate::{
-    kubernetes::annotations::Annotation,
-    settings::{Exception, Plugin, Pool, Rule, Settings},
+    kubernetes::{annotations::Annotation, tolerations::Taint},
+    settings::{Exception, Plugin, Pool, Rule, Settings, variables::is_variable},
 };
 
 /// When a constraint holds for a Pod.
@@ -17,7 +17,8 @@ pub enum Condition {
     Always,
     /// In the namespace of this name.
     InNamespace(String),
-    /// Where this pool places the Pod.
+    /// Where this pool places the Pod: in its members, if the Pod asks for it where it must, and unless it
+    /// is replaced. The constraint's values may have variables.
     PlacedBy(PoolId),
     /// A cluster-wide default. The Namespace's `annotation`, even an empty one, gives the constraint its
     /// value instead. Without that, it is void where one of `yields_to` places the Pod.
@@ -34,6 +35,10 @@ pub struct RuleSet {
     pub(super) by_pool: Vec<Vec<Constraint>>,
     pub(super) by_namespace: BTreeMap<String, Constraint>,
     pub(super) members: MemberIndex,
+    /// For each pool on request, those that it replaces.
+    pub(super) on_request: BTreeMap<PoolId, Vec<PoolId>>,
+    /// For each pool with variables, the taints that they must not give, with the pools that have those.
+    pub(super) variable: BTreeMap<PoolId, Vec<(PoolId, Taint)>>,
     /// One bit for each stage that any pool has a constraint in.
     pool_stages: u32,
 }
@@ -48,6 +53,8 @@ impl RuleSet {
             by_pool,
             by_namespace: selector_whitelists(settings),
             members: MemberIndex::new(&settings.pools),
+            on_request: replacements(&settings.pools),
+            variable: taken_values(&settings.pools),
         }
     }
 
@@ -60,6 +67,20 @@ impl RuleSet {
         let named =
             self.by_namespace.iter().map(|(name, constraint)| (Condition::InNamespace(name.clone()), constraint));
         general.chain(of_pools).chain(named)
+    }
+
+    /// The pools that `pool` replaces, if it is one on request.
+    pub fn replaced_by(&self, pool: PoolId) -> Option<&[PoolId]> {
+        self.on_request.get(&pool).map(Vec::as_slice)
+    }
+
+    pub fn has_pools_on_request(&self) -> bool {
+        !self.on_request.is_empty()
+    }
+
+    /// The fixed taints that the variables of `pool` must not give.
+    pub fn taken_from(&self, pool: PoolId) -> &[(PoolId, Taint)] {
+        self.variable.get(&pool).map_or(&[], Vec::as_slice)
     }
 
     /// Whether any Pod could meet a constraint in `stage`.
@@ -100,6 +121,9 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
             Source::setting("podNodeSelector.clusterDefaultNodeSelector"),
         );
     }
+    if let Some(allowed) = &settings.allowed_node_labels {
+        add(Condition::Always, Requirement::AllowedNodeLabels(allowed.clone()), Source::setting("allowedNodeLabels"));
+    }
     if settings.runs(Plugin::PodTolerationRestriction) {
         let restriction = &settings.pod_toleration_restriction;
         add(
@@ -131,7 +155,39 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
     all
 }
 
-fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
+fn numbered(pools: &[Pool]) -> impl Iterator<Item = (PoolId, &Pool)> {
+    pools.iter().enumerate().map(|(index, pool)| (PoolId(index), pool))
+}
+
+fn replacements(pools: &[Pool]) -> BTreeMap<PoolId, Vec<PoolId>> {
+    let (mut ids, mut replacements) = (BTreeMap::new(), BTreeMap::new());
+    for (id, on_request) in numbered(pools).filter_map(|(id, pool)| Some((id, pool.on_request.as_ref()?))) {
+        if ids.is_empty() {
+            ids.extend(numbered(pools).map(|(id, pool)| (pool.name.as_str(), id)));
+        }
+        replacements
+            .insert(id, on_request.replaces.iter().filter_map(|name| ids.get(name.as_str())).copied().collect());
+    }
+    replacements
+}
+
+/// A Namespace whose label gave such a value would be handed another pool's toleration, or share its own nodes.
+fn taken_values(pools: &[Pool]) -> BTreeMap<PoolId, Vec<(PoolId, Taint)>> {
+    let mut taken = BTreeMap::new();
+    for (id, pool) in numbered(pools).filter(|(_, pool)| pool.has_variables()) {
+        let mut fixed = Vec::new();
+        for own in pool.taints.iter().filter(|taint| is_variable(&taint.value)) {
+            for (other_id, other) in numbered(pools).filter(|(_, other)| pool.exclusive || other.exclusive) {
+                let on_key = other.taints.iter().filter(|taint| taint.key == own.key && !is_variable(&taint.value));
+                fixed.extend(on_key.map(|taint| (other_id, taint.clone())));
+            }
+        }
+        taken.insert(id, fixed);
+    }
+    taken
+}
+
+pub(super) fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
     let mut requirements = Vec::new();
     requirements.extend(pool.node_selector.as_ref().map(|selector| Requirement::NodeSelector(selector.0.clone())));
     requirements.extend(pool.required_terms().into_iter().map(Requirement::RequiredAffinity));

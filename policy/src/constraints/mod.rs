@@ -8,6 +8,7 @@ mod demand;
 mod exceptions;
 mod exemption;
 mod membership;
+mod requests;
 mod reserved;
 mod resolve;
 
@@ -26,8 +27,9 @@ pub use demand::Demand;
 pub use exceptions::{Claimant, Exceptions, Rules, names_user};
 pub use exemption::Exemption;
 pub use membership::{Members, PoolId};
+pub use requests::Asked;
 pub use reserved::{Reserved, ReservedTaints};
-pub use resolve::{LookupError, NamespaceRules, Namespaces, Unresolved};
+pub use resolve::{LookupError, NamespaceRules, Namespaces, OwnPool, Unresolved};
 
 #[derive(Clone, Debug)]
 pub struct Constraint {
@@ -48,6 +50,8 @@ pub enum Requirement {
     PreferredAffinity(Vec<PreferredSchedulingTerm>),
     /// It selects no labels but these, and those of its pools.
     SelectorWhitelist(Labels),
+    /// Beside what it is given, it chooses nodes only by labels whose keys match these.
+    AllowedNodeLabels(Patterns),
     /// These are merged into its tolerations.
     DefaultTolerations(Vec<Toleration>),
     /// It tolerates memory pressure, unless it is BestEffort.
@@ -86,7 +90,7 @@ impl Requirement {
             Self::PullAlways { .. } => Stage::ImagePull,
             Self::NodeSelector(_) | Self::RequiredAffinity(_) => Stage::Nodes,
             Self::PreferredAffinity(_) => Stage::NodePreferences,
-            Self::SelectorWhitelist(_) => Stage::NodeLimits,
+            Self::SelectorWhitelist(_) | Self::AllowedNodeLabels(_) => Stage::NodeLimits,
             Self::DefaultTolerations(_) => Stage::DefaultTolerations,
             Self::TolerateMemoryPressure => Stage::MemoryPressure,
             Self::TolerateExtendedResources => Stage::ExtendedResources,

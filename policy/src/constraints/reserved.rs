@@ -1,13 +1,16 @@
 //! The taints of exclusive pools, and which of them a toleration would get past.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::PoolId;
 use crate::{
     kubernetes::tolerations::{self, Taint},
-    settings::Pool,
+    settings::{Pool, variables},
 };
 
 /// A taint that only the members of its pool may tolerate.
@@ -16,13 +19,26 @@ pub struct Reserved {
     pub pool: PoolId,
     pub pool_name: Arc<str>,
     pub taint: Taint,
+    /// If its value has a variable, it reserves every value of its key but these, which pools have fixed.
+    pub every_value_but: Option<BTreeSet<String>>,
+}
+
+impl Reserved {
+    fn is_tolerated_by(&self, toleration: &Toleration) -> bool {
+        match (&self.every_value_but, tolerations::single_value(toleration)) {
+            (None, _) => self.taint.is_tolerated_by(toleration),
+            (Some(fixed), Some(value)) if fixed.contains(value) => false,
+            (Some(_), _) => self.taint.has_key_and_effect_of(toleration),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ReservedTaints {
     /// In the order of the settings.
     pub all: Vec<Reserved>,
-    /// Positions in `all`, by `key=value`. Most tolerations name one value, however many tenants there are.
+    /// Positions in `all`, by `key=value`, or by the key alone for a variable. Most tolerations name one
+    /// value, however many tenants there are.
     by_label: BTreeMap<String, Vec<usize>>,
     by_key: BTreeMap<String, Vec<usize>>,
 }
@@ -32,34 +48,43 @@ impl ReservedTaints {
         let mut reserved = Self::default();
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.exclusive) {
             for taint in &pool.taints {
-                let position = reserved.all.len();
-                reserved.by_label.entry([&taint.key, "=", &taint.value].concat()).or_default().push(position);
+                let every_value_but = variables::is_variable(&taint.value).then(|| fixed_values(pools, &taint.key));
+                let label = if every_value_but.is_some() {
+                    taint.key.clone()
+                } else {
+                    [&taint.key, "=", &taint.value].concat()
+                };
+                let (position, pool_name) = (reserved.all.len(), pool.name.as_str().into());
+                reserved.by_label.entry(label).or_default().push(position);
                 reserved.by_key.entry(taint.key.clone()).or_default().push(position);
-                reserved.all.push(Reserved {
-                    pool: PoolId(index),
-                    pool_name: pool.name.as_str().into(),
-                    taint: taint.clone(),
-                });
+                reserved.all.push(Reserved { pool: PoolId(index), pool_name, taint: taint.clone(), every_value_but });
             }
         }
         reserved
     }
 
-    /// For each pool, in order, its first taint that `toleration` tolerates.
+    /// Those that `toleration` tolerates. The taints of one pool stand together.
     pub fn tolerated_by(&self, toleration: &Toleration) -> Vec<&Reserved> {
-        let ([key, operator, value, _], _) = tolerations::identity(toleration);
         let at = |positions: Option<&Vec<usize>>| -> Vec<_> {
             positions.into_iter().flatten().filter_map(|position| self.all.get(*position)).collect()
         };
-        let mut found = match (key, operator) {
+        let mut found = match (toleration.key.as_deref().unwrap_or_default(), tolerations::single_value(toleration)) {
             ("", _) => self.all.iter().collect(),
-            (_, "" | "Equal") => at(self.by_label.get(&[key, "=", value].concat())),
-            _ => at(self.by_key.get(key)),
+            (key, Some(value)) => {
+                [at(self.by_label.get(&[key, "=", value].concat())), at(self.by_label.get(key))].concat()
+            }
+            (key, None) => at(self.by_key.get(key)),
         };
-        found.retain(|reserved| reserved.taint.is_tolerated_by(toleration));
-        found.dedup_by_key(|reserved| reserved.pool);
+        found.retain(|reserved| reserved.is_tolerated_by(toleration));
         found
     }
+}
+
+fn fixed_values(pools: &[Pool], key: &str) -> BTreeSet<String> {
+    let mut values = BTreeSet::new();
+    let on_key = pools.iter().flat_map(|pool| &pool.taints).filter(|taint| taint.key == key);
+    values.extend(on_key.map(|taint| taint.value.clone()).filter(|value| !variables::is_variable(value)));
+    values
 }
 
 #[cfg(test)]
@@ -76,16 +101,19 @@ mod tests {
             {"name": "open", "taints": [taint("team=open:NoSchedule")]},
             {"name": "blue", "taints": [taint("team=blue:NoSchedule")], "exclusive": true},
             {"name": "gpu", "taints": [taint("gpu:NoSchedule")], "exclusive": true},
+            {"name": "each", "taints": [taint("team=$(namespace.name):NoSchedule")], "exclusive": true},
         ]))
         .unwrap();
         let reserved = ReservedTaints::of(&pools);
         for (text, expected) in [
-            ("", &["red", "blue", "gpu"][..]),
-            ("team", &["red", "blue"]),
+            ("", &["red", "red", "blue", "gpu", "each"][..]),
+            ("team:NoSchedule", &["red", "blue", "each"]),
             ("team:NoExecute", &["red"]),
             ("team=blue", &["blue"]),
             ("gpu=", &["gpu"]),
             ("team=open", &[]),
+            ("team=new", &["each"]),
+            ("team>3", &["each"]),
         ] {
             let entered: Vec<_> = reserved.tolerated_by(&toleration(text)).iter().map(|it| &*it.pool_name).collect();
             assert_eq!(entered, expected, "{text}");

@@ -5,7 +5,10 @@
 
 use std::{cell::OnceCell, fmt};
 
-use super::{Condition, Constraint, Exemption, Members, PoolId, Requirement, RuleSet, Source, Stage};
+use super::{
+    Asked, Condition, Constraint, Exemption, Members, PoolId, Requirement, RuleSet, Source, Stage,
+    compile::constraints_of_pool,
+};
 use crate::{
     kubernetes::{
         annotations::{Annotation, parse_tolerations},
@@ -13,7 +16,7 @@ use crate::{
         namespace::Namespace,
         tolerations::Taint,
     },
-    settings::Settings,
+    settings::{Pool, Settings},
     text::{Plain, Quoted},
 };
 
@@ -69,6 +72,26 @@ impl fmt::Display for Unresolved {
 
 type Resolved = Result<Constraint, Unresolved>;
 
+/// A pool that a Namespace is a member of, with its variables filled in.
+#[derive(Clone, Copy)]
+pub struct OwnPool<'a> {
+    pub id: PoolId,
+    pub written: &'a Pool,
+    pub resolved: Result<(&'a Pool, &'a [Constraint]), &'a Unresolved>,
+}
+
+impl<'a> OwnPool<'a> {
+    pub fn pool(&self) -> Option<&'a Pool> {
+        self.resolved.ok().map(|(pool, _)| pool)
+    }
+
+    pub fn taints(&self) -> &'a [Taint] {
+        self.pool().map_or(&[], |pool| &pool.taints)
+    }
+}
+
+type Expanded = Result<(Pool, Vec<Constraint>), Unresolved>;
+
 pub struct NamespaceRules<'a> {
     pub settings: &'a Settings,
     pub rules: &'a RuleSet,
@@ -76,13 +99,15 @@ pub struct NamespaceRules<'a> {
     lookup: &'a dyn Namespaces,
     namespace: OnceCell<Result<Namespace, LookupError>>,
     pools: OnceCell<Vec<PoolId>>,
+    /// For each of `pools` that has variables.
+    expanded: OnceCell<Vec<Option<Expanded>>>,
     annotated: [OnceCell<Resolved>; 3],
 }
 
 impl<'a> NamespaceRules<'a> {
     pub fn new(settings: &'a Settings, rules: &'a RuleSet, name: &'a str, lookup: &'a dyn Namespaces) -> Self {
-        let (namespace, pools, annotated) = Default::default();
-        Self { settings, rules, name, lookup, namespace, pools, annotated }
+        let (namespace, pools, expanded, annotated) = Default::default();
+        Self { settings, rules, name, lookup, namespace, pools, expanded, annotated }
     }
 
     /// For a Namespace that is being written, and so cannot be looked up.
@@ -124,44 +149,91 @@ impl<'a> NamespaceRules<'a> {
         Exemption::of_namespace(&self.settings.exempt, self.name).is_some()
     }
 
-    /// The taints of all its pools.
-    pub fn own_taints(&self) -> Result<Vec<&Taint>, LookupError> {
-        let mut own = Vec::new();
-        for constraint in self.constraints_of_pools()? {
-            if let Requirement::TolerateTaints(taints) = &constraint.requirement {
-                own.extend(taints);
-            }
+    /// Its pools, whether or not they place a given Pod.
+    pub fn own_pools(&self) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        let ids = self.pools()?;
+        if self.expanded.get().is_none() {
+            let expanded = ids.iter().map(|id| self.expand(*id)).collect::<Result<_, _>>()?;
+            self.expanded.get_or_init(|| expanded);
         }
-        Ok(own)
+        let own = ids.iter().zip(self.expanded.get().into_iter().flatten()).filter_map(|(&id, expanded)| {
+            let written = self.settings.pools.get(id.0)?;
+            let resolved = match expanded {
+                Some(expanded) => expanded.as_ref().map(|(pool, constraints)| (pool, constraints.as_slice())),
+                None => Ok((written, self.rules.by_pool.get(id.0)?.as_slice())),
+            };
+            Some(OwnPool { id, written, resolved })
+        });
+        Ok(own.collect())
     }
 
-    /// The constraints of `stage`, in the order of their evaluation.
+    fn expand(&self, id: PoolId) -> Result<Option<Expanded>, LookupError> {
+        let (Some(written), Some(taken)) = (self.settings.pools.get(id.0), self.rules.variable.get(&id)) else {
+            return Ok(None);
+        };
+        let unresolved = |cause: &dyn fmt::Display| Unresolved {
+            source: Source::Pool(written.name.as_str().into()),
+            problem: format!(
+                "cannot place the Pods of Namespace {}: {cause}; an administrator must correct the Namespace's labels",
+                Quoted(self.name)
+            ),
+        };
+        let expanded = written.expanded(&self.namespace()?.labels).map_err(|cause| unresolved(&cause));
+        Ok(Some(expanded.and_then(|pool| {
+            for (before, after) in written.taints.iter().zip(&pool.taints).filter(|(before, after)| before != after) {
+                let same = taken.iter().find(|(_, fixed)| fixed.key == after.key && fixed.value == after.value);
+                if let Some(owner) = same.and_then(|(owner, _)| self.settings.pools.get(owner.0)) {
+                    let (variable, owner) = (&before.value, Quoted(&owner.name));
+                    return Err(unresolved(&format_args!("{variable} gives the taint {after} of pool {owner}")));
+                }
+            }
+            let constraints = constraints_of_pool(&pool);
+            Ok((pool, constraints))
+        })))
+    }
+
+    /// The constraints of `stage` on a Pod that asks for no pool, in the order of their evaluation.
     pub fn constraints(&self, stage: Stage) -> Result<Vec<Result<&Constraint, &Unresolved>>, LookupError> {
+        self.constraints_for(stage, &Asked::default())
+    }
+
+    pub fn constraints_for(
+        &self,
+        stage: Stage,
+        asked: &Asked,
+    ) -> Result<Vec<Result<&Constraint, &Unresolved>>, LookupError> {
         let in_stage = |constraint: &&Constraint| constraint.requirement.stage() == stage;
         let mut found = Vec::new();
         for (condition, constraint) in self.rules.general.iter().filter(|(_, constraint)| in_stage(&constraint)) {
             match condition {
                 Condition::Default { annotation, yields_to } => match self.annotated(*annotation)? {
                     Some(resolved) => found.push(resolved.as_ref()),
-                    None if self.is_placed_by_any(yields_to)? => {}
+                    None if self.is_placed_by_any(yields_to, asked)? => {}
                     None => found.push(Ok(constraint)),
                 },
                 _ => found.push(Ok(constraint)),
             }
         }
-        if self.rules.pools_have(stage) {
-            found.extend(self.constraints_of_pools()?.filter(in_stage).map(Ok));
+        if self.rules.pools_have(stage) || (stage == Stage::Nodes && !self.rules.variable.is_empty()) {
+            for OwnPool { id, resolved, .. } in self.own_pools()? {
+                match resolved {
+                    Ok((_, own)) if asked.is_placed_by(id, self.rules) => {
+                        found.extend(own.iter().filter(in_stage).map(Ok))
+                    }
+                    // Said once, and also for a pool that is replaced: a tenant without its label is nobody.
+                    Err(unresolved) if stage == Stage::Nodes && asked.is_meant_for(id, self.rules) => {
+                        found.push(Err(unresolved));
+                    }
+                    _ => {}
+                }
+            }
         }
         found.extend(self.rules.by_namespace.get(self.name).filter(in_stage).map(Ok));
         Ok(found)
     }
 
-    fn constraints_of_pools(&self) -> Result<impl Iterator<Item = &Constraint>, LookupError> {
-        Ok(self.pools()?.iter().filter_map(|pool| self.rules.by_pool.get(pool.0)).flatten())
-    }
-
-    fn is_placed_by_any(&self, pools: &[PoolId]) -> Result<bool, LookupError> {
-        Ok(self.pools()?.iter().any(|own| pools.binary_search(own).is_ok()))
+    fn is_placed_by_any(&self, pools: &[PoolId], asked: &Asked) -> Result<bool, LookupError> {
+        Ok(self.pools()?.iter().any(|own| pools.binary_search(own).is_ok() && asked.is_placed_by(*own, self.rules)))
     }
 
     /// The constraint that `annotation` gives, if the Namespace has it.
@@ -184,7 +256,7 @@ impl<'a> NamespaceRules<'a> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::testing::Review;
+    use crate::testing::{Review, taint, toleration};
 
     fn with_pool(pool_selector: Value) -> Review {
         let pool = json!({"name": "p", "namespaces": ["shop"], "nodeSelector": pool_selector, "zones": ["a"]});
@@ -215,5 +287,45 @@ mod tests {
         let with = |spec| Review::of_pod(json!({}), spec).annotated("tolerationsWhitelist", "{");
         with(json!({"tolerations": [{"key": "a"}]})).refused("tolerationsWhitelist of Namespace \"shop\" is malformed");
         with(json!({})).admitted();
+    }
+
+    fn of_tenant(labels: Value, spec: Value) -> Review {
+        let pool = |name: &str, value: &str| {
+            let taints = [taint(&format!("tenant={value}:NoSchedule"))];
+            json!({"name": name, "namespaces": [name], "nodeSelector": {"tenant": value}, "taints": taints, "exclusive": true})
+        };
+        let mut review =
+            Review::of_pod(json!({"pools": [pool("shop", "$(namespace.labels.tenant)"), pool("gpu", "gpu")]}), spec);
+        review.namespace["labels"] = labels;
+        review
+    }
+
+    #[test]
+    fn a_member_gets_its_own_value_or_is_refused() {
+        let placed = of_tenant(json!({"tenant": "a"}), json!({})).admitted();
+        assert_eq!([&placed["spec"]["nodeSelector"]["tenant"], &placed["spec"]["tolerations"][0]["value"]], ["a", "a"]);
+        let refusal = "pool \"shop\" cannot place the Pods of Namespace \"shop\": ";
+        for (labels, cause) in [
+            (json!({}), "it lacks the label tenant"),
+            (json!({"tenant": ""}), "$(namespace.labels.tenant) gives \"\""),
+            (json!({"tenant": "a,b=c"}), "$(namespace.labels.tenant) gives \"a,b=c\""),
+            (
+                json!({"tenant": "gpu"}),
+                "$(namespace.labels.tenant) gives the taint tenant=gpu:NoSchedule of pool \"gpu\"",
+            ),
+        ] {
+            of_tenant(labels, json!({})).refused(&format!("{refusal}{cause}"));
+        }
+    }
+
+    #[test]
+    fn a_member_may_tolerate_only_its_own_value() {
+        let tolerating = |text| of_tenant(json!({"tenant": "a"}), json!({"tolerations": [toleration(text)]}));
+        tolerating("tenant=a").admitted();
+        tolerating("tenant:NoExecute").admitted();
+        for text in ["tenant=b", "tenant", ""] {
+            tolerating(text).refused("may tolerate only tenant=a");
+        }
+        tolerating("tenant=gpu").refused("of exclusive pool \"gpu\"");
     }
 }

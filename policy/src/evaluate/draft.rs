@@ -1,13 +1,13 @@
 //! A working copy of a Pod. Order matters: a whitelist must see what earlier constraints have added.
 
 use super::{
-    images,
+    allowed_labels, images,
     node_choice::NodeChoice,
     toleration_limits::{self, Whitelist},
     toleration_list::TolerationList,
 };
 use crate::{
-    constraints::{Constraint, NamespaceRules, Requirement, Rules, Stage},
+    constraints::{Asked, Constraint, NamespaceRules, Requirement, Rules, Stage},
     findings::{Error, Finding, Kind, ListedToleration, Violation},
     kubernetes::{
         pod::{MeasuredPod, Pod, Spec},
@@ -38,6 +38,8 @@ pub struct Draft<'a, 'c: 'a> {
     pub context: Context<'a, 'c>,
     change: Change<'a>,
     pod: &'a Pod,
+    /// Known from `Stage::Nodes` on, which comes before any other that pools have constraints in.
+    asked: Asked,
     nodes: NodeChoice<'a, 'c>,
     pub tolerations: TolerationList<'a>,
     pub findings: Vec<Finding<'c>>,
@@ -47,14 +49,17 @@ impl<'a, 'c> Draft<'a, 'c> {
     pub fn new(measured: &'a MeasuredPod, change: Change<'a>, context: Context<'a, 'c>) -> Self {
         let pod = &measured.pod;
         let (nodes, tolerations) = (NodeChoice::new(measured), TolerationList::new(&pod.spec.tolerations));
-        Self { context, change, pod, nodes, tolerations, findings: Vec::new() }
+        Self { context, change, pod, asked: Asked::default(), nodes, tolerations, findings: Vec::new() }
     }
 
     /// Resolves the constraints of each stage in turn, and holds the draft against them.
     pub fn run(&mut self, stages: &[Stage]) -> Result<(), Error> {
         let rules = self.context.rules;
         for &stage in stages.iter().filter(|stage| rules.contains(stage.rule())) {
-            for resolved in self.context.namespace.constraints(stage)? {
+            if stage == Stage::Nodes {
+                self.asked = Asked::by(self.pod, self.context.namespace)?;
+            }
+            for resolved in self.context.namespace.constraints_for(stage, &self.asked)? {
                 match resolved {
                     Ok(constraint) => self.meet(constraint)?,
                     Err(unresolved) => {
@@ -78,8 +83,13 @@ impl<'a, 'c> Draft<'a, 'c> {
             Requirement::PullAlways { except } => found = images::pull_always(spec, self.change, except),
             Requirement::NodeSelector(labels) => found = self.nodes.select(labels, constraint),
             Requirement::RequiredAffinity(terms) => found.extend(self.nodes.require(terms, constraint)?),
-            Requirement::PreferredAffinity(terms) => found = self.nodes.prefer(terms),
+            Requirement::PreferredAffinity(terms) => found = self.nodes.prefer(terms, constraint),
             Requirement::SelectorWhitelist(whitelist) => found = self.nodes.check_whitelist(whitelist),
+            Requirement::AllowedNodeLabels(allowed) => {
+                let is_pinned =
+                    self.context.user.vouches_for_daemon(self.pod) && self.pod.claimed_daemon_set().is_some();
+                found = allowed_labels::check(spec, allowed, &self.nodes.given(), is_pinned);
+            }
             Requirement::DefaultTolerations(defaults) => self.tolerations.add_defaults(defaults, source)?,
             Requirement::TolerateMemoryPressure if spec.is_best_effort() => {}
             Requirement::TolerateMemoryPressure => {

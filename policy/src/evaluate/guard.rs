@@ -70,7 +70,11 @@ fn pool_changes<'c>(
         match (before.is_member(id)?, after.is_member(id)?) {
             (false, true) => actions.push(GuardedAction::JoinPool(&pool.name)),
             (true, false) => actions.push(GuardedAction::LeavePool(&pool.name)),
-            _ => {}
+            _ => {
+                let [old, new] = [&before.namespace()?.labels, &after.namespace()?.labels];
+                let changed = pool.variable_labels().into_iter().filter(|label| old.get(*label) != new.get(*label));
+                actions.extend(changed.map(|label| GuardedAction::SetVariable { pool: &pool.name, label }));
+            }
         }
     }
     Ok(actions)
@@ -157,5 +161,18 @@ mod tests {
         change(at("baseline", "latest"), at("restricted", "v1.30")).admitted();
         change(json!({}), at("baseline", "v1.30")).refused("enforce-version of Namespace \"shop\" to v1.30");
         change(at("restricted", "v1.30"), at("restricted", "v1.22")).refused("to v1.22");
+    }
+
+    #[test]
+    fn a_tenant_cannot_relabel_itself_as_its_neighbour() {
+        let settings =
+            json!({"pools": [{"name": "p", "namespaces": ["*"], "nodeSelector": "t=$(namespace.labels.tenant)"}]});
+        let change = |old, new| relabel(settings.clone(), old, new);
+        let refusal = "label tenant of Namespace \"shop\", which chooses its nodes in pool \"p\"";
+        change(json!({"tenant": "a"}), json!({"tenant": "b"})).refused(refusal);
+        change(json!({"tenant": "a"}), json!({"tenant": "a", "other": "b"})).admitted();
+        let mut created = change(json!({}), json!({"tenant": "b"}));
+        created.request["operation"] = "CREATE".into();
+        created.refused(refusal);
     }
 }

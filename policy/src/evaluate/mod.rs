@@ -1,6 +1,7 @@
 //! Constraints and an object to findings. `pod`, `workload` and `namespace` each take one kind of request;
 //! the other files hold one part of a Pod while constraints work on it.
 
+mod allowed_labels;
 mod draft;
 mod guard;
 mod images;

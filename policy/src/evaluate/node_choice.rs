@@ -8,7 +8,7 @@ use crate::{
     constraints::{Constraint, Demand, Requirement, Source},
     findings::{Contradiction, Edit, Error, Finding, Kind, Need, Violation, Warning},
     kubernetes::{
-        affinity::Conjunction,
+        affinity::{self, Conjunction},
         labels::Labels,
         pod::{MeasuredPod, Spec},
     },
@@ -25,9 +25,22 @@ pub struct NodeChoice<'a, 'c: 'a> {
     added_by: BTreeMap<&'c str, &'c Source>,
     terms: Terms<'a>,
     terms_bytes: usize,
-    preferred: Vec<&'a PreferredSchedulingTerm>,
+    /// The preferred terms, once a constraint has any to add.
+    preferred: BTreeSet<Preference<'a>>,
+    preferences: Vec<&'c Constraint>,
     /// The constraints so far, each with the terms that it left.
     history: Vec<(&'c Constraint, Terms<'a>)>,
+}
+
+/// A preferred term, whatever the order of its requirements.
+type Preference<'a> = (i32, BTreeSet<(&'static str, &'a str, &'a str, &'a [String])>);
+
+fn preference(term: &PreferredSchedulingTerm) -> Preference<'_> {
+    let mut requirements = BTreeSet::new();
+    for (list, it) in affinity::requirements(&term.preference) {
+        requirements.insert((list, it.key.as_str(), it.operator.as_str(), affinity::values(it)));
+    }
+    (term.weight, requirements)
 }
 
 fn own_terms(spec: &Spec) -> Terms<'_> {
@@ -51,7 +64,8 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
             added_by: BTreeMap::new(),
             terms: own_terms(own),
             terms_bytes: measured.required_terms_bytes,
-            preferred: own.preferred_terms().iter().collect(),
+            preferred: BTreeSet::new(),
+            preferences: Vec::new(),
             history: Vec::new(),
         }
     }
@@ -123,18 +137,19 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
     }
 
     /// Appends each preferred term that the Pod does not have yet.
-    pub fn prefer(&mut self, wanted: &'c [PreferredSchedulingTerm]) -> Vec<Kind<'c>> {
-        let within = |a: &PreferredSchedulingTerm, b: &PreferredSchedulingTerm| {
-            a.weight == b.weight && Conjunction::of(&a.preference).spells_out(&b.preference)
-        };
-        let mut found = Vec::new();
-        for term in wanted {
-            if !self.preferred.iter().any(|other| within(other, term) && within(term, other)) {
-                self.preferred.push(term);
-                found.push(Kind::Edit(Edit::Prefer(term), Need::Default));
-            }
+    pub fn prefer(&mut self, wanted: &'c [PreferredSchedulingTerm], constraint: &'c Constraint) -> Vec<Kind<'c>> {
+        if self.preferences.is_empty() {
+            self.preferred.extend(self.own.preferred_terms().iter().map(preference));
         }
-        found
+        self.preferences.push(constraint);
+        let new = wanted.iter().filter(|term| self.preferred.insert(preference(term)));
+        new.map(|term| Kind::Edit(Edit::Prefer(term), Need::Default)).collect()
+    }
+
+    /// All that has been asked of the Pod so far.
+    pub fn given(&self) -> Vec<&'c Requirement> {
+        let required = self.history.iter().map(|(constraint, _)| constraint);
+        required.chain(&self.preferences).map(|constraint| &constraint.requirement).collect()
     }
 
     /// What a pool grants never counts against the whitelist.

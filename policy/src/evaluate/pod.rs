@@ -90,6 +90,9 @@ fn strict_update<'c>(
     let mut draft = Draft::new(new, Change::StrictUpdate(&old.pod.spec), context);
     draft.run(&[ImagePull])?;
     add_tolerations(&mut draft, &[MemoryPressure], &[ExtendedResources])?;
+    if may_ask_anew(&draft, &new.pod.spec) {
+        draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
+    }
     limit_tolerations(&mut draft, true)?;
     Ok(draft.findings)
 }
@@ -99,17 +102,34 @@ fn safe_update<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c
     let (spec, old_spec) = (&new.pod.spec, &old.pod.spec);
     let mut draft = Draft::new(new, Change::SafeUpdate(old_spec), context);
     draft.run(&[ImagePull])?;
-    // Both can change while a Pod has scheduling gates.
-    if spec.node_selector != old_spec.node_selector || spec.required_terms() != old_spec.required_terms() {
+    // These can change while a Pod has scheduling gates.
+    if spec.node_selector != old_spec.node_selector
+        || spec.required_terms() != old_spec.required_terms()
+        || (spec.preferred_terms() != old_spec.preferred_terms()
+            && context.namespace.settings.allowed_node_labels.is_some())
+        || may_ask_anew(&draft, spec)
+    {
         draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
     }
     limit_tolerations(&mut draft, false)?;
     Ok(draft.findings)
 }
 
+/// A Pod that still waits for a node could gain a pool's toleration, and not be confined to that pool.
+fn may_ask_anew(draft: &Draft, spec: &Spec) -> bool {
+    draft.context.namespace.rules.has_pools_on_request()
+        && spec.node_name.is_empty()
+        && !draft.judged_tolerations(false).is_empty()
+}
+
 fn add_tolerations(draft: &mut Draft, merged: &[Stage], appended: &[Stage]) -> Result<(), Error> {
     draft.run(merged)?;
-    draft.findings.extend(draft.tolerations.merge_defaults());
+    if draft.context.rules.contains(Rule::Placement) {
+        // Without the toleration that asked for a pool, a second pass would place the Pod elsewhere.
+        let offered = draft.context.namespace.pools_on_request()?;
+        let asks = |toleration: &_| offered.iter().any(|own| own.is_asked_for_by(toleration));
+        draft.findings.extend(draft.tolerations.merge_defaults(&asks));
+    }
     draft.run(appended)?;
     draft.findings.extend(draft.tolerations.edits());
     Ok(())
@@ -126,7 +146,7 @@ fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
 
 fn choice_of_nodes<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
     let mut draft = Draft::new(pod, Change::Create, context);
-    draft.run(&[Nodes, NodeLimits])?;
+    draft.run(&[Nodes, NodePreferences, NodeLimits])?;
     Ok(refuse_instead_of_editing(draft.findings))
 }
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::draft::Context;
 use crate::{
-    constraints::{LookupError, NamespaceRules, ReservedTaints, Source},
+    constraints::{LookupError, NamespaceRules, OwnPool, Reserved, ReservedTaints, Source},
     findings::{Finding, Kind, ListedToleration, Violation},
     kubernetes::{
         pod::Pod,
@@ -31,7 +31,9 @@ impl<'c> Whitelist<'c> {
 
     pub(super) fn for_pod(allowed: &'c [Toleration], pod: &Pod, context: Context) -> Result<Self, LookupError> {
         let mut whitelist = Self::new(allowed, context.namespace.settings);
-        whitelist.granted.extend(context.namespace.own_taints()?.into_iter().map(Taint::toleration));
+        whitelist
+            .granted
+            .extend(context.namespace.own_pools()?.iter().flat_map(OwnPool::taints).map(Taint::toleration));
         if whitelist.is_safe && context.user.vouches_for_daemon(pod) {
             whitelist.from_controller = workload::daemon_tolerations(pod.spec.host_network);
         }
@@ -78,22 +80,37 @@ impl<'c> Whitelist<'c> {
 pub fn check_reserved<'c>(
     judged: &[&ListedToleration],
     reserved: &'c ReservedTaints,
-    namespace: &NamespaceRules<'c>,
+    namespace: &'c NamespaceRules<'c>,
 ) -> Result<Vec<Finding<'c>>, LookupError> {
     let mut found = Vec::new();
     for &listed in judged {
         let mut entered = Vec::new();
         for taint in reserved.tolerated_by(&listed.toleration) {
-            if !namespace.is_member(taint.pool)? {
-                entered.push(taint);
-            }
+            let is_own = match taint.every_value_but {
+                None => namespace.is_member(taint.pool)?,
+                Some(_) => {
+                    let own = own_values(taint, namespace)?;
+                    tolerations::single_value(&listed.toleration).is_some_and(|value| own.contains(&value))
+                }
+            };
+            entered.extend((!is_own).then_some(taint));
         }
-        if let Some(source) = entered.first().map(|first| Source::Pool(first.pool_name.clone())) {
-            let violation = Violation::ReservedTaint { toleration: listed.clone(), entered, namespace: namespace.name };
-            found.push(Finding::new(Rule::Tolerations, &source, Kind::Violation(violation)));
-        }
+        entered.dedup_by_key(|taint| taint.pool);
+        let Some(first) = entered.first() else { continue };
+        let own_value = if first.every_value_but.is_some() { own_values(first, namespace)?.pop() } else { None };
+        let source = Source::Pool(first.pool_name.clone());
+        let violation =
+            Violation::ReservedTaint { toleration: listed.clone(), entered, namespace: namespace.name, own_value };
+        found.push(Finding::new(Rule::Tolerations, &source, Kind::Violation(violation)));
     }
     Ok(found)
+}
+
+/// The values of a reserved key that the namespace has as a member of that pool.
+fn own_values<'c>(reserved: &Reserved, namespace: &'c NamespaceRules) -> Result<Vec<&'c str>, LookupError> {
+    let own_pools = namespace.own_pools()?;
+    let taints = own_pools.iter().filter(|own| own.id == reserved.pool).flat_map(OwnPool::taints);
+    Ok(taints.filter(|taint| taint.key == reserved.taint.key).map(|taint| taint.value.as_str()).collect())
 }
 
 #[cfg(test)]

@@ -54,10 +54,13 @@ impl<'a> TolerationList<'a> {
 
     /// Upstream's merge: if anything was appended, whatever another entry covers is dropped. Returns a
     /// violation for each invalid default that is left; one that was covered never reaches the Pod.
-    pub fn merge_defaults(&mut self) -> Vec<Finding<'static>> {
+    /// Those of the Pod's own that `must_stay` are kept regardless.
+    pub fn merge_defaults(&mut self, must_stay: &dyn Fn(&Toleration) -> bool) -> Vec<Finding<'static>> {
         if std::mem::take(&mut self.has_defaults) {
             let mut survives = tolerations::survivors(self.iter()).into_iter();
-            self.entries.retain(|_| survives.next().unwrap_or(true));
+            self.entries.retain(|(listed, own)| {
+                survives.next().unwrap_or(true) || (own.is_some() && must_stay(&listed.toleration))
+            });
         }
         let mut invalid = Vec::new();
         for (ListedToleration { toleration, added_by }, _) in &self.entries {

@@ -6,7 +6,7 @@ use super::{Edit, Image};
 use crate::{
     constraints::{Demand, Reserved, Source, Unresolved},
     kubernetes::{annotations::Annotation, labels::Labels},
-    settings::Level,
+    settings::{Level, Patterns},
 };
 
 pub enum Violation<'c> {
@@ -32,6 +32,11 @@ pub enum Violation<'c> {
         added_by: Option<Source>,
         whitelist: &'c Labels,
     },
+    LabelNotAllowed {
+        key: String,
+        condition: String,
+        allowed: &'c Patterns,
+    },
     Contradiction(Box<Contradiction>),
     TolerationNotWhitelisted {
         toleration: ListedToleration,
@@ -42,6 +47,8 @@ pub enum Violation<'c> {
         toleration: ListedToleration,
         entered: Vec<&'c Reserved>,
         namespace: &'c str,
+        /// If the first has a variable, the one value that the namespace may tolerate.
+        own_value: Option<&'c str>,
     },
     NodeName(String),
     /// An untrusted user's write to a Namespace.
@@ -78,6 +85,7 @@ pub enum GuardedAction<'c> {
     RemoveAnnotation(Annotation),
     JoinPool(&'c str),
     LeavePool(&'c str),
+    SetVariable { pool: &'c str, label: &'c str },
     JoinException(&'c str),
     LeaveException(&'c str),
     WeakenLevel { key: String, from: Level, to: Level },
@@ -96,6 +104,7 @@ impl Violation<'_> {
             }
             Self::SelectorConflict { key, present, .. } => ("conflict", key, present),
             Self::SelectorNotWhitelisted { key, value, .. } => ("whitelist", key, value),
+            Self::LabelNotAllowed { key, condition, .. } => ("not allowed", key, condition),
             Self::Contradiction(_) => ("contradiction", "", ""),
             _ => ("not about the choice of nodes", "", ""),
         }

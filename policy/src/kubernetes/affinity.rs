@@ -51,6 +51,19 @@ pub fn node_matches(terms: &[Term], name: &str, labels: &Labels) -> bool {
     })
 }
 
+/// The value that a requirement insists on, as a selector's label would.
+pub fn single_value(requirement: &Requirement) -> Option<&str> {
+    let (first, rest) = values(requirement).split_first()?;
+    (requirement.operator == "In" && rest.iter().all(|other| other == first)).then_some(first)
+}
+
+/// Whether each term that can match at all spells out that the node has this label.
+pub fn insist_on(terms: &[Term], key: &str, value: &str) -> bool {
+    let insists = |it: &Requirement| it.key == key && single_value(it) == Some(value);
+    let mut terms = terms.iter().filter(|term| !is_empty(term)).peekable();
+    terms.peek().is_some() && terms.all(|term| term.match_expressions.iter().flatten().any(insists))
+}
+
 pub fn same(a: &Requirement, b: &Requirement) -> bool {
     a.key == b.key && a.operator == b.operator && values(a) == values(b)
 }

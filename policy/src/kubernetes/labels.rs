@@ -57,11 +57,15 @@ pub fn check(labels: &Labels) -> Result<(), String> {
 
 /// Reads `a=b,c=d` as PodNodeSelector does: pairs are trimmed, and the last duplicate wins.
 pub fn parse_selector(text: &str) -> Result<Labels, String> {
+    parse_pairs(text, |key, value| check_key(key).and_then(|()| check_value(value)))
+}
+
+pub fn parse_pairs(text: &str, check: fn(&str, &str) -> Result<(), String>) -> Result<Labels, String> {
     let mut labels = Labels::new();
     for pair in text.split(',').filter(|_| !text.is_empty()) {
         let (key, value) = pair.split_once('=').ok_or_else(|| format!("{} is not a key=value pair", Quoted(pair)))?;
         let (key, value) = (key.trim(), value.trim());
-        check_key(key).and_then(|()| check_value(value))?;
+        check(key, value)?;
         labels.insert(key.to_owned(), value.to_owned());
     }
     Ok(labels)

@@ -155,6 +155,13 @@ impl Spec {
         self.containers.iter().chain(&self.init_containers).map(|container| &container.resources)
     }
 
+    /// Whether a container requests more than zero of a resource. A limit stands in for a missing request.
+    pub fn requests(&self, resource: &str) -> bool {
+        let mut amounts =
+            self.container_resources().filter_map(|it| it.requests.get(resource).or(it.limits.get(resource)));
+        amounts.any(|amount| amount.positive)
+    }
+
     /// Pod-level resources, when present, decide alone.
     pub fn is_best_effort(&self) -> bool {
         let reserves = |resources: &Resources| {

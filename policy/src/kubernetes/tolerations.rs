@@ -52,15 +52,19 @@ impl Effect {
 impl Taint {
     /// Whether the scheduler would let a Pod with this toleration past the taint.
     pub fn is_tolerated_by(&self, toleration: &Toleration) -> bool {
-        let (key, effect, value) = (text(&toleration.key), text(&toleration.effect), text(&toleration.value));
-        (key.is_empty() || key == self.key)
-            && (effect.is_empty() || effect == self.effect.name())
+        let value = text(&toleration.value);
+        self.has_key_and_effect_of(toleration)
             && match text(&toleration.operator) {
                 "" | EQUAL => value == self.value,
                 EXISTS => true,
                 comparison @ ("Gt" | "Lt") => labels::meets(Some(&self.value), comparison, &[value.to_owned()]),
                 _ => false,
             }
+    }
+
+    pub(crate) fn has_key_and_effect_of(&self, toleration: &Toleration) -> bool {
+        let (key, effect) = (text(&toleration.key), text(&toleration.effect));
+        (key.is_empty() || key == self.key) && (effect.is_empty() || effect == self.effect.name())
     }
 
     /// Whether it keeps Pods off, and does not merely discourage them.
@@ -101,6 +105,11 @@ fn text_fields(toleration: &Toleration) -> [(&'static str, &str); 4] {
 /// A toleration without the difference between absent and empty, for equality and sets.
 pub fn identity(toleration: &Toleration) -> ([&str; 4], Option<i64>) {
     (text_fields(toleration).map(|(_, value)| value), toleration.toleration_seconds)
+}
+
+/// The value, if it tolerates only one.
+pub fn single_value(toleration: &Toleration) -> Option<&str> {
+    matches!(text(&toleration.operator), "" | EQUAL).then(|| text(&toleration.value))
 }
 
 pub fn exists(key: &str, effect: &str, seconds: Option<i64>) -> Toleration {

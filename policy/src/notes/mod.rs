@@ -2,6 +2,7 @@
 //! because upstream accepts some of them, and because invalid settings stop a whole policy-server.
 
 mod exceptions;
+mod pools;
 
 use crate::{
     constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, RuleSet, Unresolved},
@@ -11,7 +12,8 @@ use crate::{
     text::Quoted,
 };
 
-/// A message for each annotation of a Namespace that is malformed or misspelt.
+/// A message for each annotation of a Namespace that is malformed or misspelt, and for each pool
+/// that its labels give no value.
 pub fn about_namespace(rules: &NamespaceRules) -> Result<Vec<String>, LookupError> {
     let namespace = rules.namespace()?;
     let mut notes = Vec::new();
@@ -24,6 +26,8 @@ pub fn about_namespace(rules: &NamespaceRules) -> Result<Vec<String>, LookupErro
             notes.push(format!("annotation {typo} of Namespace {name} has no effect; did you mean {meant}?"));
         }
     }
+    let unresolved = rules.own_pools()?.into_iter().filter(|own| own.written.on_request.is_none());
+    notes.extend(unresolved.filter_map(|own| own.resolved.err()).map(Unresolved::to_string));
     Ok(notes)
 }
 
@@ -32,7 +36,8 @@ impl Settings {
     pub fn warnings(&self) -> Vec<String> {
         let rules = RuleSet::compile(self);
         let of_exceptions = self.exceptions.iter().flat_map(|it| exceptions::about(it, self, &rules)).collect();
-        [self.without_effect(), self.wider_than_meant(), of_exceptions, self.self_defeating()].concat()
+        [self.without_effect(), self.wider_than_meant(), of_exceptions, self.self_defeating(), pools::about(self)]
+            .concat()
     }
 
     fn without_effect(&self) -> Vec<String> {
@@ -58,11 +63,9 @@ impl Settings {
             .spelling
             .has_blank_guard
             .then(|| "namespaceGuard is blank, so the guard is off; write {} to switch it on".into());
-        let inert = self.pools.iter().filter(|pool| {
-            let has_terms = !pool.required_terms().is_empty() || !pool.preferred_terms().is_empty();
-            pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms
-        });
-        let inert = inert.map(|pool| format!("pool {} has no selector, affinity, zones or taints", Quoted(&pool.name)));
+        let unlimited = self.spelling.has_blank_allowed_labels;
+        let unlimited =
+            unlimited.then(|| "allowedNodeLabels is blank, so it allows all; write [] to allow none".into());
         let exclusive = self.pools.iter().find(|pool| pool.exclusive);
         let overruled = exclusive.filter(|_| self.spelling.allows_node_name).map(|pool| {
             format!(
@@ -71,7 +74,7 @@ impl Settings {
                 Quoted(&pool.name)
             )
         });
-        idle.chain(inert).chain(hopeless).chain(starred).chain(blank).chain(overruled).collect()
+        idle.chain(hopeless).chain(starred).chain(blank).chain(unlimited).chain(overruled).collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {
@@ -108,22 +111,6 @@ impl Settings {
                 "default toleration {} {problem}, so Pods will be refused for it",
                 tolerations::describe(default)
             ));
-        }
-
-        let mut selected = std::collections::BTreeMap::new();
-        for pool in &self.pools {
-            let labels = pool.node_selector.iter().flat_map(|selector| &selector.0);
-            for (members, (key, value)) in
-                labels.flat_map(|label| pool.namespaces.0.iter().map(move |members| (members, label)))
-            {
-                let (first, first_value) = *selected.entry((members, key)).or_insert((&pool.name, value));
-                if first_value != value {
-                    let (first, second, members) = (Quoted(first), Quoted(&pool.name), Quoted(members));
-                    warnings.push(format!(
-                        "pools {first} and {second} disagree on {key}, so every Pod of {members} will be refused"
-                    ));
-                }
-            }
         }
         warnings
     }

@@ -53,16 +53,33 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
                  remove it, or have it whitelisted"
             )
         }
-        Violation::ReservedTaint { toleration, entered, namespace } => {
-            let taint = entered.first().map(|first| first.taint.to_string()).unwrap_or_default();
+        Violation::ReservedTaint { toleration, entered, namespace, own_value } => {
             let others = joined(entered.iter().skip(1).map(|other| Quoted(&other.pool_name)), ", ");
             let also = if others.is_empty() { others } else { format!(" (also of {others})") };
+            let (key, taint) = entered.first().map_or_else(Default::default, |first| match first.every_value_but {
+                Some(_) => (first.taint.key.as_str(), format!("other tenants' values of taint {}", first.taint.key)),
+                None => ("", format!("taint {}", first.taint)),
+            });
+            let standing = match (key, own_value) {
+                ("", _) => "is not a member".to_owned(),
+                (_, Some(value)) => format!("may tolerate only {key}={value}"),
+                (_, None) => "has no value of its own".to_owned(),
+            };
             format!(
-                "{toleration} tolerates taint {taint} of exclusive {source}{also}, and namespace {} is not a member; \
+                "{toleration} tolerates {taint} of exclusive {source}{also}, and namespace {} {standing}; \
                  remove the toleration, or narrow its key and value",
                 Quoted(namespace)
             )
         }
+        Violation::LabelNotAllowed { key, condition, allowed } => format!(
+            "the Pod chooses nodes by {} {}, but {source} allows {}; remove that from its nodeSelector or node affinity",
+            Plain(key),
+            Plain(condition),
+            match allowed.0.is_empty() {
+                true => "no labels".to_owned(),
+                false => format!("only {}", joined(allowed.0.iter().map(|pattern| Plain(pattern)), ", ")),
+            }
+        ),
         Violation::NodeName(name) => {
             let rule = match source.is_pool() {
                 true => format!("exclusive {source} implies denyNodeName"),
@@ -94,6 +111,9 @@ fn guarded_action(action: &GuardedAction, namespace: &str) -> String {
         GuardedAction::RemoveAnnotation(annotation) => format!("remove annotation {} of {namespace}", annotation.key()),
         GuardedAction::JoinPool(pool) => format!("move {namespace} into pool {}", Quoted(pool)),
         GuardedAction::LeavePool(pool) => format!("move {namespace} out of pool {}", Quoted(pool)),
+        GuardedAction::SetVariable { pool, label } => {
+            format!("set or change label {label} of {namespace}, which chooses its nodes in pool {}", Quoted(pool))
+        }
         GuardedAction::JoinException(name) => format!("move {namespace} into exception {}", Quoted(name)),
         GuardedAction::LeaveException(name) => format!("move {namespace} out of exception {}", Quoted(name)),
         GuardedAction::WeakenLevel { key, from, to } => {

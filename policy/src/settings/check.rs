@@ -1,24 +1,14 @@
 //! Refuses settings that cannot work.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeSet, fmt};
 
-use k8s_openapi::{
-    api::core::v1::{NodeAffinity, NodeSelectorRequirement, NodeSelectorTerm, Toleration},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
+use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use serde::de::Error;
 
-use super::{Exception, Patterns, Pool, Settings, Spelling};
+use super::{Exception, Patterns, Selector, Settings, Spelling, check_pools::check_pools, variables};
 use crate::{
     json::{Json, Unreadable},
-    kubernetes::{
-        affinity::{self, Conjunction},
-        labels::{self, Labels},
-        tolerations::{self, Taint},
-    },
+    kubernetes::{labels, tolerations},
     limits,
     text::Quoted,
 };
@@ -48,26 +38,26 @@ impl From<Unreadable> for SettingsError {
     }
 }
 
-type Checked = Result<(), Unreadable>;
+pub(super) type Checked = Result<(), Unreadable>;
 
-fn require(holds: bool, key: &str, problem: &str) -> Checked {
+pub(super) fn require(holds: bool, key: &str, problem: &str) -> Checked {
     if holds { Ok(()) } else { Err(Unreadable::custom(problem).under(key)) }
 }
 
-fn valid(key: &str, result: Result<(), String>) -> Checked {
+pub(super) fn valid(key: &str, result: Result<(), String>) -> Checked {
     result.map_err(|problem| Unreadable::custom(problem).under(key))
 }
 
-fn each<'a, T>(key: &str, items: &'a [T], mut check: impl FnMut(&'a T) -> Checked) -> Checked {
+pub(super) fn each<'a, T>(key: &str, items: &'a [T], mut check: impl FnMut(&'a T) -> Checked) -> Checked {
     let mut indexed = items.iter().enumerate();
     indexed.try_for_each(|(index, item)| check(item).map_err(|error| error.in_item(index).under(key)))
 }
 
-fn inside(key: &str, result: Checked) -> Checked {
+pub(super) fn inside(key: &str, result: Checked) -> Checked {
     result.map_err(|error| error.under(key))
 }
 
-fn listed<T>(items: &Option<Vec<T>>) -> &[T] {
+pub(super) fn listed<T>(items: &Option<Vec<T>>) -> &[T] {
     items.as_deref().unwrap_or_default()
 }
 
@@ -83,7 +73,18 @@ impl Settings {
         for (key, list) in lists {
             inside("podTolerationRestriction", check_tolerations(key, list))?;
         }
+        inside("podNodeSelector", check_selectors(&settings))?;
+        if let Some(index) = settings.spelling.blank_request {
+            let blank = "is blank; write {} to place only the Pods that ask for the pool, or remove the key";
+            return Err(Unreadable::custom(blank).under("onRequest").in_item(index).under("pools").into());
+        }
         check_pools(&settings.pools)?;
+        each("allowedNodeLabels", settings.allowed_node_labels.as_ref().map_or(&[], |it| &it.0), |pattern| {
+            let valid = variables::check_key(pattern);
+            valid.or_else(
+                |problem| if variables::is_variable(pattern) { Err(Unreadable::custom(problem)) } else { Ok(()) },
+            )
+        })?;
         check_exceptions(&settings.exceptions)?;
         Ok(settings)
     }
@@ -96,6 +97,12 @@ impl Spelling {
         for (key, value) in members {
             match (key.as_ref(), value) {
                 ("namespaceGuard", Json::Null) => spelling.has_blank_guard = true,
+                ("allowedNodeLabels", Json::Null) => spelling.has_blank_allowed_labels = true,
+                ("pools", Json::Array(pools)) => {
+                    let is_blank = |(key, value): &(_, Json)| key == "onRequest" && value.is_null();
+                    spelling.blank_request =
+                        pools.iter().position(|pool| matches!(pool, Json::Object(pool) if pool.iter().any(is_blank)));
+                }
                 ("denyNodeName", Json::Bool(false)) => spelling.allows_node_name = true,
                 ("exceptions", Json::Array(exceptions)) => {
                     for (index, exception) in exceptions.iter().enumerate() {
@@ -111,7 +118,7 @@ impl Spelling {
     }
 }
 
-fn check_name<'a>(name: &'a str, noun: &str, taken: &mut BTreeSet<&'a str>) -> Checked {
+pub(super) fn check_name<'a>(name: &'a str, noun: &str, taken: &mut BTreeSet<&'a str>) -> Checked {
     if name.is_empty() {
         return valid("name", Err(format!("is missing; every {noun} needs one")));
     }
@@ -150,75 +157,29 @@ fn check_exceptions(exceptions: &[Exception]) -> Checked {
     })
 }
 
+fn check_selectors(settings: &Settings) -> Checked {
+    let check = |key: &str, selector: &Selector| {
+        let is_fixed = !selector.0.values().any(|value| variables::is_variable(value));
+        require(is_fixed, key, "has a variable, which may stand only in a pool")
+    };
+    let written = &settings.pod_node_selector;
+    check("clusterDefaultNodeSelector", &written.cluster_default_node_selector)?;
+    inside("whitelists", written.whitelists.iter().try_for_each(|(name, whitelist)| check(name, whitelist)))
+}
+
 fn check_tolerations(key: &str, list: &[Toleration]) -> Checked {
     check_length(key, list.len(), limits::TOLERATIONS)?;
     each(key, list, |toleration| tolerations::check(toleration).map_err(Unreadable::custom))
 }
 
-fn check_length(key: &str, length: usize, limit: usize) -> Checked {
+pub(super) fn check_length(key: &str, length: usize, limit: usize) -> Checked {
     if length <= limit {
         return Ok(());
     }
     valid(key, Err(format!("has {length} entries, over the limit of {limit}")))
 }
 
-fn check_pools(pools: &[Pool]) -> Checked {
-    let mut names = BTreeSet::new();
-    let mut owners = BTreeMap::<&Taint, &Pool>::new();
-    each("pools", pools, |pool| {
-        check_name(&pool.name, "pool", &mut names)?;
-        check_pool(pool)?;
-        // One pool would hand out the very toleration that the other refuses.
-        each("taints", &pool.taints, |taint| match *owners.entry(taint).or_insert(pool) {
-            owner if owner.name != pool.name && (owner.exclusive || pool.exclusive) => {
-                Err(Unreadable::custom(format_args!(
-                    "{taint} is also a taint of pool {}, and an exclusive pool cannot share one; \
-                     move it to a pool of its own that is not exclusive and has the members of both",
-                    Quoted(&owner.name)
-                )))
-            }
-            _ => Ok(()),
-        })
-    })
-}
-
-fn check_pool(pool: &Pool) -> Checked {
-    let has_members = !pool.namespaces.0.is_empty() || pool.namespace_selector.is_some();
-    require(has_members, "namespaces", "the pool has no members; set namespaces or namespaceSelector")?;
-    inside("namespaceSelector", pool.namespace_selector.iter().try_for_each(check_label_selector))?;
-
-    require(pool.zones.is_empty() || pool.zone_ids.is_empty(), "zoneIds", "set zones or zoneIds, not both")?;
-    for (key, zones) in [("zones", &pool.zones), ("zoneIds", &pool.zone_ids)] {
-        each(key, zones, |zone| match zone.as_str() {
-            "" => Err(Unreadable::custom("is empty")),
-            zone => labels::check_value(zone).map_err(Unreadable::custom),
-        })?;
-    }
-    inside("nodeAffinity", check_affinity(&pool.node_affinity))?;
-    if !has_possible_nodes(pool) {
-        return Err(Unreadable::custom("no node can meet its nodeSelector, nodeAffinity and zones at once"));
-    }
-
-    check_length("taints", pool.taints.len(), limits::TOLERATIONS)?;
-    each("taints", &pool.taints, |taint| {
-        valid("key", labels::check_key(&taint.key))?;
-        valid("value", labels::check_value(&taint.value))
-    })?;
-    let can_repel = !pool.exclusive || pool.taints.iter().any(Taint::repels);
-    require(can_repel, "exclusive", "needs taints with effect NoSchedule or NoExecute to keep other Pods off")
-}
-
-fn has_possible_nodes(pool: &Pool) -> bool {
-    let (lists, none) = (pool.required_terms(), Labels::new());
-    let selector = pool.node_selector.as_ref().map_or(&none, |selector| &selector.0);
-    // Only the first list, the written one, can have several terms.
-    lists.split_first().is_none_or(|(first, zones)| {
-        let in_zones = zones.iter().flatten().fold(Conjunction::default(), |all, zone| all.and(zone));
-        first.iter().any(|term| in_zones.and(term).can_match(selector))
-    })
-}
-
-fn check_label_selector(selector: &LabelSelector) -> Checked {
+pub(super) fn check_label_selector(selector: &LabelSelector) -> Checked {
     valid("matchLabels", selector.match_labels.iter().try_for_each(labels::check))?;
     each("matchExpressions", listed(&selector.match_expressions), |wanted| {
         check_requirement(
@@ -230,34 +191,13 @@ fn check_label_selector(selector: &LabelSelector) -> Checked {
     })
 }
 
-fn check_affinity(affinity: &NodeAffinity) -> Checked {
-    if let Some(required) = &affinity.required_during_scheduling_ignored_during_execution {
-        let (key, terms) = ("nodeSelectorTerms", &required.node_selector_terms);
-        let checked = require(!terms.is_empty(), key, "needs at least one term")
-            .and_then(|()| check_length(key, terms.len(), limits::AFFINITY_TERMS))
-            .and_then(|()| each(key, terms, check_term));
-        inside(affinity::REQUIRED, checked)?;
-    }
-    each(affinity::PREFERRED, listed(&affinity.preferred_during_scheduling_ignored_during_execution), |preferred| {
-        require((1..=100).contains(&preferred.weight), "weight", "must be from 1 to 100")?;
-        inside("preference", check_term(&preferred.preference))
-    })
-}
-
-fn check_term(term: &NodeSelectorTerm) -> Checked {
-    require(!affinity::is_empty(term), "matchExpressions", "is missing, and an empty term matches no node")?;
-    each("matchExpressions", listed(&term.match_expressions), |NodeSelectorRequirement { key, operator, values }| {
-        check_requirement(key, operator, listed(values), &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
-    })?;
-    each("matchFields", listed(&term.match_fields), |NodeSelectorRequirement { key, operator, values }| {
-        require(key == "metadata.name", "key", "must be metadata.name")?;
-        require(matches!(operator.as_str(), "In" | "NotIn"), "operator", "must be In or NotIn")?;
-        require(matches!(listed(values), [name] if labels::is_dns_subdomain(name)), "values", "must be one node name")
-    })
-}
-
-fn check_requirement(key: &str, operator: &str, values: &[String], operators: &'static [&'static str]) -> Checked {
-    valid("key", labels::check_key(key))?;
+pub(super) fn check_requirement(
+    key: &str,
+    operator: &str,
+    values: &[String],
+    operators: &'static [&'static str],
+) -> Checked {
+    valid("key", variables::check_key(key))?;
     if !operators.contains(&operator) {
         return Err(Unreadable::unknown_variant(operator, operators).under("operator"));
     }
@@ -276,30 +216,14 @@ fn check_requirement(key: &str, operator: &str, values: &[String], operators: &'
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::{json::Shape, settings::Settings};
-
-    fn error(settings: Value) -> Option<String> {
-        let text = settings.to_string();
-        Settings::read(&super::Json::parse(&text, Shape::Everything).unwrap()).err().map(|error| error.to_string())
-    }
+    use crate::testing::settings_error as error;
 
     #[test]
-    fn a_pool_that_cannot_work_is_refused_with_its_path() {
-        let taint = json!({"key": "a", "effect": "NoSchedule"});
-        let sound = json!({"name": "p", "namespaces": ["a"], "zones": ["x"], "taints": [taint], "exclusive": true});
-        assert_eq!(error(json!({"pools": [sound]})), None);
-        for (key, value, expected) in [
-            ("name", json!(""), "pools[0].name: is missing"),
-            ("namespaces", json!([]), "pools[0].namespaces: the pool has no members"),
-            ("zoneIds", json!(["y"]), "pools[0].zoneIds: set zones or zoneIds"),
-            ("nodeSelector", json!("topology.kubernetes.io/zone=y"), "pools[0]: no node can meet"),
-            ("taints", json!([]), "pools[0].exclusive: needs taints"),
-        ] {
-            let mut pool = sound.clone();
-            pool[key] = value;
-            let error = error(json!({"pools": [pool]})).unwrap();
-            assert!(error.starts_with(expected), "{error}");
-        }
+    fn a_variable_outside_a_pool_is_refused() {
+        let default = |value| json!({"podNodeSelector": {"clusterDefaultNodeSelector": {"a": value}}});
+        assert_eq!(error(default("b")), None);
+        assert!(error(default("$(namespace.name)")).unwrap().ends_with("may stand only in a pool"));
+        assert!(error(json!({"allowedNodeLabels": ["$(namespace.name)"]})).unwrap().ends_with("only in a value"));
     }
 
     #[test]

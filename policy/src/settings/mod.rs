@@ -12,32 +12,27 @@ macro_rules! section {
 }
 
 mod check;
+mod check_pools;
 mod exception;
+mod pool;
 mod selector;
+#[doc(hidden)]
+pub mod variables;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{
-    api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
+use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 
 use crate::kubernetes::{
-    affinity,
     labels::{self, matches_pattern},
-    tolerations::Taint,
     user::User,
 };
 
 pub use check::SettingsError;
 pub use exception::{Exception, Mode, Rule};
+pub use pool::{OnRequest, Pool, ZONE_ID_LABEL, ZONE_LABEL};
 pub use selector::Selector;
-
-/// The node label that `zones` is matched against.
-pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-/// The node label that `zoneIds` is matched against.
-pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
 
 section! {
     /// Says, once per namespace, which nodes its Pods run on. Every key is optional.
@@ -62,6 +57,8 @@ section! {
         pub exceptions: Vec<Exception>,
         /// Groups of nodes, and the namespaces that run on them.
         pub pools: Vec<Pool>,
+        /// Patterns of the node labels by which a Pod may choose nodes itself. Absent allows all, and `[]` none.
+        pub allowed_node_labels: Option<Patterns>,
         /// Refuse a new Pod that names its node. An exclusive pool implies this.
         pub deny_node_name: bool,
         /// Write the namespace's placement into DaemonSet templates, instead of warning.
@@ -79,7 +76,10 @@ section! {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spelling {
     pub has_blank_guard: bool,
+    pub has_blank_allowed_labels: bool,
     pub allows_node_name: bool,
+    /// The place of the first pool whose `onRequest` has no value.
+    pub blank_request: Option<usize>,
     /// The paths of exceptions' keys that have no value.
     pub blank_conditions: Vec<String>,
 }
@@ -160,30 +160,6 @@ section! {
 }
 
 section! {
-    /// A group of nodes, and the namespaces that run on them.
-    pub struct Pool {
-        /// Names the pool in refusals and reports. Required and unique.
-        pub name: String,
-        /// Members, by patterns of their names.
-        pub namespaces: Patterns,
-        /// Members, by their labels. Matching either this or `namespaces` is enough.
-        pub namespace_selector: Option<LabelSelector>,
-        /// Labels that members' Pods must select.
-        pub node_selector: Option<Selector>,
-        /// As in a Pod. Required terms are ANDed with the Pod's own; preferred terms are appended.
-        pub node_affinity: NodeAffinity,
-        /// The zones that members' Pods may run in.
-        pub zones: Vec<String>,
-        /// The same by AWS zone ID, which means one zone in every account.
-        pub zone_ids: Vec<String>,
-        /// The taints that the pool's nodes carry. Members get a toleration for each.
-        pub taints: Vec<Taint>,
-        /// Refuse Pods of other namespaces that would tolerate one of the taints.
-        pub exclusive: bool,
-    }
-}
-
-section! {
     /// Who may change where a Namespace's Pods run, besides `system:masters`.
     pub struct NamespaceGuard {
         /// Patterns of user names.
@@ -258,27 +234,12 @@ impl Settings {
     /// The keys of the Pod labels that any rule looks at.
     #[doc(hidden)]
     pub fn pod_label_keys(&self) -> impl Iterator<Item = &str> {
-        self.exceptions.iter().flat_map(|exception| &exception.pod_selector).flat_map(labels::keys_of)
+        let of_pools = self.pools.iter().flat_map(|pool| &pool.on_request).flat_map(|it| &it.pod_selector);
+        self.exceptions.iter().flat_map(|exception| &exception.pod_selector).chain(of_pools).flat_map(labels::keys_of)
     }
 
     pub(crate) fn is_safe(&self) -> bool {
         self.compatibility == Compatibility::Safe
-    }
-}
-
-impl Pool {
-    /// Lists of terms, from its node affinity and its zones. A node must meet a term of each list.
-    pub fn required_terms(&self) -> Vec<Vec<NodeSelectorTerm>> {
-        let written = &self.node_affinity.required_during_scheduling_ignored_during_execution;
-        let zones = [(ZONE_LABEL, &self.zones), (ZONE_ID_LABEL, &self.zone_ids)];
-        let zones = zones.into_iter().filter(|(_, zones)| !zones.is_empty());
-        let zones = zones.map(|(label, zones)| vec![affinity::one_of(label, zones)]);
-        written.iter().map(|selector| selector.node_selector_terms.clone()).chain(zones).collect()
-    }
-
-    /// The preferred terms of its node affinity.
-    pub fn preferred_terms(&self) -> &[PreferredSchedulingTerm] {
-        self.node_affinity.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default()
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{
     de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
+use super::variables;
 use crate::kubernetes::labels::{self, Labels};
 
 /// Valid labels, written `a=b,c=d` or as a map.
@@ -19,6 +20,10 @@ impl<'de> Deserialize<'de> for Selector {
     }
 }
 
+fn check(key: &str, value: &str) -> Result<(), String> {
+    variables::check_key(key).and_then(|()| variables::check_value(value))
+}
+
 struct EitherForm;
 
 impl<'de> Visitor<'de> for EitherForm {
@@ -29,12 +34,12 @@ impl<'de> Visitor<'de> for EitherForm {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Labels, E> {
-        labels::parse_selector(text).map_err(E::custom)
+        labels::parse_pairs(text, check).map_err(E::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Labels, A::Error> {
         let selector = Labels::deserialize(MapAccessDeserializer::new(map))?;
-        labels::check(&selector).map_err(A::Error::custom)?;
+        selector.iter().try_for_each(|(key, value)| check(key, value)).map_err(A::Error::custom)?;
         Ok(selector)
     }
 }

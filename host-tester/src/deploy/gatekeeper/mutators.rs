@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use podfence_policy::{
     Taint,
-    internal::{Annotation, Condition, Constraint, Members, PoolId, Requirement, about_namespace},
+    internal::{Annotation, Condition, Constraint, Members, OwnPool, PoolId, Requirement, about_namespace},
     settings::{Compatibility, PodSecurity, Rule, Settings},
 };
 use podfence_preview::NamespaceSet;
@@ -52,6 +52,7 @@ pub fn export(installation: &Installation, namespaces: &NamespaceSet) -> Result<
     for (condition, constraint) in with_one_affinity_per_pool(policy.rules().conditional_constraints()) {
         export.conditional(&condition, &constraint)?;
     }
+    export.expanded_pools()?;
     export.pod_security();
     export.general_notes();
     let mut seen = HashSet::new();
@@ -84,21 +85,53 @@ impl Export<'_> {
             Condition::InNamespace(name) => {
                 self.constraint(constraint, Target::new(format!("ns {name}"), Scope::of_namespace(name)));
             }
-            Condition::PlacedBy(pool) => {
-                let pool = &self.settings.pools[pool.0];
-                if let Requirement::RequiredAffinity(_) = constraint.requirement {
-                    self.note(&format!(
-                        "mutators cannot AND the required affinity or zones of {} into terms that a Pod already has, \
-                         its own, a DaemonSet's or another pool's; the verdict refuses such a Pod unless its terms \
-                         keep to the pool",
-                        constraint.source
-                    ));
+            Condition::PlacedBy(pool) => self.placed_by(*pool, constraint),
+            Condition::Default { annotation, yields_to } => self.default(constraint, *annotation, yields_to)?,
+        }
+        Ok(())
+    }
+
+    fn placed_by(&mut self, id: PoolId, constraint: &Constraint) {
+        let (pool, source) = (&self.settings.pools[id.0], &constraint.source);
+        if pool.on_request.is_some() {
+            return self.note(&format!(
+                "mutators cannot tell which Pods ask for {source}, so they neither apply it nor hold back what it \
+                 replaces; the verdict refuses such a Pod unless it spells out the pool's selector and affinity itself"
+            ));
+        }
+        if let Requirement::RequiredAffinity(_) = constraint.requirement {
+            self.note(&format!(
+                "mutators cannot AND the required affinity or zones of {source} into terms that a Pod already has, \
+                 its own, a DaemonSet's or another pool's; the verdict refuses such a Pod unless its terms \
+                 keep to the pool"
+            ));
+        }
+        if pool.has_variables() {
+            return self.note(&format!(
+                "mutators cannot read the variables of {source}, so it places Pods only in the Namespaces that were \
+                 given; export again for each new tenant, whose Pods the verdict refuses until then"
+            ));
+        }
+        for scope in self.scopes.of(Members::of_pool(pool)) {
+            self.constraint(constraint, Target::new(format!("pool {}", pool.name), scope));
+        }
+    }
+
+    /// A pool with variables gets mutators for each given member.
+    fn expanded_pools(&mut self) -> Result<()> {
+        for namespace in self.scopes.given.iter().filter(|namespace| !namespace.is_exempt()) {
+            for OwnPool { id, written, resolved } in namespace.own_pools()? {
+                let Ok((_, constraints)) = resolved else { continue };
+                if !written.has_variables() || written.on_request.is_some() {
+                    continue;
                 }
-                for scope in self.scopes.of(Members::of_pool(pool)) {
-                    self.constraint(constraint, Target::new(format!("pool {}", pool.name), scope));
+                for (_, constraint) in
+                    with_one_affinity_per_pool(constraints.iter().map(|it| (Condition::PlacedBy(id), it)))
+                {
+                    let owner = format!("ns {} pool {}", namespace.name, written.name);
+                    self.constraint(&constraint, Target::new(owner, Scope::of_namespace(namespace.name)));
                 }
             }
-            Condition::Default { annotation, yields_to } => self.default(constraint, *annotation, yields_to)?,
         }
         Ok(())
     }
@@ -121,7 +154,8 @@ impl Export<'_> {
         }
         let mut scope = Scope::default().without(annotated);
         let is_empty = matches!(&default.requirement, Requirement::NodeSelector(labels) if labels.is_empty());
-        for pool in yields_to.iter().filter(|_| !is_empty).map(|pool| &self.settings.pools[pool.0]) {
+        let yielded_to = yields_to.iter().filter(|_| !is_empty).map(|pool| &self.settings.pools[pool.0]);
+        for pool in yielded_to.filter(|pool| pool.on_request.is_none()) {
             self.scopes.leave_out(&mut scope, Members::of_pool(pool), &format!("pool {:?}", pool.name));
         }
         let mut target = Target::new("default", scope);
@@ -161,6 +195,7 @@ impl Export<'_> {
             Requirement::TolerateExtendedResources => self.note("mutators cannot stand in for ExtendedResourceToleration"),
             // These only refuse, which the verdict does.
             Requirement::SelectorWhitelist(_)
+            | Requirement::AllowedNodeLabels(_)
             | Requirement::TolerationWhitelist(_)
             | Requirement::AvoidTaints(_)
             | Requirement::NoNodeName => {}

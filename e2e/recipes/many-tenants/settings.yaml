@@ -1,0 +1,13 @@
+pools:
+  - name: tenants
+    namespaceSelector:
+      matchExpressions: [{key: capsule.clastix.io/tenant, operator: Exists}]
+    nodeSelector: tenant=$(namespace.labels.capsule.clastix.io/tenant)
+    taints:
+      - {key: tenant, value: $(namespace.labels.capsule.clastix.io/tenant), effect: NoSchedule}
+    exclusive: true
+namespaceGuard:
+  trustedGroups: [platform]
+  trustedUsers: ["system:serviceaccount:capsule-system:*"]
+exempt:
+  namespaces: [kube-system]

@@ -1,0 +1,88 @@
+//! Pools that do nothing, contradict each other, or trust a label that anyone can write.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    settings::{Pool, Settings, variables::is_variable},
+    text::Quoted,
+};
+
+pub fn about(settings: &Settings) -> Vec<String> {
+    let mut notes = Vec::new();
+    for pool in &settings.pools {
+        let name = Quoted(&pool.name);
+        let has_terms = !pool.required_terms().is_empty() || !pool.preferred_terms().is_empty();
+        if pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms {
+            notes.push(format!("pool {name} has no selector, affinity, zones or taints"));
+        } else if pool.on_request.as_ref().is_some_and(|it| it.resources.is_empty() && it.pod_selector.is_none())
+            && pool.taints.is_empty()
+            && labels_of(pool).next().is_none()
+        {
+            notes.push(format!("no Pod can ask for pool {name}; give its onRequest resources or a podSelector"));
+        }
+        if let Some(label) = pool.variable_labels().first().filter(|_| settings.namespace_guard.is_none()) {
+            notes.push(format!(
+                "pool {name} goes by the Namespace label {label}, so whoever may label a Namespace can pose as \
+                 another tenant; set namespaceGuard"
+            ));
+        }
+    }
+    notes.extend(disagreements(&settings.pools));
+    notes
+}
+
+fn labels_of(pool: &Pool) -> impl Iterator<Item = (&String, &String)> {
+    pool.node_selector.iter().flat_map(|selector| &selector.0)
+}
+
+/// Only between pools that spell their members alike.
+fn disagreements(pools: &[Pool]) -> Vec<String> {
+    let (mut selected, mut notes) = (BTreeMap::new(), Vec::new());
+    let (always, on_request) =
+        (pools.iter().filter(|it| it.on_request.is_none()), pools.iter().filter(|it| it.on_request.is_some()));
+    for pool in always.chain(on_request) {
+        for (key, value) in labels_of(pool).filter(|(_, value)| !is_variable(value)) {
+            for members in &pool.namespaces.0 {
+                if pool.on_request.is_none() {
+                    selected.entry((members, key)).or_insert((&pool.name, value));
+                }
+                let Some((first, _)) = selected.get(&(members, key)).filter(|(_, other)| *other != value) else {
+                    continue;
+                };
+                let consequence = match &pool.on_request {
+                    None => format!("every Pod of {} will be refused", Quoted(members)),
+                    Some(request) if request.replaces.contains(first) => continue,
+                    Some(_) => "a Pod that asks for the second will be refused; list the first in its replaces".into(),
+                };
+                notes.push(format!(
+                    "pools {} and {} disagree on {key}, so {consequence}",
+                    Quoted(first),
+                    Quoted(&pool.name)
+                ));
+            }
+        }
+    }
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::Policy;
+
+    fn notes(mut second: Value) -> String {
+        (second["name"], second["namespaces"]) = ("b".into(), json!(["x"]));
+        let settings = json!({"pools": [{"name": "a", "namespaces": ["x"], "nodeSelector": "k=a"}, second]});
+        Policy::new(&settings.to_string()).unwrap().settings().warnings().join("\n")
+    }
+
+    #[test]
+    fn a_pool_that_will_not_do_what_it_seems_to_is_pointed_out() {
+        assert!(notes(json!({"nodeSelector": "k=b", "onRequest": {}})).ends_with("list the first in its replaces"));
+        assert_eq!(notes(json!({"nodeSelector": "k=b", "onRequest": {"replaces": ["a"]}})), "");
+        assert!(notes(json!({"zones": ["z"], "onRequest": {}})).starts_with("no Pod can ask"));
+        assert!(notes(json!({"zones": ["$(namespace.labels.zone)"]})).ends_with("set namespaceGuard"));
+        assert_eq!(notes(json!({"zones": ["$(namespace.name)"]})), "");
+    }
+}

@@ -1,0 +1,159 @@
+//! A group of nodes, and the namespaces that run on them.
+
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde::Deserialize;
+
+use super::{
+    Patterns, Selector,
+    variables::{self, Part, Unusable},
+};
+use crate::kubernetes::{affinity, labels::Labels, namespace::NAME_LABEL, tolerations::Taint};
+
+/// The node label that `zones` is matched against.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The node label that `zoneIds` is matched against.
+pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
+
+section! {
+    /// A group of nodes, and the namespaces that run on them. The values in `nodeSelector`,
+    /// `nodeAffinity`, `zones`, `zoneIds` and `taints` may use `$(namespace.name)` and `$(namespace.labels.KEY)`.
+    pub struct Pool {
+        /// Names the pool in refusals and reports. Required and unique.
+        pub name: String,
+        /// Members, by patterns of their names.
+        pub namespaces: Patterns,
+        /// Members, by their labels. Matching either this or `namespaces` is enough.
+        pub namespace_selector: Option<LabelSelector>,
+        /// Labels that members' Pods must select.
+        pub node_selector: Option<Selector>,
+        /// As in a Pod. Required terms are ANDed with the Pod's own; preferred terms are appended.
+        pub node_affinity: NodeAffinity,
+        /// The zones that members' Pods may run in.
+        pub zones: Vec<String>,
+        /// The same by AWS zone ID, which means one zone in every account.
+        pub zone_ids: Vec<String>,
+        /// The taints that the pool's nodes carry. Members get a toleration for each.
+        pub taints: Vec<Taint>,
+        /// Refuse Pods of other namespaces that would tolerate one of the taints.
+        pub exclusive: bool,
+        /// Place only those of the members' Pods that ask for the pool. `{}` is enough.
+        pub on_request: Option<OnRequest>,
+    }
+}
+
+section! {
+    /// How a Pod asks for a pool, besides by selecting its nodes or by tolerating one of its taints.
+    pub struct OnRequest {
+        /// By requesting more than zero of one of these resources.
+        pub resources: Vec<String>,
+        /// By having these labels.
+        pub pod_selector: Option<LabelSelector>,
+        /// The names of other pools, which do not place a Pod that asks for this one.
+        pub replaces: Vec<String>,
+    }
+}
+
+impl Pool {
+    /// Lists of terms, from its node affinity and its zones. A node must meet a term of each list.
+    pub fn required_terms(&self) -> Vec<Vec<NodeSelectorTerm>> {
+        let written = &self.node_affinity.required_during_scheduling_ignored_during_execution;
+        let zones = [(ZONE_LABEL, &self.zones), (ZONE_ID_LABEL, &self.zone_ids)];
+        let zones = zones.into_iter().filter(|(_, zones)| !zones.is_empty());
+        let zones = zones.map(|(label, zones)| vec![affinity::one_of(label, zones)]);
+        written.iter().map(|selector| selector.node_selector_terms.clone()).chain(zones).collect()
+    }
+
+    /// The preferred terms of its node affinity.
+    pub fn preferred_terms(&self) -> &[PreferredSchedulingTerm] {
+        self.node_affinity.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it means other nodes for each Namespace.
+    #[doc(hidden)]
+    pub fn has_variables(&self) -> bool {
+        self.values().any(|value| variables::is_variable(value))
+    }
+
+    /// The Namespace labels that its variables read, apart from the name, which never changes.
+    #[doc(hidden)]
+    pub fn variable_labels(&self) -> Vec<&str> {
+        let mut keys = Vec::new();
+        for part in self.values().flat_map(|value| variables::parts(value)) {
+            match part {
+                Part::Label(key) if key != NAME_LABEL && !keys.contains(&key) => keys.push(key),
+                _ => {}
+            }
+        }
+        keys
+    }
+
+    /// The pool as it is for the Namespace with these labels, without its members.
+    pub(crate) fn expanded(&self, labels: &Labels) -> Result<Self, Unusable<'_>> {
+        let mut expanded = Self {
+            name: self.name.clone(),
+            node_selector: self.node_selector.clone(),
+            node_affinity: self.node_affinity.clone(),
+            zones: self.zones.clone(),
+            zone_ids: self.zone_ids.clone(),
+            taints: self.taints.clone(),
+            exclusive: self.exclusive,
+            ..Self::default()
+        };
+        for (written, value) in self.values().zip(expanded.values_mut()) {
+            *value = variables::expand(written, labels)?;
+        }
+        Ok(expanded)
+    }
+
+    /// Each place where a variable may stand.
+    #[doc(hidden)]
+    pub fn values(&self) -> impl Iterator<Item = &String> {
+        let required = self.node_affinity.required_during_scheduling_ignored_during_execution.iter();
+        let preferred = self.preferred_terms().iter().map(|term| &term.preference);
+        let terms = required.flat_map(|it| &it.node_selector_terms).chain(preferred);
+        let requirements = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields).flatten());
+        (self.node_selector.iter().flat_map(|selector| selector.0.values()))
+            .chain(requirements.flat_map(|requirement| requirement.values.iter().flatten()))
+            .chain(self.zones.iter().chain(&self.zone_ids))
+            .chain(self.taints.iter().map(|taint| &taint.value))
+    }
+
+    /// In the order of `values`.
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let required = self.node_affinity.required_during_scheduling_ignored_during_execution.iter_mut();
+        let preferred = self.node_affinity.preferred_during_scheduling_ignored_during_execution.iter_mut().flatten();
+        let terms = required.flat_map(|it| &mut it.node_selector_terms).chain(preferred.map(|it| &mut it.preference));
+        let requirements = terms.flat_map(|it| it.match_expressions.iter_mut().chain(&mut it.match_fields).flatten());
+        (self.node_selector.iter_mut().flat_map(|selector| selector.0.values_mut()))
+            .chain(requirements.flat_map(|requirement| requirement.values.iter_mut().flatten()))
+            .chain(self.zones.iter_mut().chain(&mut self.zone_ids))
+            .chain(self.taints.iter_mut().map(|taint| &mut taint.value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::testing::{labels, term};
+
+    #[test]
+    fn each_value_is_expanded_in_its_own_place() {
+        let pool = |a: &str, b: &str| -> Pool {
+            let affinity = json!({
+                affinity::REQUIRED: {"nodeSelectorTerms": [term(&format!("x In 1{a},{b}; metadata.name In n{a}"))]},
+                affinity::PREFERRED: [{"weight": 1, "preference": term(&format!("y NotIn 2{b}"))}],
+            });
+            let taints = json!([{"key": "t", "value": format!("3{a}"), "effect": "NoSchedule"}]);
+            from_value(json!({"nodeSelector": {"s": b}, "nodeAffinity": affinity, "zones": [a], "taints": taints}))
+                .unwrap()
+        };
+        let written = pool("$(namespace.labels.a)", "$(namespace.labels.b)");
+        assert_eq!(written.variable_labels(), ["b", "a"]);
+        assert_eq!(format!("{:?}", written.expanded(&labels("a=p,b=q")).unwrap()), format!("{:?}", pool("p", "q")));
+    }
+}
