@@ -66,7 +66,7 @@ lint: web $(WEB)/node_modules ## Check formatting, lints and types, for the host
 	env shellcheck .ci/run .ci/install
 	cd $(WEB) && npm run lint
 
-bench: build ## Measure what docs/performance.md reports; ONLY=server, latency or scale
+bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, scale or shapes
 	@.ci/install cluster
 	$(CARGO) build $(NATIVE) --example bench
 	"$(TARGET)/release/examples/bench" $(ONLY)
@@ -92,7 +92,7 @@ dist: build ## Pack the binary, the module, the docs and the recipes into dist/
 	rm -rf dist && mkdir -p dist/$(DIST)/e2e dist/$(DIST)/artifacts
 	cp -R "$(PODFENCE)" README.md LICENSE docs dist/$(DIST)/
 	cp $(MODULE) artifacts/*.json artifacts/*.y*ml dist/$(DIST)/artifacts/
-	cp -R e2e/demo e2e/recipes dist/$(DIST)/e2e/
+	cp -R e2e/cluster e2e/demo e2e/recipes dist/$(DIST)/e2e/
 	tar -C dist -czf dist/$(DIST).tar.gz $(DIST) && rm -r dist/$(DIST)
 
 clean: ## Remove what was built

@@ -1,6 +1,11 @@
 //! A real control plane on loopback. There is no kubelet: Nodes are plain objects.
 
-use std::process::Command;
+use std::{
+    process::Command,
+    sync::mpsc::{RecvTimeoutError, channel},
+    thread,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -81,24 +86,34 @@ impl Cluster {
         let common =
             [&format!("--kubeconfig={}", self.kubeconfig("manager")), "--leader-elect=false", "--secure-port=0"];
         // Not node-lifecycle, which would taint Nodes that have no kubelet.
-        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector";
+        let controllers =
+            "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota";
         self.processes.push(Process::start(Command::new("kube-scheduler").args(common)));
         self.processes.push(Process::start(Command::new("kube-controller-manager").args(common).arg(controllers)));
     }
 
     pub fn kubeconfig(&self, user: &str) -> String {
+        self.write_kubeconfig(user, user, &self.api.url)
+    }
+
+    /// For the administrator, through another address.
+    pub fn kubeconfig_for(&self, name: &str, url: &str) -> String {
+        self.write_kubeconfig(name, "admin", url)
+    }
+
+    fn write_kubeconfig(&self, name: &str, user: &str, url: &str) -> String {
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{
                 "name": "test",
-                "cluster": {"server": self.api.url, "certificate-authority": self.scratch.path("ca.crt")},
+                "cluster": {"server": url, "certificate-authority": self.scratch.path("ca.crt")},
             }],
             "users": [{"name": user, "user": {"token": user}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
             "current-context": "test",
         });
-        self.scratch.write(&format!("{user}.kubeconfig"), config.to_string())
+        self.scratch.write(&format!("{name}.kubeconfig"), config.to_string())
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Command {
@@ -155,15 +170,38 @@ impl Cluster {
 
     /// What a kubelet would report.
     pub fn mark_ready(&self, pod: &Value) {
-        let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-        self.api
-            .patch(&format!("/api/v1/namespaces/{}/pods/{}/status", text(pod, "namespace"), text(pod, "name")), &status)
-            .ok();
+        mark_ready(&self.api, pod).ok();
+    }
+
+    /// During `job`, bound Pods become Ready and terminating ones go away.
+    pub fn with_kubelets<T>(&self, job: impl FnOnce() -> T) -> T {
+        let ((running, ended), api) = (channel::<()>(), self.api.clone());
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+                    for pod in api.list("/api/v1/pods").iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
+                        if pod["metadata"]["deletionTimestamp"].is_string() {
+                            api.send("DELETE", &format!("{}?gracePeriodSeconds=0", pod_path(pod)), "");
+                        } else if pod["status"]["phase"] != "Running" {
+                            mark_ready(&api, pod);
+                        }
+                    }
+                }
+            });
+            let _until_the_end = running;
+            job()
+        })
     }
 }
 
-fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    object["metadata"][key].as_str().unwrap_or_default()
+fn mark_ready(api: &Client, pod: &Value) -> Response {
+    let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    api.patch(&format!("{}/status", pod_path(pod)), &status)
+}
+
+fn pod_path(pod: &Value) -> String {
+    let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default();
+    format!("/api/v1/namespaces/{}/pods/{}", text("namespace"), text("name"))
 }
 
 /// The Nodes of some Pods, sorted.

@@ -11,6 +11,7 @@ pub mod meter;
 pub mod objects;
 pub mod pki;
 pub mod process;
+pub mod proxy;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

@@ -34,6 +34,32 @@ pub fn deployment(namespace: &str, name: &str, replicas: usize, pod_spec: Value)
     merged(workload("Deployment", namespace, name, pod_spec), json!({"spec": {"replicas": replicas}}))
 }
 
+/// A Pod of the ReplicaSet `web-7d9`, and so of the Deployment `web`.
+pub fn replica(namespace: &str, name: &str, spec: Value) -> Value {
+    let owner = json!({"kind": "ReplicaSet", "name": "web-7d9", "controller": true});
+    let metadata = json!({"ownerReferences": [owner], "labels": {"pod-template-hash": "7d9"}});
+    merged(pod(namespace, name, spec), json!({"metadata": metadata}))
+}
+
+pub fn node(name: &str, labels: Value, taints: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}})
+}
+
+/// A Karpenter NodePool.
+pub fn node_pool(name: &str, labels: Value, spec: Value) -> Value {
+    let template = json!({"metadata": {"labels": labels}, "spec": spec});
+    json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": {"template": template}})
+}
+
+/// What a Pod needs to run in [`exclusive_pool`].
+pub fn placed_in(pool: &str) -> Value {
+    json!({"nodeSelector": {"pool": pool}, "tolerations": [{"key": "pool", "value": pool, "effect": "NoSchedule"}]})
+}
+
+pub fn list_of(objects: &[Value]) -> String {
+    json!({"apiVersion": "v1", "items": objects, "kind": "List"}).to_string()
+}
+
 pub fn requiring(terms: Value) -> Value {
     json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
 }

@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
 };
+use podfence_preview::User;
+use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -18,8 +21,17 @@ pub struct ClusterArgs {
     pub context: Option<String>,
 }
 
+pub struct Connection {
+    pub client: Client,
+    pub url: String,
+}
+
 impl ClusterArgs {
-    pub async fn connect(&self) -> Result<Client> {
+    pub fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = async {
             anyhow::Ok(match (&self.kubeconfig, &self.context) {
@@ -32,8 +44,69 @@ impl ClusterArgs {
         config.connect_timeout = Some(Duration::from_secs(10));
         // A disruption budget answers 429, which is a verdict and no reason to try again.
         config.default_retry = false;
-        Client::try_from(config).context("cannot use the kubeconfig")
+        let url = config.cluster_url.to_string();
+        Ok(Connection { client: Client::try_from(config).context("cannot use the kubeconfig")?, url })
     }
+}
+
+/// The API server's own answer, if that is what went wrong.
+pub fn status_of(error: &anyhow::Error) -> Option<&Status> {
+    if let Some(kube::Error::Api(status)) = error.downcast_ref() { Some(status) } else { None }
+}
+
+/// Priority and Fairness answers 429 too, but only a budget gives itself as the cause.
+pub fn is_disruption_budget(status: &Status) -> bool {
+    status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "DisruptionBudget")
+}
+
+/// Tries again while the API server says that it is too busy.
+pub async fn send(client: &Client, request: http::Request<Vec<u8>>) -> Result<String> {
+    for seconds in [1, 2, 4, 8] {
+        match client.request_text(request.clone()).await {
+            Err(kube::Error::Api(status)) if status.code == 429 && !is_disruption_budget(&status) => {
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+            }
+            other => return Ok(other?),
+        }
+    }
+    Ok(client.request_text(request).await?)
+}
+
+pub async fn get(client: &Client, path: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&send(client, http::Request::get(path).body(Vec::new())?).await?)?)
+}
+
+pub async fn post(client: &Client, path: &str, object: &Value) -> Result<Value> {
+    let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
+    Ok(serde_json::from_str(&send(client, request.body(object.to_string().into())?).await?)?)
+}
+
+/// The Pod as the cluster would store it, or why the cluster would not.
+pub async fn dry_run(client: &Client, namespace: &str, pod: &Value) -> Result<Result<Value, Box<Status>>> {
+    match post(client, &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
+        .await
+        .map_err(|it| it.downcast())
+    {
+        Ok(admitted) => Ok(Ok(admitted)),
+        Err(Ok(kube::Error::Api(status))) => Ok(Err(status)),
+        Err(Ok(other)) => Err(other).context("cannot make a dry run"),
+        Err(Err(other)) => Err(other),
+    }
+}
+
+/// Quotas are checked last, so such a Pod has passed every webhook and policy.
+pub fn exceeds_quota(status: &Status) -> bool {
+    status.message.contains("exceeded quota")
+}
+
+/// The user whom the cluster takes us for.
+pub async fn who_am_i(client: &Client) -> Result<User> {
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+    let answer = post(client, "/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await;
+    let user = &answer.context("cannot ask the cluster who you are")?["status"]["userInfo"];
+    Ok(serde_json::from_value(
+        json!({"username": user["username"], "groups": user["groups"].as_array().unwrap_or(&Vec::new())}),
+    )?)
 }
 
 pub fn runtime() -> Result<tokio::runtime::Runtime> {

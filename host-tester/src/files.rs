@@ -1,16 +1,15 @@
-//! Finding, reading and writing users' files.
+//! Reading and writing users' files.
 
 use std::{
     fs,
     io::{Read, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, anyhow};
-use podfence_preview::{Inputs, Problem, decode, documents};
+use podfence_preview::{Problem, decode, documents, slips_in};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
-use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
 
@@ -38,6 +37,11 @@ impl Text {
             (Some(document), None) if document.value.is_object() => Ok(document.value),
             _ => Err(anyhow!("{} must hold exactly one YAML or JSON object", self.name)),
         }
+    }
+
+    /// A note on each repeated key.
+    pub fn slips(&self) -> Vec<String> {
+        slips_in(&self.content).iter().map(|slip| format!("{}:{}: {}", self.name, slip.line, slip.message)).collect()
     }
 
     pub fn error(&self, problem: Problem) -> anyhow::Error {
@@ -70,43 +74,6 @@ pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         .ok()
         .filter(|found| !found.is_empty())
         .with_context(|| format!("{} holds no PEM certificate", path.display()))
-}
-
-/// A named file whatever it is called; in a folder, every YAML or JSON file that is not hidden, sorted.
-pub fn expand(path: &Path) -> Vec<Result<PathBuf>> {
-    if !path.is_dir() {
-        return vec![Ok(path.into())];
-    }
-    let is_manifest = |path: &Path| {
-        let extension = path.extension().unwrap_or_default();
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    };
-    WalkDir::new(path)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
-        .filter_map(|entry| match entry {
-            Ok(entry) => (!entry.file_type().is_dir() && is_manifest(entry.path())).then(|| Ok(entry.into_path())),
-            Err(error) => Some(Err(anyhow!("cannot read a folder: {error}"))),
-        })
-        .collect()
-}
-
-/// Reads every sound object under `paths`, and returns what was wrong with the rest.
-pub fn read_manifests(paths: &[PathBuf], inputs: &mut Inputs) -> Vec<anyhow::Error> {
-    let mut errors = Vec::new();
-    for file in paths.iter().flat_map(|path| expand(path)) {
-        let Ok(text) = file.and_then(|file| Text::read(&file)).map_err(|error| errors.push(error)) else { continue };
-        let problems = inputs.read(&text.name, &text.content);
-        let lines: Vec<_> = if problems.is_empty() { Vec::new() } else { text.content.lines().collect() };
-        errors.extend(
-            problems
-                .into_iter()
-                .map(|problem| Diagnostic::on_line(&text.name, lines.get(problem.line - 1).copied(), problem).into()),
-        );
-    }
-    errors
 }
 
 /// The file is either complete or as it was before.

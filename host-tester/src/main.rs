@@ -7,6 +7,7 @@ mod deploy;
 mod diagnostic;
 mod engine;
 mod files;
+mod folders;
 mod junit;
 mod metadata;
 mod options;
@@ -35,7 +36,7 @@ enum Command {
     Run(commands::run::Args),
     /// Run fixture suites
     Test(commands::test::Args),
-    /// Check settings, print their schema, or import an API server's
+    /// Check settings, suggest some for a cluster, print their schema, or import an API server's
     #[command(subcommand)]
     Settings(commands::settings::Command),
     /// Add Kubewarden's metadata to a module
@@ -52,6 +53,8 @@ enum Command {
     Serve(commands::serve::Args),
     /// Find running Pods that today's rules would not admit or place there
     Audit(commands::audit::Args),
+    /// Say what the rules add to one Pod or workload, and which Nodes it fits
+    Explain(commands::explain::Args),
     /// Print completions for a shell
     Completions {
         /// The shell to print them for
@@ -91,6 +94,7 @@ fn main() -> ExitCode {
         Command::Manifest(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Audit(args) => args.run(),
+        Command::Explain(args) => args.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "podfence", &mut script);

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use podfence_policy::{Policy, internal::is_namespace_name, settings::Mode};
 use podfence_preview::read_settings;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     engine::{Module, Runtime},
@@ -16,7 +17,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct SettingsArgs {
-    /// Settings as YAML or JSON, bare or inside a ClusterAdmissionPolicy
+    /// Settings as YAML or JSON, bare or inside what `manifest` or the chart printed
     #[arg(short, long, value_name = "FILE")]
     pub settings: Option<PathBuf>,
     /// Settings given inline
@@ -37,6 +38,7 @@ impl SettingsArgs {
             None => Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() },
         };
         let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
+        text.slips().iter().for_each(|slip| terminal::note(slip));
         policy.settings().warnings().iter().for_each(|warning| terminal::note(warning));
         Ok(Settings { json, policy })
     }
@@ -48,6 +50,13 @@ impl Settings {
         let mut json = self.json.clone();
         json_patch::merge(&mut json, &json!({"phase": phase, "monitor": null}));
         json
+    }
+
+    /// The same for the same rules, however the file is laid out, and whichever phase it is for.
+    pub fn digest(&self) -> String {
+        let mut json = self.in_phase("mutate");
+        json.sort_all_objects();
+        format!("sha256:{}", checksum(&json))
     }
 
     /// The same for mutation, once every wave has been rolled out.
@@ -94,4 +103,8 @@ pub fn namespace_name(name: &str) -> Result<String> {
         "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes"
     );
     Ok(name.into())
+}
+
+pub fn checksum(value: &Value) -> String {
+    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use podfence_preview::Problem;
 
-use crate::diagnostic::{Diagnostic, one_line};
+use crate::diagnostic::{Diagnostic, inert_json, is_hazard, one_line};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -25,8 +25,7 @@ pub struct Inert<'a>(pub &'a str);
 impl Display for Inert<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.chars().try_for_each(|c| match c {
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => c.escape_unicode().fmt(f),
-            _ if c.is_control() => c.escape_default().fmt(f),
+            _ if is_hazard(c) => c.escape_default().fmt(f),
             _ => f.write_char(c),
         })
     }
@@ -77,7 +76,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    print(&(inert_json(&serde_json::to_string_pretty(value)?) + "\n"))
 }
 
 /// `podfence … | head` is no error.
@@ -101,10 +100,6 @@ pub fn error(error: &anyhow::Error) {
         None => page.line(&[(BAD.bold(), "error: "), (PLAIN, &one_line(error))]),
     }
     page.print_to_stderr();
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn render(diagnostic: &Diagnostic) -> String {

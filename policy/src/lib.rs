@@ -73,7 +73,12 @@ pub mod internal {
             Reserved, RuleSet, Source, Stage,
         },
         json::Shape,
-        kubernetes::{annotations::Annotation, labels::is_namespace_name, pod::MIRROR_ANNOTATION},
+        kubernetes::{
+            annotations::Annotation,
+            labels::{is_namespace_name, keys_of, selects},
+            pod::MIRROR_ANNOTATION,
+            tolerations,
+        },
         notes::about_namespace,
         reply::{Explain, Verdict},
         standing::Standing,

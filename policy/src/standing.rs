@@ -1,7 +1,7 @@
 //! What a stored Pod is held to, for audits, which compare that with the Node that it runs on.
 
 use crate::{
-    constraints::{Asked, Claimant, Demand, Exceptions, LookupError, NamespaceRules, Rules, Stage},
+    constraints::{Asked, Claimant, Constraint, Demand, Exceptions, LookupError, NamespaceRules, Rules, Stage},
     json::Json,
     kubernetes::{
         pod::{MeasuredPod, Pod, Shaped},
@@ -17,6 +17,8 @@ pub struct Standing<'c> {
     pub conceivable: Vec<&'c Exception>,
     /// The rules that no exception skips.
     pub rules: Rules,
+    /// Those of them that choose its Node, or open one to it.
+    pub placement: Vec<Constraint>,
     /// What they demand of its Node.
     pub demands: Vec<Demand>,
 }
@@ -40,17 +42,19 @@ impl<'c> Standing<'c> {
         let rules = exceptions.not_skipped();
         let mut constraints = Vec::new();
         if rules.contains(Rule::Placement) {
-            constraints.extend(
-                namespace.constraints_for(Stage::Nodes, &Asked::by(&pod.pod, namespace)?)?.into_iter().flatten(),
-            );
+            let asked = Asked::by(&pod.pod, namespace)?;
+            for stage in [Stage::Nodes, Stage::NodePreferences, Stage::DefaultTolerations, Stage::PoolTolerations] {
+                constraints.extend(namespace.constraints_for(stage, &asked)?.into_iter().flatten());
+            }
         }
         let is_conceivable = |it: &&Exception| user.is_audit() && !it.has_where() && claimant.is_subject_of(it);
         exceptions.undecided.map_or(Ok(()), Err)?;
         Ok(Self {
             exceptions: exceptions.applied,
-            conceivable: namespace.settings.exceptions.iter().filter(is_conceivable).collect(),
+            conceivable: namespace.possible_exceptions().filter(is_conceivable).collect(),
             rules,
             demands: Demand::of_constraints(&constraints),
+            placement: constraints.into_iter().cloned().collect(),
         })
     }
 

@@ -3,12 +3,15 @@
 mod latency;
 mod scale;
 mod server;
+mod shapes;
 
 use std::time::{Duration, Instant};
 
 fn main() {
     let only = std::env::args().nth(1);
-    for (name, run) in [("server", server::run as fn()), ("latency", latency::run), ("scale", scale::run)] {
+    for (name, run) in
+        [("server", server::run as fn()), ("latency", latency::run), ("scale", scale::run), ("shapes", shapes::run)]
+    {
         if only.as_ref().is_none_or(|only| only == name) {
             run();
         }

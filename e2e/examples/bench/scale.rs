@@ -33,7 +33,9 @@ pub fn run() {
     for (pods, nodes) in [(15_000, 500), (150_000, 5_000)] {
         let file = scratch.path("dump.json");
         write_dump(&file, pods, nodes).expect("room for the dump");
-        measure("`audit`, 500 pools", &format!("{pods} Pods on {nodes} Nodes"), &file, &["audit", "-s", &settings], 1);
+        let input = format!("{pods} Pods on {nodes} Nodes");
+        measure("`audit`, 500 pools", &input, &file, &["audit", "-s", &settings], 1);
+        measure("`settings suggest`", &input, &file, &["settings", "suggest"], 0);
     }
 }
 
@@ -82,16 +84,22 @@ fn write_dump(path: &str, pods: usize, nodes: usize) -> std::io::Result<()> {
 }
 
 fn measure(name: &str, input: &str, file: &str, args: &[&str], exit: i32) {
+    let (took, peak) = time_and_memory(&[args, &[file]].concat(), exit);
+    let megabytes = std::fs::metadata(file).expect("the input").len() / 1_000_000;
+    println!("| {name} | {input} | {megabytes} MB | {:.2} s | {} MiB |", took.as_secs_f64(), peak >> 10);
+}
+
+/// The memory is in KiB.
+pub fn time_and_memory(args: &[&str], exit: i32) -> (Duration, u64) {
     let (peak, took) = timed(|| {
-        let mut child = cli::command(args).arg(file).stdout(Stdio::null()).spawn().expect("podfence");
+        let mut child = cli::command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("podfence");
         let samples = std::iter::from_fn(|| {
-            thread::sleep(Duration::from_millis(5));
+            thread::sleep(Duration::from_millis(1));
             memory_kib(child.id(), "VmHWM")
         });
         let peak = samples.max().unwrap_or_default();
-        assert_eq!(child.wait().expect("an exit").code(), Some(exit));
+        assert_eq!(child.wait().expect("an exit").code(), Some(exit), "podfence {}", args.join(" "));
         peak
     });
-    let megabytes = std::fs::metadata(file).expect("the input").len() / 1_000_000;
-    println!("| {name} | {input} | {megabytes} MB | {:.2} s | {} MiB |", took.as_secs_f64(), peak >> 10);
+    (took, peak)
 }

@@ -5,8 +5,9 @@ use podfence_e2e::{
     cli::{finish, piped},
     cluster::{Cluster, nodes_of},
     items,
-    objects::{SELECTOR, deployment, merged, namespace, pod, workload},
+    objects::{SELECTOR, deployment, exclusive_pool, merged, namespace, pod, taints, workload},
     process::{eventually, when},
+    proxy,
     webhook::Server,
 };
 use serde_json::{Value, json};
@@ -122,6 +123,17 @@ fn lists_are_paged_and_missing_rights_are_named() {
     audit("nobody", &[]).exits(2).complains("cannot list pods").complains("forbidden");
     audit("admin", &["--context", "typo"]).exits(2).complains("typo");
 
+    let through = |kubeconfig: String| piped(&["audit", "--kubeconfig", &kubeconfig], "");
+    let expiring = |mut times: u32| {
+        proxy::with_faults(&cluster, move |_, path| {
+            let expires = path.contains("continue=") && times > 0;
+            times -= u32::from(expires);
+            expires.then(|| proxy::status(410, "Expired"))
+        })
+    };
+    through(expiring(1)).exits(1).prints("\n1100 Pods");
+    through(expiring(u32::MAX)).exits(2).complains("cannot list pods").complains("Expired");
+
     let rules = json!([{"apiGroups": [""], "resources": ["pods", "nodes", "namespaces"], "verbs": ["list"]}]);
     cluster.store(&json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
@@ -134,4 +146,37 @@ fn lists_are_paged_and_missing_rights_are_named() {
         when(audit("nobody", &[]).stderr, |notes| notes.contains("cannot list replicasets, so the audit goes without"))
     });
     audit("nobody", &["--evict", "--yes"]).exits(2).complains("--evict needs to list workloads");
+}
+
+#[test]
+fn verify_tells_whether_the_cluster_applies_these_settings() {
+    let cluster = Cluster::start(&[]);
+    cluster.add_node("blue-1", json!({"pool": "blue", "env": "prod"}), taints("blue"));
+    cluster.store(&namespace("blue", json!({})));
+    let verify = |pool: &Value| {
+        let settings = json!({"pools": [pool]}).to_string();
+        let flags = ["--kubeconfig", &cluster.kubeconfig("tenant"), "--settings-json", &settings];
+        piped(&[&["audit", "--verify", "-n", "blue"][..], &flags].concat(), "")
+    };
+    let pool = exclusive_pool("blue");
+    verify(&pool).exits(1).prints("unenforced: the cluster admits a Pod that these settings refuse");
+    let _server = Server::start(&cluster, &json!({"pools": [pool]}), &[]).register(&cluster);
+    verify(&pool).exits(0).prints("0 findings");
+    let stricter = merged(pool, json!({"nodeSelector": {"env": "prod"}}));
+    verify(&stricter).exits(1).prints("unenforced: a new Pod does not get nodeSelector env=prod");
+}
+
+#[test]
+fn run_takes_namespaces_from_the_cluster_and_judges_writes_to_them() {
+    let cluster = Cluster::start(&[]);
+    cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
+    let run = |objects: &[Value]| {
+        let flags = ["run", "--strict", "--from-cluster", "--kubeconfig", &cluster.kubeconfig("admin")];
+        let guarded = ["--as", "dev", "--settings-json", "{namespaceGuard: {trustedGroups: [platform]}}"];
+        piped(&[&flags[..], &guarded].concat(), objects.iter().map(Value::to_string).collect::<String>())
+    };
+    let app = pod("shop", "app", json!({}));
+    run(&[namespace("shop", json!({})), app.clone()]).exits(0).prints("env: prod");
+    run(&[namespace("shop", json!({SELECTOR: "env=dev"})), app]).exits(1).prints("Namespace shop").prints("env: prod");
+    run(&[pod("typo", "app", json!({}))]).exits(2).complains("Namespace \"typo\"");
 }

@@ -1,7 +1,9 @@
 //! Tests against real programs on loopback. `make e2e` installs them and runs these.
 
+mod adoption;
 mod audit;
 mod differential;
+mod eviction;
 mod exceptions;
 mod faults;
 mod gatekeeper;

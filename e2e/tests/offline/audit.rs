@@ -3,23 +3,16 @@
 use podfence_e2e::{
     assert_contains,
     cli::{Finished, piped},
+    documents,
+    generate::Generator,
     items, module,
-    objects::{DEFAULTS, SELECTOR, ZONE, exclusive_pool, merged, namespace, pod, taints, term, workload},
+    objects::*,
 };
-use podfence_preview::yaml;
+use podfence_preview::{
+    nodes::{Needs, Node},
+    yaml,
+};
 use serde_json::{Value, json};
-
-fn node(name: &str, labels: Value, taints: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}})
-}
-
-fn replica(namespace: &str, name: &str, spec: Value) -> Value {
-    let owner = json!({"kind": "ReplicaSet", "name": "web-7d9", "controller": true});
-    merged(
-        pod(namespace, name, spec),
-        json!({"metadata": {"ownerReferences": [owner], "labels": {"pod-template-hash": "7d9"}}}),
-    )
-}
 
 fn dump(objects: &[Value]) -> Value {
     let nodes = [
@@ -150,6 +143,10 @@ fn a_dump_may_be_saved_in_any_way_but_must_be_whole() {
     audit(replica("shop", "a", json!({"nodeName": "dev-1"})).to_string(), Value::Null, &[])
         .exits(2)
         .complains("placement is not checked");
+    let as_yaml = yaml::to_string(&dump);
+    audit(&as_yaml[..as_yaml.rfind("- apiVersion").unwrap()], Value::Null, &[]).exits(2).complains("was cut short");
+    let nameless = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {}});
+    audit(list_of(&[nameless]), Value::Null, &[]).exits(2).complains("metadata.name");
     audit("", Value::Null, &[]).exits(2).complains("no Namespace or Pod to audit");
     audit(dump.to_string(), Value::Null, &["--evict"]).exits(2).complains("cannot be used with");
 }
@@ -170,4 +167,117 @@ fn excepted_pods_are_listed_and_those_under_warn_are_marked() {
     assert_contains(anywhere["findings"][0]["message"].as_str().unwrap(), "exception \"x\" may cover it");
     let warned = report(json!({"name": "x", "namespaces": ["shop"], "mode": "warn"}))["findings"][0].take();
     assert_eq!([&warned["type"], &warned["mode"], &warned["exception"]], ["trespassing", "warn", "x"]);
+}
+
+#[test]
+fn a_workload_is_judged_by_its_next_pod_even_while_it_has_none() {
+    let idle = |spec| findings(&[deployment("shop", "idle", 0, spec)], Value::Null);
+    assert_findings(idle(json!({})), &[]);
+    assert_findings(idle(json!({"nodeSelector": {"env": "dev"}})), &["refused shop Deployment/idle [] []"]);
+    assert_findings(
+        idle(json!({"nodeSelector": {"disk": "ssd"}})),
+        &["stranded shop Deployment/idle [] []: its next Pod would fit no Node: it needs one with disk=ssd,env=prod"],
+    );
+    let job = json!({"spec": workload("Job", "shop", "x", json!({"nodeSelector": {"env": "dev"}}))["spec"]});
+    let metadata = json!({"name": "nightly", "namespace": "shop"});
+    let cron_job =
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": {"jobTemplate": job}});
+    assert_findings(findings(&[cron_job], Value::Null), &["refused shop CronJob/nightly"]);
+}
+
+#[test]
+fn a_removed_pool_and_a_taint_that_no_node_has_are_reported() {
+    let running = replica("web", "a", json!({"nodeName": "dev-1", "nodeSelector": {"env": "dev"}}));
+    let objects = [namespace("web", json!({})), running, workload("ReplicaSet", "web", "web-7d9", json!({}))];
+    let pool = json!({"name": "web", "namespaces": ["web"], "nodeSelector": "env=dev"});
+    assert_findings(findings(&objects, pool.clone()), &[]);
+    assert_findings(findings(&objects, Value::Null), &["would lose nodeSelector env=dev"]);
+    let tainted = merged(pool, json!({"taints": taints("web")}));
+    assert_findings(findings(&objects[..1], tainted), &["no Node has the taint pool=web:NoSchedule of pool \"web\""]);
+}
+
+#[test]
+fn a_node_pool_without_nodes_counts_as_one() {
+    let mut objects = vec![namespace("red", json!({})), deployment("red", "idle", 0, json!({}))];
+    assert_contains(&findings(&objects, exclusive_pool("red")).concat(), "unsatisfiable");
+    objects.push(node_pool("red", json!({"pool": "red"}), json!({"taints": taints("red")})));
+    assert_findings(findings(&objects, exclusive_pool("red")), &[]);
+}
+
+#[test]
+fn each_tenant_of_a_pool_with_variables_has_its_own_nodes() {
+    let on = |node: &str| replica("red", node, merged(placed_in("red"), json!({"nodeName": node})));
+    let nodes = ["red", "green"].map(|team| node(team, json!({"pool": team}), taints(team)));
+    let with = |pod| findings(&[&nodes[..], &[tenant("red"), pod]].concat(), tenants_pool());
+    assert_findings(with(on("red")), &[]);
+    assert_findings(with(on("green")), &["misplaced red", "trespassing red"]);
+}
+
+#[test]
+fn a_nightly_job_can_choose_its_namespaces_and_findings() {
+    let objects = [replica("shop", "a", json!({"nodeName": "dev-1"})), namespace("other", json!({}))];
+    let audit = |flags: &[&str]| audit(dump(&objects).to_string(), Value::Null, flags);
+    assert!(audit(&["-n", "sh*"]).exits(1).stdout.starts_with("summary: 2 findings\n"));
+    audit(&["-n", "other"]).exits(0);
+    audit(&["-n", "typo"]).exits(2).complains("matches no namespace");
+    audit(&["--ignore", "changed"]).exits(1).prints("1 finding,");
+    audit(&["--ignore", "changed,misplaced"]).exits(0);
+
+    let report = audit(&["-o", "json"]).json();
+    assert!(report["time"].as_str().unwrap().ends_with('Z') && report["cluster"].is_null());
+    assert!(report["settingsDigest"].as_str().unwrap().starts_with("sha256:"));
+    let outline =
+        |it: &Value| json!([it["kind"], it["metadata"]["namespace"], it["summary"]["fail"], it["summary"]["warn"]]);
+    let reports: Value = documents(&audit(&["-o", "policyreport"]).exits(1).stdout).iter().map(outline).collect();
+    let expected =
+        json!([["ClusterPolicyReport", null, 0, 0], ["PolicyReport", "other", 0, 0], ["PolicyReport", "shop", 1, 1]]);
+    assert_eq!(reports, expected);
+}
+
+#[test]
+fn the_summary_fits_one_screen_however_many_tenants_there_are() {
+    let objects: Vec<_> = (0..300).map(|index| pod(&format!("t{index}"), "a", json!({"nodeName": "blue-1"}))).collect();
+    let text = audit(dump(&objects).to_string(), Value::Null, &[]).exits(1).stdout;
+    let summary = text.split("\n\n").next().unwrap();
+    assert_contains(summary, "300 trespassing   t0, t1, t10 and 297 more");
+    assert_eq!(summary.lines().count(), 2);
+}
+
+#[test]
+fn what_was_just_admitted_and_scheduled_gives_no_finding() {
+    let (mut random, mut audited) = (Generator::new(13), 0);
+    for _ in 0..150 {
+        let settings = random.tenant_settings().to_string();
+        let namespace = random.tenant_namespace("t-1");
+        let pods: Vec<_> = (0..12).map(|index| random.labelled_pod("t-1", &format!("p{index}"))).collect();
+        let run = piped(&["run", "-o", "json", "--settings-json", &settings], format!("{namespace}{}", list_of(&pods)));
+        let Ok(report) = serde_json::from_str::<Value>(&run.stdout) else { continue };
+        let mut objects = vec![namespace];
+        // Under `warn`, an audit reports on purpose what was admitted.
+        let enforced = |it: &&Value| it["allowed"] == true && it["exceptions"] == json!([]);
+        for result in items(&report["results"]).iter().filter(enforced) {
+            let mut pod = result["object"].clone();
+            let needs = Needs::of(&pod).unwrap();
+            let name = result["name"].as_str().unwrap();
+            let candidate = |_| {
+                let labels = merged(random.node()["metadata"]["labels"].take(), pod["spec"]["nodeSelector"].clone());
+                node(name, if labels.is_null() { json!({}) } else { labels }, json!([]))
+            };
+            let fits = |node: &Value| needs.fit(&Node::read(node).unwrap());
+            let Some(node) = (0..20).map(candidate).find(fits) else { continue };
+            // The API server's own plugins may repeat a toleration after us.
+            let late =
+                json!({"key": "node.kubernetes.io/memory-pressure", "operator": "Exists", "effect": "NoSchedule"});
+            if pod["spec"]["tolerations"].as_array().is_some_and(|own| own.contains(&late)) {
+                pod["spec"]["tolerations"].as_array_mut().unwrap().push(late);
+            }
+            pod["spec"]["nodeName"] = name.into();
+            objects.extend([pod, node]);
+            audited += 1;
+        }
+        // These are about the Nodes, which are made up.
+        let ignored = ["--ignore", "unsatisfiable,untainted,malformed,trespassing"];
+        piped(&[&["audit", "-", "--settings-json", &settings][..], &ignored].concat(), list_of(&objects)).exits(0);
+    }
+    assert!(audited > 150, "only {audited} Pods");
 }

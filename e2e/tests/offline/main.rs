@@ -3,6 +3,7 @@
 mod artifacts;
 mod audit;
 mod broken_modules;
+mod explain;
 mod fixtures;
 mod gatekeeper;
 mod import;
@@ -12,3 +13,5 @@ mod module;
 mod properties;
 mod run;
 mod settings;
+mod suggest;
+mod unjudged;

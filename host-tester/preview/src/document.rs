@@ -23,6 +23,11 @@ impl Document<'_> {
         self.first_line + self.text.lines().take_while(|line| is_blank(line)).count()
     }
 
+    /// A note on each key that is given twice in one map.
+    pub(crate) fn repeated_keys(&self) -> Vec<Problem> {
+        yaml::repeated_keys(self.text).into_iter().map(|note| note.counted_from(self.first_line)).collect()
+    }
+
     /// A problem with the value at `path`, such as `spec.containers[0].image`, or with as much of
     /// that path as exists.
     pub fn problem(&self, path: &str, message: impl Into<String>) -> Problem {
@@ -74,7 +79,7 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Proble
             (Ok(value), _) => vec![Ok(Document { value, text, first_line })],
             // Flow-style YAML starts with a brace too, but seldom with a quoted key.
             (Err(_), Some(values)) if text.trim_start()[1..].trim_start().starts_with('"') => values,
-            (Err(problem), _) => vec![Err(problem.counted_from(first_line))],
+            (Err(problem), _) => vec![Err(yaml::no_break_space(text).unwrap_or(problem).counted_from(first_line))],
         }
     })
 }
@@ -106,14 +111,18 @@ fn chunks(text: &str) -> Vec<(usize, &str)> {
 /// After a broken value, reading goes on at the next line that starts with a brace.
 fn json_stream(mut rest: &str, mut first_line: usize) -> Vec<Result<Document<'_>, Problem>> {
     let mut found = Vec::new();
+    // An unclosed value swallows all that follows, so after one, each try keeps within this many bytes.
+    let mut window = rest.len();
     loop {
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        let Some(next) = values.next() else { return found };
         let blank = rest.len() - rest.trim_start().len();
-        let length = match next {
-            Ok(_) => values.byte_offset(),
-            Err(_) => rest[blank..].find("\n{").map_or(rest.len(), |next| blank + next),
-        };
+        let to_next_brace = || rest[blank..].find("\n{").map_or(rest.len(), |next| blank + next);
+        if window <= blank {
+            window = to_next_brace();
+        }
+        let mut values = serde_json::Deserializer::from_str(&rest[..window]).into_iter::<IgnoredAny>();
+        let Some(next) = values.next() else { return found };
+        let length = if next.is_ok() { values.byte_offset() } else { to_next_brace() };
+        window = if next.is_ok() { window - length } else { 0 };
         let (text, after) = rest.split_at(length);
         let document = json::parse(text).map(|value| Document { value, text, first_line });
         found.push(document.map_err(|problem| problem.counted_from(first_line)));

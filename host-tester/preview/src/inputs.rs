@@ -2,49 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podfence_policy::{Namespaces, Policy, Workload, internal::about_namespace};
-use serde_json::{Value, json};
+use podfence_policy::{
+    Policy, Workload,
+    internal::{Annotation, about_namespace},
+};
+use serde_json::Value;
 
 use crate::{
-    Problem, Subject, User, documents,
+    NamespaceSet, Problem, Subject, User, custom, documents,
     manifest::{self, text, type_of, workload_of},
     nodes::Node,
     string_fields::{self, Misfit},
 };
 
-/// Namespaces by name. One that is missing counts as having no annotations.
-#[derive(Debug, Default)]
-pub struct NamespaceSet(BTreeMap<String, String>);
-
-impl NamespaceSet {
-    /// A later Namespace replaces an earlier one of the same name.
-    pub fn insert(&mut self, namespace: &Value) {
-        let name = text(namespace, "/metadata/name");
-        let (labels, annotations) = (&namespace["metadata"]["labels"], &namespace["metadata"]["annotations"]);
-        self.0.insert(name.into(), namespace_json(name, labels, annotations));
-    }
-
-    /// Whether it was given.
-    pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
-    }
-
-    /// In alphabetical order.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-}
-
-fn namespace_json(name: &str, labels: &Value, annotations: &Value) -> String {
-    let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string()
-}
-
-impl Namespaces for NamespaceSet {
-    fn get(&self, name: &str) -> Result<String, String> {
-        Ok(self.0.get(name).cloned().unwrap_or_else(|| namespace_json(name, &Value::Null, &Value::Null)))
-    }
-}
+const OPENSHIFT_SELECTOR: &str = "openshift.io/node-selector";
 
 /// Everything read so far.
 #[derive(Debug)]
@@ -61,6 +32,19 @@ pub struct Inputs {
     /// How many objects there were of each other kind.
     pub skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
+    /// The Namespace manifests, each with its file and line.
+    written_namespaces: BTreeMap<String, (String, Value)>,
+    unjudged: Vec<Unjudged>,
+    capacities: BTreeMap<String, Value>,
+}
+
+/// An object that was skipped, though it leads to Pods.
+#[derive(Debug)]
+struct Unjudged {
+    kind: String,
+    note: String,
+    /// The kind, namespace and name of a workload that is judged in its place, if that is among the inputs.
+    stand_in: Option<[String; 3]>,
 }
 
 impl Inputs {
@@ -74,20 +58,20 @@ impl Inputs {
             nodes: Vec::new(),
             skipped: BTreeMap::new(),
             replaced: BTreeSet::new(),
+            written_namespaces: BTreeMap::new(),
+            unjudged: Vec::new(),
+            capacities: BTreeMap::new(),
         }
     }
 
     /// Whether there was no object at all, of any kind.
     pub fn is_empty(&self) -> bool {
-        self.subjects.is_empty() && self.namespaces.0.is_empty() && self.skipped.is_empty()
+        self.subjects.is_empty() && self.namespaces.names().next().is_none() && self.skipped.is_empty()
     }
 
     /// What the user should know about the context that the subjects are judged in.
     pub fn notes(&self, policy: &Policy) -> Vec<String> {
-        let used: BTreeSet<_> =
-            self.subjects.iter().filter(|it| it.kind != "Namespace").map(|it| &it.namespace).collect();
-        let missing = used.into_iter().filter(|name| !name.is_empty() && !self.namespaces.contains(name));
-        let missing = missing.map(|name| {
+        let missing = self.missing_namespaces().into_iter().map(|name| {
             format!("Namespace {name:?} is not among the inputs, so it counts as having no annotations or labels")
         });
         let replaced = self
@@ -96,7 +80,51 @@ impl Inputs {
             .map(|name| format!("Namespace {name:?} is given twice, and differently; the last one counts"));
         let problems =
             self.namespaces.names().flat_map(|name| about_namespace(&policy.rules_of(name, &self.namespaces)));
-        missing.chain(replaced).chain(problems.flatten()).collect()
+        let for_openshift = self.written_namespaces.iter().filter(|(_, (_, it))| {
+            let annotations = &it["metadata"]["annotations"];
+            annotations[OPENSHIFT_SELECTOR].is_string() && annotations[Annotation::NodeSelector.key()].is_null()
+        });
+        let for_openshift = for_openshift.map(|(name, _)| {
+            let ours = Annotation::NodeSelector.key();
+            format!("only OpenShift reads annotation {OPENSHIFT_SELECTOR} of Namespace {name:?}; podfence reads {ours}")
+        });
+        let unjudged = self.unjudged().into_iter().map(|(_, note)| note.to_owned());
+        missing.chain(replaced).chain(problems.flatten()).chain(for_openshift).chain(unjudged).collect()
+    }
+
+    /// Those that a subject is in, and that were not given.
+    #[doc(hidden)]
+    pub fn missing_namespaces(&self) -> BTreeSet<&str> {
+        let used = self.subjects.iter().filter(|it| it.kind != "Namespace").map(|it| it.namespace.as_str());
+        used.filter(|name| !name.is_empty() && !self.namespaces.contains(name)).collect()
+    }
+
+    /// The kind of each object that leads to Pods and was not judged, with a note that says so.
+    #[doc(hidden)]
+    pub fn unjudged(&self) -> Vec<(&str, &str)> {
+        let judged: BTreeSet<_> = self.subjects.iter().map(|it| [&it.kind, &it.namespace, &it.name]).collect();
+        let open =
+            self.unjudged.iter().filter(|it| it.stand_in.as_ref().is_none_or(|key| !judged.contains(&key.each_ref())));
+        open.map(|it| (it.kind.as_str(), it.note.as_str())).collect()
+    }
+
+    /// Records something that leads to Pods, and cannot be read as it is.
+    #[doc(hidden)]
+    pub fn pass_over(&mut self, kind: &str, note: String) {
+        *self.skipped.entry(kind.into()).or_default() += 1;
+        self.unjudged.push(Unjudged { kind: kind.into(), note, stand_in: None });
+    }
+
+    /// Each Namespace manifest, with its file and line.
+    #[doc(hidden)]
+    pub fn written_namespaces(&self) -> impl Iterator<Item = &(String, Value)> {
+        self.written_namespaces.values()
+    }
+
+    /// What a Node says that it has room for, or null.
+    #[doc(hidden)]
+    pub fn capacity_of(&self, node: &Node) -> &Value {
+        self.capacities.get(&node.name).unwrap_or(&Value::Null)
     }
 
     /// Takes in every sound object of a file, and returns what is wrong with the others.
@@ -148,6 +176,10 @@ impl Inputs {
             (_, _, "AdmissionReview") => {
                 self.add_request(source, &object["request"]).map_err(|misfit| misfit.under("request"))?;
             }
+            (_, _, "") if object.get("Pulled").is_some() => {
+                let cause = "Helm printed these Pulled: and Digest: lines as it fetched the chart; remove them, or run helm pull first";
+                return Err(Misfit::new("", cause));
+            }
             (_, _, "") => return Err(Misfit::new("kind", "is missing, so this is not a Kubernetes object")),
             (_, "", _) => return Err(Misfit::new("apiVersion", "is missing")),
             ("", _, "Namespace") => {
@@ -156,16 +188,16 @@ impl Inputs {
                 if name.is_empty() {
                     return Err(Misfit::new("metadata.name", "is missing"));
                 }
-                let earlier = self.namespaces.0.remove(name);
-                self.namespaces.insert(&object);
-                if earlier.is_some_and(|earlier| self.namespaces.0[name] != earlier) {
+                if self.namespaces.replace(&object) {
                     self.replaced.insert(name.into());
                 }
+                self.written_namespaces.insert(name.into(), (source.into(), object));
             }
             ("", _, "Node") => {
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;
                 self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("spec", problem))?);
+                self.capacities.insert(text(&object, "/metadata/name").into(), object["status"]["allocatable"].clone());
                 *self.skipped.entry("Node".into()).or_default() += 1;
             }
             (group, _, kind) if (group, kind) == ("", "Pod") || workload_of(&object).is_some() => {
@@ -175,9 +207,44 @@ impl Inputs {
             }
             (group, _, kind) => {
                 check_not_mistyped(group, kind)?;
-                *self.skipped.entry(kind.into()).or_default() += 1;
+                self.add_custom(source, object)?;
             }
         }
+        Ok(())
+    }
+
+    fn add_custom(&mut self, source: &str, mut object: Value) -> Result<(), Misfit> {
+        let (group, _, kind) = type_of(&object);
+        let (meant, kind, name) = (misspelt(group, kind), kind.to_owned(), text(&object, "/metadata/name").to_owned());
+        // A Knative Service must not pass for a core one.
+        let title = if group.contains('.') { format!("{kind}.{group}") } else { kind.clone() };
+        let namespace = manifest::namespace_of(&object, &self.default_namespace);
+        let templates = if meant.is_some() { Vec::new() } else { custom::templates(&object) };
+        for (path, pointer) in &templates {
+            let Some(template) = object.pointer_mut(pointer) else { continue };
+            manifest::check_pod(template).map_err(|misfit| misfit.under(path))?;
+            let shown = if templates.len() > 1 { format!("{name} ({path})") } else { name.clone() };
+            let subject = Subject::of_template(source.into(), [&kind, &namespace, &name], template);
+            let mut subject = subject.map_err(|problem| Misfit::new(path, problem))?;
+            subject.name = shown;
+            self.subjects.push(subject);
+        }
+        if !templates.is_empty() {
+            return Ok(());
+        }
+
+        let reference = custom::workload_ref(&object);
+        let cause = match (meant, reference) {
+            (Some(meant), _) => Some(format!("is of a kind that no cluster serves; did you mean {meant}?")),
+            (_, Some((kind, name))) => {
+                Some(format!("takes its template from {kind} {name:?}, which is not in the input"))
+            }
+            _ => custom::hidden_pods(&object).map(String::from),
+        };
+        let stand_in = reference.map(|(kind, name)| [kind.into(), namespace, name.into()]);
+        let note = cause.map(|cause| format!("{source}: {title} {name:?} was not judged: it {cause}"));
+        self.unjudged.extend(note.map(|note| Unjudged { kind, note, stand_in }));
+        *self.skipped.entry(title).or_default() += 1;
         Ok(())
     }
 
@@ -201,4 +268,11 @@ fn check_not_mistyped(group: &str, kind: &str) -> Result<(), Misfit> {
     };
     let api_version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
     Err(Misfit::new("kind", format!("no cluster serves this type; write apiVersion: {api_version} and kind: {meant}")))
+}
+
+fn misspelt(group: &str, kind: &str) -> Option<&'static str> {
+    let judged = ["Pod", "Namespace"].into_iter().chain(Workload::ALL.map(|workload| workload.group_and_kind().1));
+    judged
+        .filter(|_| !group.contains('.'))
+        .find(|meant| strsim::osa_distance(kind, meant) <= meant.len().div_ceil(5).min(2))
 }

@@ -2,10 +2,12 @@
 //!
 //! There is no I/O here, so the command line and the browser playground give the same answers.
 
+mod custom;
 mod document;
 mod inputs;
 pub mod json;
 mod manifest;
+mod namespace_set;
 pub mod nodes;
 mod outcome;
 mod problem;
@@ -16,9 +18,10 @@ pub mod suite;
 pub mod yaml;
 
 pub use document::{Document, decode, documents};
-pub use inputs::{Inputs, NamespaceSet};
+pub use inputs::Inputs;
 pub use manifest::{pod_of, workload_of};
+pub use namespace_set::NamespaceSet;
 pub use outcome::{Explained, Outcome, diff};
 pub use problem::Problem;
 pub use request::{Subject, User, create_request, owned_pod_of, resource_of};
-pub use settings::read_settings;
+pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, read_settings, slips_in};

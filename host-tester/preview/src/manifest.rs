@@ -34,15 +34,29 @@ pub(crate) fn check(object: &mut Value) -> Result<(), Misfit> {
         None => return Ok(()),
     };
     let pod = path.iter().try_fold(object, |value, key| value.get_mut(key));
-    let checked = pod.map_or(Err(Misfit::new("", "is missing")), |pod| {
-        string_fields::check(pod, METADATA)?;
-        string_fields::check(pod, POD_SPEC)?;
-        match pod["spec"]["containers"].as_array() {
-            Some(containers) if !containers.is_empty() => Ok(()),
-            _ => Err(Misfit::new("spec.containers", "is missing; a Pod needs at least one container")),
-        }
-    });
-    checked.map_err(|misfit| misfit.under(&path.join(".")))
+    pod.map_or(Err(Misfit::new("", "is missing")), check_pod).map_err(|misfit| misfit.under(&path.join(".")))
+}
+
+pub(crate) fn check_pod(pod: &mut Value) -> Result<(), Misfit> {
+    string_fields::check(pod, METADATA)?;
+    string_fields::check(pod, POD_SPEC)?;
+    match pod["spec"]["containers"].as_array() {
+        Some(containers) if !containers.is_empty() => Ok(()),
+        _ => Err(Misfit::new("spec.containers", "is missing; a Pod needs at least one container")),
+    }
+}
+
+pub(crate) fn namespace_of(object: &Value, default: &str) -> String {
+    Some(text(object, "/metadata/namespace")).filter(|own| !own.is_empty()).unwrap_or(default).into()
+}
+
+/// The Pod that a controller makes of a template, before any defaults.
+pub(crate) fn instance_of(template: &Value, owner: &str) -> Value {
+    let mut metadata = json!({"generateName": format!("{owner}-")});
+    for key in ["labels", "annotations"].into_iter().filter(|key| template["metadata"][key].is_object()) {
+        metadata[key] = template["metadata"][key].clone();
+    }
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
 }
 
 /// The Pod that admission would see for a Pod manifest or a workload, after the defaults of the
@@ -53,11 +67,7 @@ pub fn pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
         None => object.clone(),
         Some(workload) => {
             let template = workload.template_path().iter().fold(object, |value, key| &value[key]);
-            let mut metadata = json!({"generateName": format!("{}-", text(object, "/metadata/name"))});
-            for key in ["labels", "annotations"].into_iter().filter(|key| template["metadata"][key].is_object()) {
-                metadata[key] = template["metadata"][key].clone();
-            }
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
+            instance_of(template, text(object, "/metadata/name"))
         }
     };
     set_namespace(&mut pod, namespace);

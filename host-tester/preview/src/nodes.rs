@@ -55,7 +55,7 @@ impl Node {
 }
 
 /// What a Pod needs of a Node.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Needs {
     demand: Demand,
     tolerations: Vec<Toleration>,
@@ -86,24 +86,49 @@ impl Needs {
     /// Each reason why it could not.
     pub fn obstacles(&self, node: &Node) -> Vec<String> {
         let named = self.names_another(node).then(|| format!("the Pod names node {}", self.node_name));
-        let labels = self
-            .demand
-            .selector
-            .iter()
-            .map(|(key, value)| Demand { selector: [(key.clone(), value.clone())].into(), ..Demand::default() });
-        let affinity = Demand { terms: self.demand.terms.clone(), ..Demand::default() };
-        let unmet = labels.chain([affinity]).filter(|demand| !node.meets(demand));
+        let unmet = self.separate_demands().filter(|demand| !node.meets(demand));
         let unmet = unmet.map(|demand| format!("needs {demand}, and the node has {}", node.labels_for(&demand)));
         let taints = self.repelling(node).map(|taint| format!("does not tolerate {taint}"));
         named.into_iter().chain(unmet).chain(taints).collect()
     }
 
-    fn names_another(&self, node: &Node) -> bool {
+    #[doc(hidden)]
+    pub fn demand(&self) -> &Demand {
+        &self.demand
+    }
+
+    #[doc(hidden)]
+    pub fn tolerations(&self) -> &[Toleration] {
+        &self.tolerations
+    }
+
+    #[doc(hidden)]
+    pub fn names_a_node(&self) -> bool {
+        !self.node_name.is_empty()
+    }
+
+    /// Its demand, as one for each label and one for its affinity.
+    #[doc(hidden)]
+    pub fn separate_demands(&self) -> impl Iterator<Item = Demand> {
+        let of_label = |(key, value): (&String, &String)| Demand {
+            selector: [(key.clone(), value.clone())].into(),
+            ..Demand::default()
+        };
+        self.demand
+            .selector
+            .iter()
+            .map(of_label)
+            .chain([Demand { terms: self.demand.terms.clone(), ..Demand::default() }])
+    }
+
+    #[doc(hidden)]
+    pub fn names_another(&self, node: &Node) -> bool {
         !self.node_name.is_empty() && self.node_name != node.name
     }
 
     /// A Pod that names its node skips the scheduler, and only NoExecute still turns it away.
-    fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+    #[doc(hidden)]
+    pub fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
         node.taints.iter().filter(|taint| {
             let applies = if self.node_name.is_empty() { taint.repels() } else { taint.effect == Effect::NoExecute };
             applies && !self.tolerations.iter().any(|toleration| taint.is_tolerated_by(toleration))

@@ -83,7 +83,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub(crate) fn of_request(source: String, request: &Value) -> Self {
+    #[doc(hidden)]
+    pub fn of_request(source: String, request: &Value) -> Self {
         let name = Some(text(request, "/name")).filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| name_of(&request["object"])).into();
         let (kind, namespace) = (text(request, "/kind/kind").into(), text(request, "/namespace").into());
@@ -96,8 +97,7 @@ impl Subject {
         default_namespace: &str,
         user: &User,
     ) -> Result<Self, String> {
-        let namespace = Some(text(&object, "/metadata/namespace")).filter(|own| !own.is_empty());
-        let namespace = namespace.unwrap_or(default_namespace).to_owned();
+        let namespace = manifest::namespace_of(&object, default_namespace);
         let workload = workload_of(&object);
         // The output of `kubectl get`: its nodeName is the scheduler's doing.
         let is_stored = !text(&object, "/metadata/uid").is_empty() && !text(&object, "/status/phase").is_empty();
@@ -115,6 +115,24 @@ impl Subject {
             daemon_set: (workload == Some(Workload::DaemonSet))
                 .then(|| create_request(object, &namespace, user).to_string()),
             namespace,
+        })
+    }
+
+    /// The controller of a custom kind is unknown, so it counts as having no special standing.
+    pub(crate) fn of_template(
+        source: String,
+        [kind, namespace, name]: [&str; 3],
+        template: &Value,
+    ) -> Result<Self, String> {
+        let pod = pod_of(&manifest::instance_of(template, name), namespace)?;
+        let request = create_request(pod, namespace, &User::default()).to_string();
+        Ok(Self {
+            source,
+            kind: kind.into(),
+            name: name.into(),
+            namespace: namespace.into(),
+            request,
+            daemon_set: None,
         })
     }
 

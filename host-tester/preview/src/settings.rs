@@ -1,31 +1,77 @@
-//! Settings files.
+//! Settings files, and the manifests that carry settings.
 
 use podfence_policy::Policy;
 use serde_json::{Value, json};
 
-use crate::{Document, Problem, documents};
+use crate::{Document, Problem, documents, manifest::text, yaml};
 
-/// Reads valid settings from YAML or JSON: either bare, or those of the first
-/// ClusterAdmissionPolicy. An empty file means the defaults.
+/// Carries the settings on objects that have no other place for them.
+#[doc(hidden)]
+pub const SETTINGS_ANNOTATION: &str = "podfence/settings";
+/// The key of the settings in the server's ConfigMap.
+#[doc(hidden)]
+pub const SETTINGS_FILE: &str = "settings.yaml";
+
+/// Reads valid settings from YAML or JSON: either bare, or from what `podfence manifest` or the Helm
+/// chart printed. An empty file means the defaults.
 pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
     let documents = documents(text).collect::<Result<Vec<_>, _>>()?;
-    let is_policy = |document: &&Document| document.value["kind"] == "ClusterAdmissionPolicy";
-    let (document, prefix) = match (documents.iter().find(is_policy), documents.as_slice()) {
-        (Some(policy), _) => (Some(policy), "spec.settings."),
-        (None, [_, second, ..]) => return Err(second.problem("", "settings are one document, and this is a second")),
-        (None, only) => (only.first(), ""),
-    };
-    let root = document.map(|document| prefix.split_terminator('.').fold(&document.value, |value, key| &value[key]));
-    let mut settings = root.filter(|root| !root.is_null()).cloned().unwrap_or_else(|| json!({}));
+    for document in &documents {
+        let items = document.value["items"].as_array().into_iter().flatten().enumerate();
+        for (object, path) in
+            items.map(|(index, item)| (item, format!("items[{index}]."))).chain([(&document.value, String::new())])
+        {
+            if let Some(found) = carried_by(object, document, &path) {
+                return found;
+            }
+        }
+    }
+    match documents.as_slice() {
+        [] => checked(json!({})).map_err(|error| Problem::at(1, 1, error.to_string())),
+        [first, ..] if first.value["kind"].is_string() => Err(first.problem(
+            "kind",
+            "these objects hold no podfence settings; pass the settings themselves, or all that podfence manifest printed",
+        )),
+        [only] => checked(only.value.clone())
+            .map_err(|error| yaml::no_break_space(text).unwrap_or_else(|| only.problem(&error.path, error.to_string()))),
+        [_, second, ..] => Err(second.problem("", "settings are one document, and this is a second")),
+    }
+}
+
+/// What is valid in a file of settings or a suite, but loses some of it.
+#[doc(hidden)]
+pub fn slips_in(text: &str) -> Vec<Problem> {
+    documents(text).flatten().flat_map(|document| document.repeated_keys()).collect()
+}
+
+fn checked(settings: Value) -> Result<(Value, Policy), podfence_policy::settings::SettingsError> {
+    let settings = if settings.is_null() { json!({}) } else { settings };
+    Policy::new(&settings.to_string()).map(|policy| (settings, policy))
+}
+
+/// `path` leads to `object` in `document`.
+fn carried_by(object: &Value, document: &Document, path: &str) -> Option<Result<(Value, Policy), Problem>> {
+    if text(object, "/kind") == "ClusterAdmissionPolicy" {
+        return Some(of_kubewarden(&object["spec"], document, &format!("{path}spec.")));
+    }
+    let in_config_map = object["data"][SETTINGS_FILE].as_str().filter(|_| object["kind"] == "ConfigMap");
+    let embedded = in_config_map.or(object["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str())?;
+    let place = format!("{path}{}", if in_config_map.is_some() { "data" } else { "metadata.annotations" });
+    Some(read_settings(embedded).map_err(|problem| document.problem(&place, problem.message)))
+}
+
+fn of_kubewarden(spec: &Value, document: &Document, path: &str) -> Result<(Value, Policy), Problem> {
+    // Kubernetes would drop the key, and the policy would run with the defaults.
+    let is_typo = |key: &&String| *key != "settings" && strsim::osa_distance(&key.to_lowercase(), "settings") <= 2;
+    if let Some(typo) = spec.as_object().into_iter().flat_map(|members| members.keys()).find(is_typo) {
+        return Err(
+            document.problem(&format!("{path}{typo}"), format!("spec.{typo}: unknown key; did you mean \"settings\"?"))
+        );
+    }
+    let mut settings = spec["settings"].clone();
     // That says how far a policy is rolled out. Whoever reads its settings wants the rules.
-    if let Some(members) = settings.as_object_mut().filter(|_| !prefix.is_empty()) {
+    if let Some(members) = settings.as_object_mut() {
         members.shift_remove("monitor");
     }
-    match Policy::new(&settings.to_string()) {
-        Ok(policy) => Ok((settings, policy)),
-        Err(error) => Err(document.map_or_else(
-            || Problem::at(1, 1, error.to_string()),
-            |document| document.problem(&format!("{prefix}{}", error.path), error.to_string()),
-        )),
-    }
+    checked(settings).map_err(|error| document.problem(&format!("{path}settings.{}", error.path), error.to_string()))
 }

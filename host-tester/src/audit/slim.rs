@@ -18,10 +18,15 @@ const AUDITED: &[&str] = &[
     "kind",
     "metadata.name|namespace|uid|labels|annotations|ownerReferences|deletionTimestamp|continue",
     "status.phase",
-    "spec.priority|priorityClassName",
+    "status.conditions.type|status|message",
+    "spec.priority|priorityClassName|runtimeClassName|replicas",
+    "spec.template.spec.runtimeClassName",
+    "spec.jobTemplate.spec.template.spec.runtimeClassName",
     "spec.volumes.emptyDir|hostPath|persistentVolumeClaim",
-    // Of Nodes, and of PersistentVolumes.
+    // Of Nodes, NodePools, RuntimeClasses and PersistentVolumes.
     "spec.taints|unschedulable",
+    "spec.template.spec.taints|requirements",
+    "scheduling",
     "spec.claimRef|nodeAffinity",
 ];
 
@@ -128,6 +133,10 @@ impl<'de> Visitor<'de> for Objects<'_, '_> {
             } else {
                 OBJECT.read_member(key, &mut map, &mut kept)?;
             }
+        }
+        // kubectl sorts the keys, so a list's kind comes last, and YAML has no other sign of its end.
+        if is_list && !kept.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List")) {
+            return Err(A::Error::custom("it has items but no kind, so it was cut short"));
         }
         let kept = Value::from(kept);
         let next_page = String::deserialize(&kept["metadata"]["continue"]).ok().filter(|token| !token.is_empty());

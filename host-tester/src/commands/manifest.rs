@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use globset::GlobSet;
 use podfence_preview::{Inputs, NamespaceSet, User, yaml};
 use serde_json::Value;
 
 use crate::{
     Exit,
     audit::source,
-    cluster::{ClusterArgs, block_on},
+    cluster::ClusterArgs,
     deploy::{Installation, gatekeeper, kubewarden, webhook},
-    files,
+    files, folders,
     options::{SettingsArgs, namespace_name},
     registry::parse_reference,
     terminal,
@@ -125,8 +126,7 @@ impl Args {
     }
 
     fn check_flags_suit_the_host(&self) -> Result<()> {
-        let names_a_cluster = self.cluster.context.is_some() || self.cluster.kubeconfig.is_some();
-        ensure!(self.from_cluster || !names_a_cluster, "--context and --kubeconfig go with --from-cluster");
+        ensure!(self.from_cluster || !self.cluster.is_named(), "--context and --kubeconfig go with --from-cluster");
         let for_gatekeeper =
             !self.paths.is_empty() || self.from_cluster || self.ca_bundle.is_some() || self.provider_url.is_some();
         ensure!(
@@ -177,16 +177,12 @@ impl Args {
     fn namespaces(&self) -> Result<NamespaceSet> {
         let mut inputs = Inputs::new("default", User::default());
         if self.from_cluster {
-            block_on(async {
-                let client = self.cluster.connect().await?;
-                source::list(&client, "/api/v1/namespaces", &mut |namespace| {
-                    inputs.namespaces.insert(&namespace);
-                    Ok(())
-                })
-                .await
-            })??;
+            source::namespaces_of(&self.cluster)?.iter().for_each(|namespace| inputs.namespaces.insert(namespace));
         }
-        files::read_manifests(&self.paths, &mut inputs).into_iter().next().map_or(Ok(inputs.namespaces), Err)
+        folders::read_manifests(&self.paths, &GlobSet::empty(), &mut inputs)
+            .into_iter()
+            .next()
+            .map_or(Ok(inputs.namespaces), Err)
     }
 }
 

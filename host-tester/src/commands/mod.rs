@@ -2,6 +2,7 @@
 
 pub mod artifact;
 pub mod audit;
+pub mod explain;
 mod import;
 pub mod manifest;
 pub mod run;

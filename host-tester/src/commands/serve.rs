@@ -65,7 +65,7 @@ impl Args {
         let shutdown_delay = Duration::from_secs(self.shutdown_delay.into());
         let listeners = Listeners { main: self.listen, probes: self.probe_listen, tls, shutdown_delay };
         cluster::runtime()?
-            .block_on(async { server::serve(engines, self.cluster.connect().await?, listeners).await })?;
+            .block_on(async { server::serve(engines, self.cluster.connect().await?.client, listeners).await })?;
         Ok(Exit::Passed)
     }
 }

@@ -10,7 +10,13 @@ use serde_json::Value;
 use super::import;
 use crate::{
     Exit,
-    diagnostic::Diagnostic,
+    audit::{
+        self,
+        snapshot::Snapshot,
+        source::{Loaded, Source},
+    },
+    cluster,
+    diagnostic::{Diagnostic, count},
     options::{ModuleArgs, SettingsArgs},
     terminal,
 };
@@ -27,6 +33,8 @@ pub enum Command {
         #[command(flatten)]
         module: ModuleArgs,
     },
+    /// Print settings that describe a cluster as it runs
+    Suggest(Source),
     /// Print the settings' JSON Schema
     Schema,
     /// Turn an API server's AdmissionConfiguration into settings
@@ -39,6 +47,7 @@ impl Command {
             Self::Check { file, settings, module } => {
                 check(SettingsArgs { settings: file.or(settings.settings), ..settings }, &module)
             }
+            Self::Suggest(source) => suggest(&source),
             Self::Schema => terminal::print_json(&schema()).map(|()| Exit::Passed),
             Self::Import(args) => args.run(),
         }
@@ -56,6 +65,21 @@ fn check(settings: SettingsArgs, module: &ModuleArgs) -> Result<Exit> {
     };
     module.load()?.with_settings(&settings.json)?;
     terminal::print("the settings are valid\n").map(|()| Exit::Passed)
+}
+
+fn suggest(source: &Source) -> Result<Exit> {
+    let Loaded { snapshot, notes, .. } = source.load(Snapshot::with_app_labels, None, &cluster::runtime()?)?;
+    notes.iter().for_each(|note| terminal::note(note));
+    ensure!(!snapshot.fleet().places.is_empty(), "there are no Nodes to make pools of; add them to the dump");
+    let suggestion = audit::suggest::suggest(&snapshot)?;
+    if let Some(first) = suggestion.remaining.first() {
+        let findings = count(suggestion.remaining.len(), "finding");
+        terminal::note(&format!(
+            "an audit will still have {findings} that no setting mends, such as: {}",
+            first.message
+        ));
+    }
+    terminal::print(&suggestion.text).map(|()| Exit::Passed)
 }
 
 fn schema() -> Value {

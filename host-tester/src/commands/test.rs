@@ -1,6 +1,7 @@
 //! `podfence test`
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,8 +17,8 @@ use serde_json::json;
 use crate::{
     Exit, diagnostic,
     engine::{Explain, Runtime, SharedNamespaces},
-    files::{self, Text},
-    junit,
+    files::Text,
+    folders, junit,
     options::ModuleArgs,
     terminal::{self, BAD, FAINT, GOOD, PLAIN, Page, STRONG},
 };
@@ -57,7 +58,7 @@ impl Args {
         let runtime = self.module.load()?;
         let (mut results, mut errors) = (Vec::new(), Vec::new());
         for path in &self.paths {
-            for file in files::expand(path) {
+            for file in folders::expand(path) {
                 let ran = file.and_then(|file| self.run_file(&file, path.is_dir(), &runtime, &mut results));
                 errors.extend(ran.err());
             }
@@ -72,7 +73,7 @@ impl Args {
         match self.output {
             Format::Text => {
                 let mut page = text(&results);
-                let counts = format!("{passed} passed, {failed} failed, {}", terminal::count(errors.len(), "error"));
+                let counts = format!("{passed} passed, {failed} failed, {}", diagnostic::count(errors.len(), "error"));
                 page.line(&[(STRONG, &counts), (FAINT, &format!("  ({engine})"))]);
                 page.print()
             }
@@ -98,18 +99,27 @@ impl Args {
         let text = Text::read(file)?;
         let read_beside = |name: &str| {
             let read = Text::read(&file.parent().unwrap_or(file).join(name));
+            read.iter().flat_map(Text::slips).for_each(|slip| terminal::note(&slip));
             read.map(|text| text.content).map_err(|error| diagnostic::one_line(&error))
         };
+        if !in_folder || documents(&text.content).flatten().any(|document| Suite::is_one(&document)) {
+            text.slips().iter().for_each(|slip| terminal::note(slip));
+        }
         for document in documents(&text.content) {
             let document = document.map_err(|problem| text.error(problem))?;
             if in_folder && !Suite::is_one(&document) {
                 continue;
             }
-            let suite = Suite::read(&document, &read_beside).map_err(|problem| text.error(problem))?;
+            let (suite, settings) =
+                Suite::read_apart(&document, &read_beside).map_err(|problem| text.error(problem))?;
             let namespaces: SharedNamespaces = Arc::new(suite.namespaces);
             let is_chosen = |case: &Case| self.filter.as_ref().is_none_or(|filter| case.name.contains(filter));
-            for case in suite.cases.into_iter().filter(is_chosen) {
-                let engine = runtime.with_settings(&case.settings)?;
+            let mut engines = HashMap::new();
+            for (case, settings) in suite.cases.into_iter().zip(&settings).filter(|(case, _)| is_chosen(case)) {
+                let engine = match engines.entry(Arc::as_ptr(settings)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => unknown.insert(runtime.with_settings(settings)?),
+                };
                 let failures = case.failures(engine.review(&case.request.to_string(), &namespaces, Explain::No)?);
                 results.push(CaseResult {
                     suite: text.name.clone(),

@@ -5,10 +5,10 @@ pub mod kubewarden;
 mod matching;
 pub mod webhook;
 
-use serde_json::Value;
-use sha2::{Digest, Sha256};
+use podfence_preview::SETTINGS_ANNOTATION;
+use serde_json::{Value, json};
 
-use crate::options::Settings;
+use crate::options::{Settings, checksum};
 
 /// What every host's manifests are made from.
 pub struct Installation {
@@ -20,6 +20,11 @@ pub struct Installation {
     pub monitor: bool,
 }
 
-fn checksum(value: &Value) -> String {
-    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+impl Installation {
+    /// For `-s` to read the settings back, unless they are too large for an annotation.
+    fn settings_annotation(&self) -> Value {
+        const LARGEST: usize = 64 << 10;
+        let text = self.settings.json.to_string();
+        if text.len() <= LARGEST { json!({SETTINGS_ANNOTATION: text}) } else { json!({}) }
+    }
 }

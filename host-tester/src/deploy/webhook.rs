@@ -1,7 +1,7 @@
 //! `podfence serve` in a cluster.
 
 use anyhow::Result;
-use podfence_preview::yaml;
+use podfence_preview::{SETTINGS_FILE, yaml};
 use serde_json::{Value, json};
 
 use super::{Installation, checksum, matching};
@@ -40,7 +40,7 @@ impl Server<'_> {
                 "v1",
                 "ConfigMap",
                 "",
-                json!({"data": {"settings.yaml": yaml::to_string(&self.installation.settings.json)}}),
+                json!({"data": {SETTINGS_FILE: yaml::to_string(&self.installation.settings.json)}}),
             ),
             self.namespaced("v1", "Service", "", json!({"spec": {"selector": self.labels(), "ports": ports}})),
             self.namespaced("apps/v1", "Deployment", "", json!({"spec": self.replicas()})),

@@ -44,11 +44,24 @@ pub struct Listeners {
     pub shutdown_delay: Duration,
 }
 
+/// Standard error, for lines of JSON that may hold a tenant's text.
+struct InertLog;
+
+impl std::io::Write for InertLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(crate::diagnostic::inert_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn log_as_json(level: tracing::Level) {
     // At debug level, libraries would log whole objects.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let json =
-        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(std::io::stderr);
+    let json = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(|| InertLog);
     tracing_subscriber::registry().with(json).with(ours).init();
 }
 

@@ -2,10 +2,11 @@
 //!
 //! This is a build of its own, so that the waPC module stays free of wasm-bindgen's imports.
 
+use podfence_policy::Policy;
 use podfence_preview::{
     Explained, Inputs, Outcome, Problem, User, decode,
     nodes::{Needs, Node},
-    read_settings,
+    read_settings, slips_in,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -45,7 +46,7 @@ struct Fit {
 #[wasm_bindgen(js_name = checkSettings)]
 pub fn check_settings(settings: &str) -> String {
     match decode(settings.as_bytes()).and_then(|text| read_settings(&text)) {
-        Ok((_, policy)) => json!({"valid": true, "problem": null, "warnings": policy.settings().warnings()}),
+        Ok((_, policy)) => json!({"valid": true, "problem": null, "warnings": notes_on(settings, &policy)}),
         Err(problem) => json!({"valid": false, "problem": problem, "warnings": []}),
     }
     .to_string()
@@ -70,7 +71,7 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     // A verdict without the Namespace that was meant would be wrong, and look right.
     let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
-        evaluation.notes = [policy.settings().warnings(), inputs.notes(&policy)].concat();
+        evaluation.notes = [notes_on(settings, &policy), inputs.notes(&policy)].concat();
         for subject in inputs.subjects {
             match subject.explain(|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(explained) => {
@@ -82,6 +83,11 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
         }
     }
     json!(evaluation).to_string()
+}
+
+fn notes_on(settings: &str, policy: &Policy) -> Vec<String> {
+    let slips = decode(settings.as_bytes()).map(|text| slips_in(&text)).unwrap_or_default();
+    slips.iter().map(|slip| format!("settings, {slip}")).chain(policy.settings().warnings()).collect()
 }
 
 fn fits(outcome: &Outcome, nodes: &[Node]) -> Vec<Fit> {

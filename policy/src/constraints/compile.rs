@@ -35,10 +35,12 @@ pub struct RuleSet {
     pub(super) by_pool: Vec<Vec<Constraint>>,
     pub(super) by_namespace: BTreeMap<String, Constraint>,
     pub(super) members: MemberIndex,
-    /// For each pool on request, those that it replaces.
-    pub(super) on_request: BTreeMap<PoolId, Vec<PoolId>>,
-    /// For each pool with variables, the taints that they must not give, with the pools that have those.
-    pub(super) variable: BTreeMap<PoolId, Vec<(PoolId, Taint)>>,
+    /// Places in the settings' exceptions, under each name if they only list whole names, and else under `*`.
+    pub(super) exceptions: BTreeMap<String, Vec<usize>>,
+    /// By pool: if it is one on request, those that it replaces. Empty if none is.
+    replaced: Vec<Option<Vec<PoolId>>>,
+    /// By pool: if it has variables, the taints that they must not give, with the pools that have those.
+    taken: Vec<Option<Vec<(PoolId, Taint)>>>,
     /// One bit for each stage that any pool has a constraint in.
     pool_stages: u32,
 }
@@ -47,14 +49,17 @@ impl RuleSet {
     pub fn compile(settings: &Settings) -> Self {
         let by_pool: Vec<_> = settings.pools.iter().map(constraints_of_pool).collect();
         let stages = by_pool.iter().flatten().map(|constraint| constraint.requirement.stage());
+        // That is where a Namespace that gives a variable no value is refused.
+        let stages = stages.chain(settings.pools.iter().any(Pool::has_variables).then_some(Stage::Nodes));
         Self {
             general: general(settings),
             pool_stages: stages.fold(0, |bits, stage| bits | 1 << stage as u32),
             by_pool,
             by_namespace: selector_whitelists(settings),
             members: MemberIndex::new(&settings.pools),
-            on_request: replacements(&settings.pools),
-            variable: taken_values(&settings.pools),
+            exceptions: exceptions_by_namespace(&settings.exceptions),
+            replaced: replacements(&settings.pools),
+            taken: settings.pools.iter().map(|pool| taken_values(pool, &settings.pools)).collect(),
         }
     }
 
@@ -71,16 +76,16 @@ impl RuleSet {
 
     /// The pools that `pool` replaces, if it is one on request.
     pub fn replaced_by(&self, pool: PoolId) -> Option<&[PoolId]> {
-        self.on_request.get(&pool).map(Vec::as_slice)
+        self.replaced.get(pool.0)?.as_deref()
     }
 
     pub fn has_pools_on_request(&self) -> bool {
-        !self.on_request.is_empty()
+        !self.replaced.is_empty()
     }
 
-    /// The fixed taints that the variables of `pool` must not give.
-    pub fn taken_from(&self, pool: PoolId) -> &[(PoolId, Taint)] {
-        self.variable.get(&pool).map_or(&[], Vec::as_slice)
+    /// The fixed taints that the variables of `pool` must not give, if it has any variables.
+    pub fn taken_from(&self, pool: PoolId) -> Option<&[(PoolId, Taint)]> {
+        self.taken.get(pool.0)?.as_deref()
     }
 
     /// Whether any Pod could meet a constraint in `stage`.
@@ -155,36 +160,42 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
     all
 }
 
-fn numbered(pools: &[Pool]) -> impl Iterator<Item = (PoolId, &Pool)> {
-    pools.iter().enumerate().map(|(index, pool)| (PoolId(index), pool))
+fn exceptions_by_namespace(exceptions: &[Exception]) -> BTreeMap<String, Vec<usize>> {
+    let mut index = BTreeMap::<_, Vec<_>>::new();
+    for (position, exception) in exceptions.iter().enumerate() {
+        let names = exception.namespaces.as_ref().filter(|_| exception.namespace_selector.is_none());
+        match names.filter(|names| !names.0.iter().any(|name| name.contains('*'))) {
+            Some(names) => names.0.iter().for_each(|name| index.entry(name.clone()).or_default().push(position)),
+            None => index.entry("*".into()).or_default().push(position),
+        }
+    }
+    index
 }
 
-fn replacements(pools: &[Pool]) -> BTreeMap<PoolId, Vec<PoolId>> {
-    let (mut ids, mut replacements) = (BTreeMap::new(), BTreeMap::new());
-    for (id, on_request) in numbered(pools).filter_map(|(id, pool)| Some((id, pool.on_request.as_ref()?))) {
-        if ids.is_empty() {
-            ids.extend(numbered(pools).map(|(id, pool)| (pool.name.as_str(), id)));
-        }
-        replacements
-            .insert(id, on_request.replaces.iter().filter_map(|name| ids.get(name.as_str())).copied().collect());
+fn replacements(pools: &[Pool]) -> Vec<Option<Vec<PoolId>>> {
+    if pools.iter().all(|pool| pool.on_request.is_none()) {
+        return Vec::new();
     }
-    replacements
+    let mut ids = BTreeMap::<String, Vec<PoolId>>::new();
+    pools.iter().enumerate().for_each(|(index, pool)| ids.entry(pool.name.clone()).or_default().push(PoolId(index)));
+    let replaced_by = |pool: &Pool| {
+        let mut replaced = Vec::new();
+        pool.on_request.as_ref()?.replaces.iter().filter_map(|name| ids.get(name)).for_each(|id| replaced.extend(id));
+        Some(replaced)
+    };
+    pools.iter().map(replaced_by).collect()
 }
 
 /// A Namespace whose label gave such a value would be handed another pool's toleration, or share its own nodes.
-fn taken_values(pools: &[Pool]) -> BTreeMap<PoolId, Vec<(PoolId, Taint)>> {
-    let mut taken = BTreeMap::new();
-    for (id, pool) in numbered(pools).filter(|(_, pool)| pool.has_variables()) {
-        let mut fixed = Vec::new();
-        for own in pool.taints.iter().filter(|taint| is_variable(&taint.value)) {
-            for (other_id, other) in numbered(pools).filter(|(_, other)| pool.exclusive || other.exclusive) {
-                let on_key = other.taints.iter().filter(|taint| taint.key == own.key && !is_variable(&taint.value));
-                fixed.extend(on_key.map(|taint| (other_id, taint.clone())));
-            }
+fn taken_values(pool: &Pool, all: &[Pool]) -> Option<Vec<(PoolId, Taint)>> {
+    let mut taken = Vec::new();
+    for own in pool.taints.iter().filter(|taint| is_variable(&taint.value)) {
+        for (index, other) in all.iter().enumerate().filter(|(_, other)| pool.exclusive || other.exclusive) {
+            let on_key = other.taints.iter().filter(|taint| taint.key == own.key && !is_variable(&taint.value));
+            on_key.for_each(|taint| taken.push((PoolId(index), taint.clone())));
         }
-        taken.insert(id, fixed);
     }
-    taken
+    pool.has_variables().then_some(taken)
 }
 
 pub(super) fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {

@@ -69,6 +69,20 @@ impl Demand {
             && self.terms.iter().all(|terms| terms.iter().any(|term| Conjunction::of(term).can_match(labels)))
     }
 
+    /// Whether one node could meet them all, given the right labels.
+    #[doc(hidden)]
+    pub fn are_compatible(demands: &[&Self]) -> bool {
+        fn extends<'a>(chosen: &Conjunction<'a>, rest: &[&'a Vec<NodeSelectorTerm>], selector: &Labels) -> bool {
+            let Some((terms, rest)) = rest.split_first() else { return true };
+            let narrowed = terms.iter().filter(|term| !affinity::is_empty(term)).map(|term| chosen.and(term));
+            narrowed.filter(|it| it.can_match(selector)).any(|it| extends(&it, rest, selector))
+        }
+        let mut selector = Labels::new();
+        let mut labels = demands.iter().flat_map(|demand| &demand.selector);
+        labels.all(|(key, value)| selector.entry(key.clone()).or_insert_with(|| value.clone()) == value)
+            && extends(&Conjunction::default(), &demands.iter().flat_map(|it| &it.terms).collect::<Vec<_>>(), &selector)
+    }
+
     /// The label keys that it mentions.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
         let expressions = self.terms.iter().flatten().flat_map(|term| term.match_expressions.iter().flatten());

@@ -1,5 +1,7 @@
 //! Which exceptions a Pod falls under, and so which rules it is held to.
 
+use std::collections::BTreeSet;
+
 use super::{LookupError, Members, NamespaceRules};
 use crate::{
     kubernetes::{
@@ -76,6 +78,15 @@ impl<'a> Members<'a> {
     }
 }
 
+impl<'c> NamespaceRules<'c> {
+    /// Those that its name does not rule out, in the order of the settings.
+    pub(crate) fn possible_exceptions(&self) -> impl Iterator<Item = &'c Exception> {
+        let mut positions = BTreeSet::<usize>::new();
+        positions.extend([self.name, "*"].into_iter().filter_map(|name| self.rules.exceptions.get(name)).flatten());
+        positions.into_iter().filter_map(|position| self.settings.exceptions.get(position))
+    }
+}
+
 /// The exceptions that one Pod falls under.
 #[derive(Default)]
 pub struct Exceptions<'c> {
@@ -87,7 +98,7 @@ pub struct Exceptions<'c> {
 impl<'c> Exceptions<'c> {
     pub fn of(claimant: Claimant, namespace: &NamespaceRules<'c>) -> Self {
         let mut found = Self::default();
-        for exception in &namespace.settings.exceptions {
+        for exception in namespace.possible_exceptions() {
             // An audit does not know who sent a stored Pod. It gives the benefit of the doubt, but only in
             // namespaces that the exception names.
             let is_for_user = !exception.has_who()

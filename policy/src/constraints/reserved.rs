@@ -82,8 +82,10 @@ impl ReservedTaints {
 
 fn fixed_values(pools: &[Pool], key: &str) -> BTreeSet<String> {
     let mut values = BTreeSet::new();
-    let on_key = pools.iter().flat_map(|pool| &pool.taints).filter(|taint| taint.key == key);
-    values.extend(on_key.map(|taint| taint.value.clone()).filter(|value| !variables::is_variable(value)));
+    for pool in pools {
+        let fixed = pool.taints.iter().filter(|taint| taint.key == key && !variables::is_variable(&taint.value));
+        fixed.for_each(|taint| _ = values.insert(taint.value.clone()));
+    }
     values
 }
 

@@ -153,7 +153,10 @@ impl<'a> NamespaceRules<'a> {
     pub fn own_pools(&self) -> Result<Vec<OwnPool<'_>>, LookupError> {
         let ids = self.pools()?;
         if self.expanded.get().is_none() {
-            let expanded = ids.iter().map(|id| self.expand(*id)).collect::<Result<_, _>>()?;
+            let mut expanded = Vec::new();
+            for id in ids {
+                expanded.push(self.expand(*id)?);
+            }
             self.expanded.get_or_init(|| expanded);
         }
         let own = ids.iter().zip(self.expanded.get().into_iter().flatten()).filter_map(|(&id, expanded)| {
@@ -168,7 +171,7 @@ impl<'a> NamespaceRules<'a> {
     }
 
     fn expand(&self, id: PoolId) -> Result<Option<Expanded>, LookupError> {
-        let (Some(written), Some(taken)) = (self.settings.pools.get(id.0), self.rules.variable.get(&id)) else {
+        let (Some(written), Some(taken)) = (self.settings.pools.get(id.0), self.rules.taken_from(id)) else {
             return Ok(None);
         };
         let unresolved = |cause: &dyn fmt::Display| Unresolved {
@@ -214,7 +217,7 @@ impl<'a> NamespaceRules<'a> {
                 _ => found.push(Ok(constraint)),
             }
         }
-        if self.rules.pools_have(stage) || (stage == Stage::Nodes && !self.rules.variable.is_empty()) {
+        if self.rules.pools_have(stage) {
             for OwnPool { id, resolved, .. } in self.own_pools()? {
                 match resolved {
                     Ok((_, own)) if asked.is_placed_by(id, self.rules) => {

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::NodeSelectorTerm as Term;
+use k8s_openapi::api::core::v1::{NodeSelectorTerm as Term, PreferredSchedulingTerm};
 
 use crate::{
     constraints::Requirement,
     findings::{Kind, Violation},
     kubernetes::{affinity, labels::Labels, pod::Spec},
     settings::Patterns,
-    text::Plain,
 };
 
 const NODE_NAME: &str = "metadata.name";
 
 /// One requirement on a node, such that a selector's label equals `In` with that one value.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Choice<'a> {
     is_field: bool,
     key: &'a str,
@@ -23,49 +22,74 @@ struct Choice<'a> {
     values: &'a [String],
 }
 
-fn of_selector(selector: &Labels) -> impl Iterator<Item = Choice<'_>> {
-    selector.iter().map(|(key, value)| Choice {
-        is_field: false,
-        key,
-        operator: "In",
-        values: std::slice::from_ref(value),
-    })
+impl Choice<'_> {
+    fn condition(self) -> String {
+        format!("{} ({})", self.operator, self.values.join(","))
+    }
+
+    fn identity(self) -> String {
+        [if self.is_field { "field" } else { "label" }, self.key, &self.condition()].join(" ")
+    }
 }
 
-fn of_term(term: &Term) -> impl Iterator<Item = Choice<'_>> {
-    affinity::requirements(term).map(|(list, requirement)| {
+#[derive(Default)]
+struct Choices<'a> {
+    required: Vec<Choice<'a>>,
+    preferred: Vec<Choice<'a>>,
+}
+
+impl<'a> Choices<'a> {
+    fn select(&mut self, selector: &'a Labels) {
+        for (key, value) in selector {
+            self.required.push(Choice { is_field: false, key, operator: "In", values: std::slice::from_ref(value) });
+        }
+    }
+
+    fn require(&mut self, terms: &'a [Term]) {
+        terms.iter().for_each(|term| push_term(&mut self.required, term));
+    }
+
+    fn prefer(&mut self, terms: &'a [PreferredSchedulingTerm]) {
+        terms.iter().for_each(|term| push_term(&mut self.preferred, &term.preference));
+    }
+}
+
+fn push_term<'a>(choices: &mut Vec<Choice<'a>>, term: &'a Term) {
+    for (list, requirement) in affinity::requirements(term) {
         let is_field = list == affinity::FIELDS;
         let key = if is_field { NODE_NAME } else { &requirement.key };
-        Choice { is_field, key, operator: &requirement.operator, values: affinity::values(requirement) }
-    })
+        choices.push(Choice { is_field, key, operator: &requirement.operator, values: affinity::values(requirement) });
+    }
 }
 
 /// `is_pinned` says that the DaemonSet controller has written the name of the Pod's node into it.
-pub fn check<'c>(spec: &Spec, allowed: &'c Patterns, given: &[&Requirement], is_pinned: bool) -> Vec<Kind<'c>> {
-    let (mut required, mut preferred) = (BTreeSet::new(), BTreeSet::new());
-    for requirement in given {
+pub fn check<'c>(spec: &Spec, allowed: &'c Patterns, requirements: &[&Requirement], is_pinned: bool) -> Vec<Kind<'c>> {
+    let (mut own, mut given) = (Choices::default(), Choices::default());
+    own.select(&spec.node_selector);
+    own.require(spec.required_terms().unwrap_or_default());
+    own.required.retain(|it| !(is_pinned && it.is_field && it.operator == "In" && it.values.len() == 1));
+    own.prefer(spec.preferred_terms());
+    for requirement in requirements {
         match requirement {
-            Requirement::NodeSelector(labels) => required.extend(of_selector(labels)),
-            Requirement::RequiredAffinity(terms) => required.extend(terms.iter().flat_map(of_term)),
-            Requirement::PreferredAffinity(terms) => {
-                preferred.extend(terms.iter().flat_map(|it| of_term(&it.preference)))
-            }
+            Requirement::NodeSelector(labels) => given.select(labels),
+            Requirement::RequiredAffinity(terms) => given.require(terms),
+            Requirement::PreferredAffinity(terms) => given.prefer(terms),
             _ => {}
         }
     }
-    let is_pin = |choice: &Choice| is_pinned && choice.is_field && choice.operator == "In" && choice.values.len() == 1;
-    let own_required = spec.required_terms().unwrap_or_default().iter().flat_map(of_term).filter(|it| !is_pin(it));
-    let own_preferred = spec.preferred_terms().iter().flat_map(|term| of_term(&term.preference));
-    let own =
-        of_selector(&spec.node_selector).chain(own_required).chain(own_preferred.filter(|it| !preferred.contains(it)));
 
-    let mut refused = BTreeSet::new();
-    refused.extend(own.filter(|choice| !allowed.matches(choice.key) && !required.contains(choice)));
-    let violation = |Choice { key, operator, values, .. }| {
-        let condition = format!("{} ({})", Plain(operator), values.join(","));
-        Kind::Violation(Violation::LabelNotAllowed { key: key.into(), condition, allowed })
-    };
-    refused.into_iter().map(violation).collect()
+    // What is only preferred may not be required, so that is added second.
+    let (mut settled, mut found) = (BTreeSet::new(), Vec::new());
+    for (own, given) in [(&own.required, &given.required), (&own.preferred, &given.preferred)] {
+        given.iter().for_each(|choice| _ = settled.insert(choice.identity()));
+        for choice in own {
+            if !allowed.matches(choice.key) && settled.insert(choice.identity()) {
+                let (key, condition) = (choice.key.into(), choice.condition());
+                found.push(Kind::Violation(Violation::LabelNotAllowed { key, condition, allowed }));
+            }
+        }
+    }
+    found
 }
 
 #[cfg(test)]

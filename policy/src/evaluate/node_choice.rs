@@ -25,22 +25,20 @@ pub struct NodeChoice<'a, 'c: 'a> {
     added_by: BTreeMap<&'c str, &'c Source>,
     terms: Terms<'a>,
     terms_bytes: usize,
-    /// The preferred terms, once a constraint has any to add.
-    preferred: BTreeSet<Preference<'a>>,
+    /// The fingerprints of the preferred terms, once a constraint has any to add.
+    preferred: BTreeSet<String>,
     preferences: Vec<&'c Constraint>,
     /// The constraints so far, each with the terms that it left.
     history: Vec<(&'c Constraint, Terms<'a>)>,
 }
 
-/// A preferred term, whatever the order of its requirements.
-type Preference<'a> = (i32, BTreeSet<(&'static str, &'a str, &'a str, &'a [String])>);
-
-fn preference(term: &PreferredSchedulingTerm) -> Preference<'_> {
+/// Equal for equal terms, whatever the order of their requirements.
+fn fingerprint(term: &PreferredSchedulingTerm) -> String {
     let mut requirements = BTreeSet::new();
     for (list, it) in affinity::requirements(&term.preference) {
-        requirements.insert((list, it.key.as_str(), it.operator.as_str(), affinity::values(it)));
+        requirements.insert([list, &it.key, &it.operator, &affinity::values(it).join(",")].join(" "));
     }
-    (term.weight, requirements)
+    requirements.iter().fold(term.weight.to_string(), |all, requirement| all + ";" + requirement)
 }
 
 fn own_terms(spec: &Spec) -> Terms<'_> {
@@ -139,10 +137,10 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
     /// Appends each preferred term that the Pod does not have yet.
     pub fn prefer(&mut self, wanted: &'c [PreferredSchedulingTerm], constraint: &'c Constraint) -> Vec<Kind<'c>> {
         if self.preferences.is_empty() {
-            self.preferred.extend(self.own.preferred_terms().iter().map(preference));
+            self.preferred.extend(self.own.preferred_terms().iter().map(fingerprint));
         }
         self.preferences.push(constraint);
-        let new = wanted.iter().filter(|term| self.preferred.insert(preference(term)));
+        let new = wanted.iter().filter(|term| self.preferred.insert(fingerprint(term)));
         new.map(|term| Kind::Edit(Edit::Prefer(term), Need::Default)).collect()
     }
 

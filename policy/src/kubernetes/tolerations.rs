@@ -228,6 +228,13 @@ impl Entry {
     }
 }
 
+/// Whether `list` tolerates all that `toleration` does, and for as long.
+pub fn is_covered(toleration: &Toleration, list: &[Toleration]) -> bool {
+    let mut coverage = Coverage::default();
+    let entry = coverage.entry(toleration).with_default_operator();
+    list.iter().any(|other| coverage.entry(other).covers(&entry))
+}
+
 /// For each toleration, whether it survives upstream's merge: it goes if a kept one covers it, or
 /// a later, different one does.
 pub fn survivors<'a>(list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {

@@ -56,6 +56,16 @@ impl Settings {
         let hopeless = patterns.filter(|pattern| pattern.is_empty() || !pattern.bytes().all(fits_a_name));
         let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
 
+        let who = self.exceptions.iter().flat_map(|it| [&it.users, &it.groups, &it.daemon_sets]).flatten();
+        let trusted = self.namespace_guard.iter().flat_map(|it| [&it.trusted_users, &it.trusted_groups]);
+        let others = [&self.exempt.users, &self.exempt.groups, &self.always_pull_images.except_images];
+        let curly = who.chain(trusted).chain(others).chain(&self.allowed_node_labels).flat_map(|patterns| &patterns.0);
+        let curly =
+            curly.filter(|pattern| pattern.contains(['\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}', '\u{a0}']));
+        let curly = curly.map(|pattern| {
+            format!("{} has curly quotes or a no-break space, so it will match nothing; retype it", Quoted(pattern))
+        });
+
         let starred = selector.whitelists.keys().filter(|name| name.contains('*'));
         let starred =
             starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
@@ -74,7 +84,7 @@ impl Settings {
                 Quoted(&pool.name)
             )
         });
-        idle.chain(hopeless).chain(starred).chain(blank).chain(unlimited).chain(overruled).collect()
+        idle.chain(hopeless).chain(curly).chain(starred).chain(blank).chain(unlimited).chain(overruled).collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {

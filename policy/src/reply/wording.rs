@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::{
-    constraints::Source,
+    constraints::{Requirement, Source},
     findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
     kubernetes::{affinity, labels, tolerations},
     limits,
@@ -161,6 +161,21 @@ pub fn node_agent_hint(rules: &[Rule]) -> String {
 pub fn announcement(edit: &Edit, source: &Source) -> Option<String> {
     matches!(edit, Edit::PodSecurity { is_update: true, .. })
         .then(|| format!("{source} adds {edit}, which applies to new Pods from now on"))
+}
+
+impl Requirement {
+    /// What it adds to a Pod to place it.
+    pub fn additions(&self) -> Vec<String> {
+        let edits: Vec<_> = match self {
+            Self::NodeSelector(labels) => labels.iter().map(|(key, value)| Edit::Select { key, value }).collect(),
+            Self::RequiredAffinity(wanted) => vec![Edit::Require { wanted, copies: Vec::new() }],
+            Self::PreferredAffinity(terms) => terms.iter().map(Edit::Prefer).collect(),
+            Self::DefaultTolerations(defaults) => defaults.iter().cloned().map(Edit::Tolerate).collect(),
+            Self::TolerateTaints(taints) => taints.iter().map(|taint| Edit::Tolerate(taint.toleration())).collect(),
+            _ => Vec::new(),
+        };
+        edits.iter().map(Edit::to_string).collect()
+    }
 }
 
 fn origin(added_by: &Option<Source>) -> String {

@@ -32,8 +32,12 @@ pub fn check_pools(pools: &[Pool]) -> Checked {
         check_pool(pool)?;
         each("taints", &pool.taints, |taint| {
             // A variable may give any value, so it stands for all of its key.
-            let fixed = (!variables::is_variable(&taint.value)).then_some((&taint.value, taint.effect));
-            check_not_shared(taint, pool, owners.entry((&taint.key, fixed)).or_insert(pool))
+            let claim = if variables::is_variable(&taint.value) {
+                taint.key.clone()
+            } else {
+                [&taint.key, &taint.value, taint.effect.name()].join(" ")
+            };
+            check_not_shared(taint, pool, owners.entry(claim).or_insert(pool))
         })
     })?;
     let mut replaces = BTreeMap::new();

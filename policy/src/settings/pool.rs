@@ -74,17 +74,19 @@ impl Pool {
     /// Whether it means other nodes for each Namespace.
     #[doc(hidden)]
     pub fn has_variables(&self) -> bool {
-        self.values().any(|value| variables::is_variable(value))
+        self.values().iter().any(|value| variables::is_variable(value))
     }
 
     /// The Namespace labels that its variables read, apart from the name, which never changes.
     #[doc(hidden)]
     pub fn variable_labels(&self) -> Vec<&str> {
         let mut keys = Vec::new();
-        for part in self.values().flat_map(|value| variables::parts(value)) {
-            match part {
-                Part::Label(key) if key != NAME_LABEL && !keys.contains(&key) => keys.push(key),
-                _ => {}
+        for value in self.values() {
+            for part in variables::parts(value) {
+                match part {
+                    Part::Label(key) if key != NAME_LABEL && !keys.contains(&key) => keys.push(key),
+                    _ => {}
+                }
             }
         }
         keys
@@ -102,7 +104,7 @@ impl Pool {
             exclusive: self.exclusive,
             ..Self::default()
         };
-        for (written, value) in self.values().zip(expanded.values_mut()) {
+        for (written, value) in self.values().into_iter().zip(expanded.values_mut()) {
             *value = variables::expand(written, labels)?;
         }
         Ok(expanded)
@@ -110,27 +112,48 @@ impl Pool {
 
     /// Each place where a variable may stand.
     #[doc(hidden)]
-    pub fn values(&self) -> impl Iterator<Item = &String> {
-        let required = self.node_affinity.required_during_scheduling_ignored_during_execution.iter();
-        let preferred = self.preferred_terms().iter().map(|term| &term.preference);
-        let terms = required.flat_map(|it| &it.node_selector_terms).chain(preferred);
-        let requirements = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields).flatten());
-        (self.node_selector.iter().flat_map(|selector| selector.0.values()))
-            .chain(requirements.flat_map(|requirement| requirement.values.iter().flatten()))
-            .chain(self.zones.iter().chain(&self.zone_ids))
-            .chain(self.taints.iter().map(|taint| &taint.value))
+    pub fn values(&self) -> Vec<&String> {
+        let (mut terms, mut values) = (Vec::new(), Vec::new());
+        if let Some(required) = &self.node_affinity.required_during_scheduling_ignored_during_execution {
+            terms.extend(&required.node_selector_terms);
+        }
+        terms.extend(self.preferred_terms().iter().map(|term| &term.preference));
+        if let Some(selector) = &self.node_selector {
+            selector.0.values().for_each(|value| values.push(value));
+        }
+        for term in terms {
+            for list in [&term.match_expressions, &term.match_fields].into_iter().flatten() {
+                list.iter().for_each(|requirement| values.extend(affinity::values(requirement)));
+            }
+        }
+        values.extend(&self.zones);
+        values.extend(&self.zone_ids);
+        values.extend(self.taints.iter().map(|taint| &taint.value));
+        values
     }
 
     /// In the order of `values`.
-    fn values_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let required = self.node_affinity.required_during_scheduling_ignored_during_execution.iter_mut();
-        let preferred = self.node_affinity.preferred_during_scheduling_ignored_during_execution.iter_mut().flatten();
-        let terms = required.flat_map(|it| &mut it.node_selector_terms).chain(preferred.map(|it| &mut it.preference));
-        let requirements = terms.flat_map(|it| it.match_expressions.iter_mut().chain(&mut it.match_fields).flatten());
-        (self.node_selector.iter_mut().flat_map(|selector| selector.0.values_mut()))
-            .chain(requirements.flat_map(|requirement| requirement.values.iter_mut().flatten()))
-            .chain(self.zones.iter_mut().chain(&mut self.zone_ids))
-            .chain(self.taints.iter_mut().map(|taint| &mut taint.value))
+    fn values_mut(&mut self) -> Vec<&mut String> {
+        let (mut terms, mut values) = (Vec::new(), Vec::new());
+        if let Some(required) = &mut self.node_affinity.required_during_scheduling_ignored_during_execution {
+            terms.extend(&mut required.node_selector_terms);
+        }
+        if let Some(preferred) = &mut self.node_affinity.preferred_during_scheduling_ignored_during_execution {
+            terms.extend(preferred.iter_mut().map(|term| &mut term.preference));
+        }
+        if let Some(selector) = &mut self.node_selector {
+            selector.0.values_mut().for_each(|value| values.push(value));
+        }
+        for term in terms {
+            for list in [&mut term.match_expressions, &mut term.match_fields].into_iter().flatten() {
+                list.iter_mut()
+                    .for_each(|requirement| values.extend(requirement.values.as_deref_mut().unwrap_or_default()));
+            }
+        }
+        values.extend(&mut self.zones);
+        values.extend(&mut self.zone_ids);
+        values.extend(self.taints.iter_mut().map(|taint| &mut taint.value));
+        values
     }
 }
 

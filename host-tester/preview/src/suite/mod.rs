@@ -3,6 +3,8 @@
 mod expectation;
 mod format;
 
+use std::{collections::HashMap, sync::Arc};
+
 use podfence_policy::{Namespaces, Policy, Reply};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -73,6 +75,14 @@ impl Suite {
 
     /// Reads a suite, and checks its settings and objects.
     pub fn read(document: &Document, read_file: ReadFile) -> Result<Self, Problem> {
+        let (mut suite, settings) = Self::read_apart(document, read_file)?;
+        suite.cases.iter_mut().zip(settings).for_each(|(case, shared)| case.settings = Value::clone(&shared));
+        Ok(suite)
+    }
+
+    /// Leaves each case's settings null, and gives them beside the suite. Equal ones are one value.
+    #[doc(hidden)]
+    pub fn read_apart(document: &Document, read_file: ReadFile) -> Result<(Self, Vec<Arc<Value>>), Problem> {
         let at = |path: &str, message: String| document.problem(path, format!("{path}: {message}"));
         let written = format::Suite::deserialize(&document.value);
         let written =
@@ -87,21 +97,25 @@ impl Suite {
             namespaces.insert(&json!({"metadata": {"name": "default"}}));
         }
 
+        let mut merged = HashMap::new();
         let case = |(index, case): (usize, &Value)| {
             let path = format!("cases[{index}]");
             let case = format::Case::deserialize(case).map_err(|error| {
                 document.problem(&format!("{path}.{}", blamed_key(&error)), format!("{path}: {error}"))
             })?;
-            let mut settings = settings.clone();
             let own = settings_of(&case.settings, read_file).map_err(|message| at(&path, message))?;
-            json_patch::merge(&mut settings, &own);
-            check_settings(&settings, &format!("{path}.settings"), document)?;
+            if !merged.contains_key(&own) {
+                let mut settings = settings.clone();
+                json_patch::merge(&mut settings, &own);
+                check_settings(&settings, &format!("{path}.settings"), document)?;
+                merged.insert(own.clone(), Arc::new(settings));
+            }
             case.expect.check().map_err(|message| at(&format!("{path}.expect"), message))?;
             let request = request_of(&case, &written, read_file).map_err(|message| at(&path, message))?;
-            Ok(Case { name: case.name, settings, request, expect: case.expect })
+            Ok((Case { name: case.name, settings: Value::Null, request, expect: case.expect }, merged[&own].clone()))
         };
-        let cases = written.cases.iter().enumerate().map(case).collect::<Result<_, _>>()?;
-        Ok(Self { name: written.name, namespaces: SuiteNamespaces(namespaces), cases })
+        let (cases, settings) = written.cases.iter().enumerate().map(case).collect::<Result<_, _>>()?;
+        Ok((Self { name: written.name, namespaces: SuiteNamespaces(namespaces), cases }, settings))
     }
 }
 

@@ -3,8 +3,10 @@
 mod locate;
 mod read;
 mod scalar;
+mod slips;
 mod write;
 
 pub(crate) use locate::locate;
 pub(crate) use read::{AliasBudget, parse};
+pub(crate) use slips::{no_break_space, repeated_keys};
 pub use write::{SEPARATOR, to_documents, to_string};

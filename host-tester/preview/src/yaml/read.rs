@@ -7,7 +7,10 @@ use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Span, StrInp
 use podfence_policy::limits::{NESTING, REQUEST_BYTES};
 use serde_json::{Map, Value};
 
-use super::scalar;
+use super::{
+    scalar,
+    slips::{NO_BREAK_SPACE, NOT_A_SPACE},
+};
 use crate::{Problem, json};
 
 /// How much anchors and aliases may still copy. A few lines of them can otherwise fill any memory.
@@ -26,7 +29,7 @@ pub fn events(text: &str) -> Parser<'_, StrInput<'_>> {
 }
 
 pub fn parse(text: &str, budget: &mut AliasBudget) -> Result<Value, Problem> {
-    let mut reader = Reader { events: events(text), anchors: HashMap::new(), budget };
+    let mut reader = Reader { events: events(text), text, open: Vec::new(), anchors: HashMap::new(), budget };
     let mut document = None;
     loop {
         match reader.next()? {
@@ -42,6 +45,9 @@ pub fn parse(text: &str, budget: &mut AliasBudget) -> Result<Value, Problem> {
 
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    /// Where each list and map began that has not ended.
+    open: Vec<Span>,
     anchors: HashMap<usize, Value>,
     budget: &'a mut AliasBudget,
 }
@@ -53,13 +59,27 @@ fn problem(span: Span, message: impl Into<String>) -> Problem {
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Problem> {
         let event = self.events.next().ok_or_else(|| Problem::at(1, 1, "not valid YAML: it ends too early"))?;
+        match &event {
+            Ok((Event::SequenceStart { .. } | Event::MappingStart { .. }, span)) => self.open.push(*span),
+            Ok((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _)) => _ = self.open.pop(),
+            _ => {}
+        }
         event.map_err(|error| {
             let message = match error.kind() {
                 ErrorKind::UnknownAnchor => "not valid YAML: unknown anchor; quote a pattern that starts with *".into(),
                 ErrorKind::RecursionLimitExceeded => json::too_deep(),
                 _ => format!("not valid YAML: {}", error.info()),
             };
-            Problem::at(error.marker().line(), error.marker().col() + 1, message)
+            let here = Problem::at(error.marker().line(), error.marker().col() + 1, message);
+            // The parser notices a bracket that is never closed only on some later line.
+            let is_bracket = |open: &&Span| {
+                let line = self.text.lines().nth(open.start.line() - 1).unwrap_or_default();
+                open.start.line() < here.line && matches!(line.chars().nth(open.start.col()), Some('[' | '{'))
+            };
+            match self.open.last().filter(is_bracket) {
+                Some(open) => problem(*open, format!("{}; is this bracket closed?", here.message)),
+                None => here,
+            }
         })
     }
 
@@ -103,6 +123,10 @@ impl<'a> Reader<'a> {
                 return Ok(members.into());
             }
             let is_merge = matches!(key.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            // It would make an indented key into an unknown one further out, which Kubernetes drops.
+            if matches!(key.scalar(), Some((text, ScalarStyle::Plain { .. })) if text.starts_with(NO_BREAK_SPACE)) {
+                return Err(problem(span, NOT_A_SPACE));
+            }
             let key = self.node((key, span), depth)?;
             let value = self.next().and_then(|value| self.node(value, depth))?;
             match key {

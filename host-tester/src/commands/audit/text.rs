@@ -1,11 +1,59 @@
 //! An audit's results, for people.
 
-use crate::audit::{
-    Excepted, Finding, Kind,
-    eviction::{Eviction, Status},
-    some_of,
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::Summary;
+use crate::{
+    audit::{
+        Excepted, Finding, Kind,
+        eviction::{Eviction, Status},
+        some_of,
+    },
+    diagnostic::count,
+    terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
-use crate::terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG};
+
+/// A line for each type of finding, with the namespaces that have the most.
+pub fn overview(findings: &[Finding], excepted: &[Excepted]) -> Page {
+    const SHOWN: usize = 3;
+    let mut page = Page::default();
+    if findings.is_empty() {
+        return page;
+    }
+    let mut by_kind = BTreeMap::<_, BTreeMap<_, usize>>::new();
+    for Finding { kind, namespace, .. } in findings {
+        *by_kind.entry(*kind).or_default().entry(namespace.as_deref().unwrap_or("(pools)")).or_default() += 1;
+    }
+    let unenforced = findings.iter().filter(|finding| finding.mode.is_some()).count();
+    let unenforced = if unenforced == 0 { String::new() } else { format!(", {unenforced} of them not enforced yet") };
+    page.line(&[(STRONG, &format!("summary: {}{unenforced}", count(findings.len(), "finding")))]);
+    for (kind, by_namespace) in by_kind {
+        let total: usize = by_namespace.values().sum();
+        let mut worst = Vec::from_iter(by_namespace);
+        worst.sort_by_key(|(_, count)| Reverse(*count));
+        let names: Vec<_> = worst.iter().take(SHOWN).map(|(name, _)| *name).collect();
+        let more = if worst.len() > SHOWN { format!(" and {} more", worst.len() - SHOWN) } else { String::new() };
+        page.line(&[
+            (label(kind).0, &format!("{total:>7} {:<14}", kind.name())),
+            (FAINT, &format!("{}{more}", names.join(", "))),
+        ]);
+    }
+    if !excepted.is_empty() {
+        page.line(&[(PLAIN, &format!("{:>7} excepted", excepted.len()))]);
+    }
+    page.line(&[]);
+    page
+}
+
+pub fn last_line(summary: &Summary, has_evicted: bool) -> Page {
+    let Summary { namespaces, nodes, pods, findings, misplaced, evicted, engine } = summary;
+    let seen = format!("{}, {}, {}: ", count(*pods, "Pod"), count(*nodes, "Node"), count(*namespaces, "namespace"));
+    let evicted = if has_evicted { format!(", {evicted} evicted") } else { String::new() };
+    let found = format!("{}, {} on a wrong Node{evicted}", count(*findings, "finding"), count(*misplaced, "Pod"));
+    let mut page = Page::default();
+    page.line(&[(PLAIN, &seen), (STRONG, &found), (FAINT, &format!("  ({engine})"))]);
+    page
+}
 
 pub fn findings(findings: &[Finding]) -> Page {
     let mut page = Page::default();
@@ -48,6 +96,8 @@ pub fn excepted(excepted: &[Excepted]) -> Page {
 
 fn label(kind: Kind) -> (anstyle::Style, &'static str) {
     match kind {
+        Kind::Unenforced => (BAD, "unenforced: "),
+        Kind::Stranded => (BAD, "stranded: "),
         Kind::Malformed => (BAD, "malformed: "),
         Kind::Unsatisfiable => (BAD, "unsatisfiable: "),
         Kind::Untainted => (BAD, "untainted: "),

@@ -78,7 +78,7 @@ fn with_summary(entries: impl IntoIterator<Item = Page>, summary: &Summary) -> P
         page.line(&[(FAINT, &format!("skipped  {}", kinds.join(", ")))]);
     }
     let Summary { allowed, changed, refused, skipped, errors, engine, .. } = summary;
-    let errors = terminal::count(*errors, "error");
+    let errors = diagnostic::count(*errors, "error");
     let counts = format!("{allowed} admitted ({changed} changed), {refused} refused, {skipped} skipped, {errors}");
     page.line(&[(STRONG, &counts), (FAINT, &format!("  ({engine})"))]);
     page

@@ -1,23 +1,30 @@
 //! `podfence run`
 
 mod formats;
+mod namespaces;
 
-use std::{io::IsTerminal, path::PathBuf, sync::Arc};
+use std::{collections::HashSet, io::IsTerminal, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Error, Result, ensure};
-use podfence_policy::internal::Verdict;
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use globset::{Glob, GlobSet};
+use podfence_policy::{Policy, internal::Verdict};
 use podfence_preview::{Inputs, Subject, User};
 use rayon::prelude::*;
 
 use crate::{
-    Exit, diagnostic,
+    Exit,
+    audit::source,
+    cluster::ClusterArgs,
+    diagnostic,
     engine::{Engine, Explain, SharedNamespaces},
-    files,
+    files, folders,
     options::{ModuleArgs, SettingsArgs, namespace_name},
     terminal,
 };
 
 use formats::{Format, Summary};
+
+const NOTHING_EVALUATED: &str = "the input holds no Pod, workload or admission request, so nothing was evaluated";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +41,20 @@ pub struct Args {
     /// A group of that user; may be repeated
     #[arg(long = "as-group", value_name = "GROUP")]
     groups: Vec<String>,
+    /// Exit with 2 if anything leaves the verdict open: a missing Namespace, or Pods that were not judged
+    #[arg(long)]
+    strict: bool,
+    /// Kinds that may go unjudged under --strict, such as HelmRelease
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    skip_kind: Vec<String>,
+    /// Leave matching files and folders out of a folder; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = |text: &str| Glob::new(text.trim_end_matches('/')))]
+    exclude: Vec<Glob>,
+    /// Take Namespaces from the cluster, and judge those in the input as writes to it
+    #[arg(long)]
+    from_cluster: bool,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     /// `yaml` prints the admitted objects
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
@@ -57,22 +78,27 @@ impl Args {
         }
         let mut named = self.paths.iter().chain(&self.settings.settings).filter(|path| files::is_stdin(path));
         ensure!(named.nth(1).is_none(), "standard input can be read only once");
+        ensure!(self.from_cluster || !self.cluster.is_named(), "--context and --kubeconfig go with --from-cluster");
         let settings = self.settings.load()?;
         let runtime = self.module.load()?;
         let engine = runtime.with_settings(&settings.json)?;
 
         let mut user = User::default();
-        user.username = self.user.unwrap_or(user.username);
-        user.groups.extend(self.groups);
-        let mut inputs = Inputs::new(&self.namespace, user);
-        let errors = files::read_manifests(&self.paths, &mut inputs);
+        user.username = self.user.take().unwrap_or(user.username);
+        user.groups.append(&mut self.groups);
+        let mut inputs = Inputs::new(&self.namespace, user.clone());
+        let mut errors = folders::read_manifests(&self.paths, &GlobSet::new(&self.exclude)?, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
-        inputs.notes(&settings.policy).iter().for_each(|note| terminal::note(note));
-
-        if inputs.subjects.is_empty() {
-            terminal::note("the input holds no Pod, workload or admission request, so nothing was evaluated");
+        if self.from_cluster {
+            namespaces::write_to(source::namespaces_of(&self.cluster)?, &mut inputs, &user, &engine)?;
         }
+        let open = if self.strict { self.open_questions(&inputs, &settings.policy) } else { Vec::new() };
+        let mut notes = inputs.notes(&settings.policy);
+        notes.extend(inputs.subjects.is_empty().then(|| NOTHING_EVALUATED.into()));
+        let said: HashSet<_> = open.iter().collect();
+        notes.iter().filter(|note| !said.contains(note)).for_each(|note| terminal::note(note));
+        errors.extend(open.iter().map(|question| anyhow!("{question}")));
 
         let evaluate = match self.output {
             Output::Text => evaluate::<formats::Text>,
@@ -81,6 +107,17 @@ impl Args {
             Output::Junit => evaluate::<formats::Junit>,
         };
         evaluate(inputs, errors, &engine, runtime.name())
+    }
+
+    /// Whatever leaves the verdict open.
+    fn open_questions(&self, inputs: &Inputs, policy: &Policy) -> Vec<String> {
+        let may_pass = |kind: &str| self.skip_kind.iter().any(|skipped| skipped.trim().eq_ignore_ascii_case(kind));
+        let unjudged =
+            inputs.unjudged().into_iter().filter(|(kind, _)| !may_pass(kind)).map(|(_, note)| note.to_owned());
+        let missing = inputs.missing_namespaces().into_iter().filter(|name| namespaces::is_needed(name, policy));
+        let missing = missing
+            .map(|name| format!("the rules depend on Namespace {name:?}; add it to the input, or pass --from-cluster"));
+        unjudged.chain(missing).chain(inputs.subjects.is_empty().then(|| NOTHING_EVALUATED.into())).collect()
     }
 }
 

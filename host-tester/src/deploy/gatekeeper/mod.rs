@@ -61,7 +61,7 @@ pub fn export(
         json!({
             "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
             "kind": "Provider",
-            "metadata": {"name": name},
+            "metadata": {"name": name, "annotations": installation.settings_annotation()},
             "spec": spec,
         }),
         json!({

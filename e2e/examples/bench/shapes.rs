@@ -1,0 +1,127 @@
+//! Inputs in which two sizes could multiply, each beside a tenth of itself.
+
+use podfence_e2e::{Scratch, http::collection, objects::*, proxy};
+use serde_json::{Value, json};
+
+use crate::{scale::time_and_memory, table};
+
+/// The command line for a size, with its files written.
+type Shape = fn(&Scratch, usize) -> Vec<String>;
+
+pub fn run() {
+    let shapes: [(&str, usize, i32, Shape); 10] = [
+        ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
+        ("`audit`, the same", 2_000, 1, |at, n| on_tenants(at, "audit", own_pools(n), n)),
+        ("Gatekeeper export, the same", 2_000, 0, |at, n| {
+            words(&["manifest", "--host", "gatekeeper", "-s", &at.write("s.json", own_pools(n).to_string())])
+        }),
+        ("`audit`, one pool for N tenants", 10_000, 1, |at, n| {
+            on_tenants(at, "audit", json!({"pools": [tenants_pool()]}), n)
+        }),
+        ("`run`, N broken JSON values", 50_000, 2, |at, n| words(&["run", &at.write("a.json", "{\"a\":\n".repeat(n))])),
+        ("`audit`, N namespaces whose selector none of N/2 Nodes meets", 10_000, 1, unsatisfiable),
+        ("`audit --evict`, N misplaced Pods that fit nowhere", 50_000, 1, eviction_plan),
+        ("`test`, N cases on N pools", 1_000, 0, suite),
+        ("`run`, a Pod with N preferred terms", 1_000, 0, preferred_terms),
+        ("`settings suggest`, N tenants", 2_000, 0, suggestion),
+    ];
+    table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
+    for (name, size, exit, shape) in shapes {
+        let scratch = Scratch::default();
+        let [(small_time, small_memory), (time, memory)] = [size / 10, size].map(|size| {
+            let args = shape(&scratch, size);
+            (0..3)
+                .map(|_| time_and_memory(&args.iter().map(String::as_str).collect::<Vec<_>>(), exit))
+                .min()
+                .expect("a run")
+        });
+        let (slower, larger) = (time.div_duration_f64(small_time), memory as f64 / small_memory as f64);
+        println!(
+            "| {name} | {size} | {:.2} s | {} MiB | {slower:.1} | {larger:.1} |",
+            time.as_secs_f64(),
+            memory >> 10
+        );
+    }
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+fn teams(count: usize) -> impl Iterator<Item = String> {
+    (0..count).map(|index| format!("team-{index}"))
+}
+
+fn own_pools(count: usize) -> Value {
+    json!({"pools": teams(count).map(|team| exclusive_pool(&team)).collect::<Value>()})
+}
+
+fn on_tenants(scratch: &Scratch, command: &str, settings: Value, count: usize) -> Vec<String> {
+    let of_team = |team: String| {
+        let spec = if command == "run" { json!({}) } else { json!({"nodeName": team}) };
+        [tenant(&team), node(&team, json!({"pool": team}), taints(&team)), pod(&team, "app", spec)]
+    };
+    let objects = list_of(&teams(count).flat_map(of_team).collect::<Vec<_>>());
+    words(&[command, &scratch.write("a.json", objects), "-s", &scratch.write("s.json", settings.to_string())])
+}
+
+fn suggestion(scratch: &Scratch, count: usize) -> Vec<String> {
+    let of_team = |team: String| {
+        let running = replica(&team, "app", merged(placed_in(&team), json!({"nodeName": team})));
+        [tenant(&team), node(&team, json!({"pool": team}), taints(&team)), running]
+    };
+    words(&[
+        "settings",
+        "suggest",
+        &scratch.write("a.json", list_of(&teams(count).flat_map(of_team).collect::<Vec<_>>())),
+    ])
+}
+
+fn unsatisfiable(scratch: &Scratch, count: usize) -> Vec<String> {
+    let namespaces = teams(count).map(|team| namespace(&team, json!({SELECTOR: "pool=none"})));
+    let nodes = teams(count / 2).map(|team| node(&team, json!({"pool": team}), json!([])));
+    words(&["audit", &scratch.write("a.json", list_of(&namespaces.chain(nodes).collect::<Vec<_>>()))])
+}
+
+/// Lists come from memory, so that etcd's own growth is not in the figure. The plan needs no other request.
+fn eviction_plan(scratch: &Scratch, count: usize) -> Vec<String> {
+    let objects = homeless(count);
+    let url = proxy::serve(move |_, path, _| {
+        let resource = path.split('?').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+        let is_listed = |object: &&Value| collection(object).rsplit('/').next() == Some(resource);
+        (200, list_of(&objects.iter().filter(is_listed).cloned().collect::<Vec<_>>()))
+    });
+    let context = json!({"name": "a", "context": {"cluster": "a"}});
+    let kubeconfig =
+        json!({"current-context": "a", "contexts": [context], "clusters": [{"name": "a", "cluster": {"server": url}}]});
+    words(&["audit", "--evict", "--kubeconfig", &scratch.write("kubeconfig", kubeconfig.to_string())])
+}
+
+/// Pods in workloads of five, on a tenth as many Nodes, none of which has the label that they need.
+fn homeless(count: usize) -> Vec<Value> {
+    let nodes = teams(count / 10).map(|team| node(&team, json!({"env": "dev"}), json!([])));
+    let workloads = (0..count / 5).map(|index| workload("ReplicaSet", "shop", &format!("app-{index}"), json!({})));
+    let pods = (0..count).map(|index| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("app-{}", index / 5), "controller": true});
+        let pod = pod("shop", &format!("pod-{index}"), json!({"nodeName": format!("team-{}", index / 10)}));
+        merged(pod, json!({"metadata": {"ownerReferences": [owner]}}))
+    });
+    [namespace("shop", json!({SELECTOR: "env=prod"}))].into_iter().chain(nodes).chain(workloads).chain(pods).collect()
+}
+
+fn suite(scratch: &Scratch, count: usize) -> Vec<String> {
+    let case =
+        |team: String| json!({"name": team, "object": pod(&team, "app", json!({})), "expect": {"allowed": true}});
+    let suite = json!({"settings": own_pools(count), "cases": teams(count).map(case).collect::<Value>()});
+    words(&["test", &scratch.write("suite.json", suite.to_string())])
+}
+
+fn preferred_terms(scratch: &Scratch, count: usize) -> Vec<String> {
+    let preferring = |prefix: &str| {
+        let terms = teams(count).map(|team| json!({"weight": 1, "preference": term(prefix, "In", &[&team])}));
+        json!({"preferredDuringSchedulingIgnoredDuringExecution": terms.collect::<Value>()})
+    };
+    let settings = json!({"pools": [{"name": "all", "namespaces": ["*"], "nodeAffinity": preferring("ours")}]});
+    let pod = pod("shop", "app", json!({"affinity": {"nodeAffinity": preferring("theirs")}}));
+    words(&["run", &scratch.write("a.json", pod.to_string()), "-s", &scratch.write("s.json", settings.to_string())])
+}

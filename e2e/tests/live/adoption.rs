@@ -1,0 +1,55 @@
+//! A running cluster goes from no policy to a clean audit.
+
+use podfence_e2e::{
+    cli::podfence,
+    cluster::{Cluster, nodes_of},
+    documents,
+    objects::{deployment, merged, namespace, placed_in, pod, taints, workload},
+    webhook::Server,
+};
+use serde_json::json;
+
+#[test]
+fn suggest_audit_enforce_and_evict_lose_no_replica() {
+    let mut cluster = Cluster::start(&[]);
+    cluster.start_controllers();
+    cluster.add_node("shared-1", json!({}), json!([]));
+    for team in ["blue", "red"] {
+        cluster.add_node(&format!("{team}-1"), json!({"pool": team}), taints(team));
+    }
+    let sizes = [("blue", 2), ("red", 2), ("legacy", 3), ("monitoring", 3)];
+    sizes.iter().for_each(|(name, _)| drop(cluster.store(&namespace(name, json!({})))));
+    cluster.store(&deployment("blue", "web", 2, placed_in("blue")));
+    cluster.store(&deployment("red", "web", 2, placed_in("red")));
+    cluster.store(&deployment("legacy", "web", 3, json!({})));
+    cluster.store(&workload("DaemonSet", "monitoring", "agent", json!({"tolerations": [{"operator": "Exists"}]})));
+    let placement = || sizes.map(|(name, pods)| nodes_of(&cluster.bound_pods(name, pods)).join(" "));
+    let before = placement();
+
+    let kubeconfig = cluster.kubeconfig("admin");
+    let suggested = podfence(&["settings", "suggest", "--kubeconfig", &kubeconfig]).exits(0).stdout;
+    let audit = |settings: &str, flags: &[&str]| {
+        podfence(&[&["audit", "--kubeconfig", &kubeconfig, "--settings-json", settings], flags].concat())
+    };
+    audit(&suggested, &[]).exits(0).prints("monitoring DaemonSet/agent").prints("0 findings");
+
+    // The team decides that `legacy` belongs with `blue`.
+    let mut settings = documents(&suggested).remove(0);
+    settings["pools"][0] = merged(settings["pools"][0].take(), json!({"namespaces": ["blue", "legacy"]}));
+    let text = settings.to_string();
+    audit(&text, &[]).exits(1).prints("3 Pods on a wrong Node");
+    audit(&text, &["--verify"]).exits(1).prints("unenforced");
+
+    let _server = Server::start(&cluster, &settings, &[]).register(&cluster);
+    cluster.api.dry_run(&pod("red", "intruder", placed_in("blue"))).refused("pool=blue");
+    cluster.api.dry_run(&pod("blue", "member", placed_in("blue"))).ok();
+    cluster.with_kubelets(|| audit(&text, &["--evict", "--yes"]).prints("3 evicted"));
+
+    let [blue, red, _, agents] = before;
+    assert_eq!(placement(), [blue, red, "blue-1 blue-1 blue-1".into(), agents]);
+    audit(&text, &["--verify"]).exits(0).prints("0 findings");
+    podfence(&["explain", "deploy/web", "-n", "legacy", "--kubeconfig", &kubeconfig, "--settings-json", &text])
+        .exits(0)
+        .prints("nodeSelector pool=blue  <- pool \"blue\"")
+        .prints("is on Node blue-1");
+}

@@ -1,0 +1,109 @@
+//! `podfence run` judges whatever makes Pods, or says that it did not.
+
+use podfence_e2e::{
+    Scratch,
+    cli::{Finished, piped, podfence},
+    items,
+    objects::{SELECTOR, deployment, exclusive_pool, list_of, namespace, pod},
+};
+use serde_json::{Value, json};
+
+fn custom(api_version: &str, kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "app", "namespace": "shop"}, "spec": spec})
+}
+
+fn run(objects: &[Value], flags: &[&str]) -> Finished {
+    piped(
+        &[&["run"], flags].concat(),
+        format!("{}{}", namespace("shop", json!({SELECTOR: "env=prod"})), list_of(objects)),
+    )
+}
+
+#[test]
+fn any_object_with_a_pod_template_is_judged() {
+    let kinds = |env: &str| {
+        let template = json!({"template": {"spec": pod("shop", "app", json!({"nodeSelector": {"env": env}}))["spec"]}});
+        [
+            custom("argoproj.io/v1alpha1", "Rollout", template.clone()),
+            custom("serving.knative.dev/v1", "Service", template.clone()),
+            custom("keda.sh/v1alpha1", "ScaledJob", json!({"jobTargetRef": template})),
+        ]
+    };
+    run(&kinds("prod"), &["--strict"]).exits(0).prints("3 admitted");
+    let report = run(&kinds("dev"), &["-o", "json"]).exits(1).json();
+    let outline = |it: &Value| json!([it["kind"], it["findings"][0]["rule"], it["findings"][0]["type"]]);
+    let expected = ["Rollout", "Service", "ScaledJob"].map(|kind| json!([kind, "placement", "violation"]));
+    assert_eq!(items(&report["results"]).iter().map(outline).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_a_strict_run() {
+    let reference = json!({"workloadRef": {"kind": "Deployment", "name": "other"}});
+    let good = deployment("shop", "web", 1, json!({}));
+    for (object, note) in [
+        (custom("tekton.dev/v1", "Task", json!({"steps": [{"image": "a"}]})), "holds containers"),
+        (custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", json!({})), "only points at its Pods"),
+        (
+            custom("argoproj.io/v1alpha1", "Rollout", reference.clone()),
+            "Deployment \"other\", which is not in the input",
+        ),
+        (custom("apps/v1", "Deploymnet", json!({})), "did you mean Deployment?"),
+    ] {
+        let (kind, objects) = (object["kind"].as_str().unwrap(), [object.clone(), good.clone()]);
+        run(&objects, &[]).exits(0).complains(note);
+        run(&objects, &["--strict"]).exits(2).complains(note);
+        run(&objects, &["--strict", "--skip-kind", kind]).exits(0);
+    }
+    let both = [custom("argoproj.io/v1alpha1", "Rollout", reference), deployment("shop", "other", 0, json!({}))];
+    run(&both, &["--strict"]).exits(0);
+    run(&[], &["--strict"]).exits(2).complains("nothing was evaluated");
+    let elsewhere = [pod("elsewhere", "app", json!({}))];
+    run(&elsewhere, &["--strict"]).exits(2).complains("the rules depend on Namespace \"elsewhere\"");
+    run(&elsewhere, &["--strict", "--settings-json", "{plugins: [AlwaysPullImages]}"]).exits(0);
+}
+
+#[test]
+fn a_chart_or_a_kustomization_gets_one_message() {
+    let scratch = Scratch::default();
+    scratch.write("chart/Chart.yaml", "name: web");
+    scratch.write("chart/values.yaml", "replicas: 2");
+    scratch.write("chart/templates/a.yaml", "name: {{ .Release.Name }}");
+    scratch.write("overlay/kustomization.yaml", "patches: [{path: patch.yaml}]");
+    scratch.write("overlay/patch.yaml", "[{op: add}]");
+    scratch.write("plain/all.json", list_of(&[namespace("shop", json!({})), pod("shop", "app", json!({}))]));
+    let run = |flags: &[&str]| podfence(&[&["run", &scratch.path("")], flags].concat());
+    let notes = run(&[]).exits(0).complains("helm template").complains("kustomize build").stderr;
+    assert_eq!(notes.lines().count(), 2, "{notes}");
+    run(&["--strict"]).exits(2).prints("1 admitted");
+    run(&["--strict", "--exclude", "chart/", "--exclude", "over*"]).exits(0).prints("1 admitted");
+}
+
+#[test]
+fn settings_are_read_back_from_what_manifest_printed() {
+    let (scratch, settings) = (Scratch::default(), json!({"pools": [exclusive_pool("blue")]}).to_string());
+    for host in [&["kubewarden", "--module", "registry://example.com/p:1"][..], &["webhook"], &["gatekeeper"]] {
+        let printed = podfence(&[&["manifest", "--settings-json", &settings, "--host"], host].concat()).exits(0).stdout;
+        let flags = ["run", "-s", &scratch.write("printed.yaml", printed)];
+        piped(&flags, pod("blue", "app", json!({})).to_string()).exits(0).prints("pool: blue");
+    }
+}
+
+#[test]
+fn slips_of_the_hand_are_named() {
+    let check = |text: &str| piped(&["settings", "check", "-"], text);
+    let pool = "- {name: a, namespaces: [a], nodeSelector: p=a}";
+    check(&format!("pools:\n{pool}\npools:\n{pool}")).exits(0).complains(":3").complains("\"pools\" is given twice");
+    check("pools:\n- name: a\n \u{a0}namespaces: [a]\n  nodeSelector: p=a")
+        .exits(1)
+        .complains(":3")
+        .complains("no-break");
+    check("exempt: {users: [“admin”]}").exits(0).complains("quot");
+    check("{kind: ClusterAdmissionPolicy, spec: {setings: {}}}").exits(1).complains("did you mean \"settings\"?");
+    assert_eq!(check(&format!("pools:\n{pool}")).exits(0).stderr, "");
+
+    piped(&["run"], "Pulled: example.com/web:1\nDigest: sha256:ab\n").exits(2).complains("Helm printed these");
+    let for_openshift = namespace("shop", json!({"openshift.io/node-selector": "env=prod"}));
+    piped(&["run"], for_openshift.to_string()).complains("only OpenShift reads");
+    let escaped = run(&[pod("shop", "a\u{9b}31m\u{202e}", json!({}))], &["-o", "json"]).prints("a\\u009b31m\\u202e");
+    assert_eq!(escaped.json()["results"][0]["name"], "a\u{9b}31m\u{202e}");
+}

@@ -1,0 +1,148 @@
+//! `podfence explain`
+
+use anyhow::{Context, Result};
+use podfence_policy::Workload;
+
+use crate::{
+    Exit,
+    audit::{
+        Audit,
+        explain::{AppliedException, Explanation, NodeGroup, PodState},
+        snapshot::Snapshot,
+        some_of,
+        source::{Loaded, Source},
+    },
+    cluster,
+    diagnostic::count,
+    options::{ModuleArgs, SettingsArgs, namespace_name},
+    terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A Pod or a workload, such as pod/web-0 or deploy/web
+    #[arg(value_name = "KIND/NAME", value_parser = target)]
+    target: Target,
+    #[command(flatten)]
+    source: Source,
+    /// Its namespace
+    #[arg(short, long, default_value = "default", value_parser = namespace_name)]
+    namespace: String,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    /// `json` lists every Node by name
+    #[arg(short, long, default_value = "text", value_parser = ["text", "json"])]
+    output: String,
+    #[command(flatten)]
+    module: ModuleArgs,
+}
+
+#[derive(Clone)]
+struct Target {
+    /// `None` for a Pod.
+    kind: Option<Workload>,
+    name: String,
+}
+
+/// Takes the names that kubectl does.
+fn target(text: &str) -> Result<Target> {
+    let (written, name) = text.split_once('/').context("write the kind too, as in pod/web-0 or deploy/web")?;
+    let written = written.split('.').next().unwrap_or_default().to_lowercase();
+    let short = |kind: Option<Workload>| match kind {
+        None => "po",
+        Some(Workload::Deployment) => "deploy",
+        Some(Workload::StatefulSet) => "sts",
+        Some(Workload::DaemonSet) => "ds",
+        Some(Workload::Job) => "job",
+        Some(Workload::CronJob) => "cj",
+        Some(Workload::ReplicaSet) => "rs",
+        Some(Workload::ReplicationController) => "rc",
+    };
+    let is_meant = |kind: &Option<Workload>| {
+        let long = kind.map_or("Pod", |kind| kind.group_and_kind().1);
+        written == short(*kind) || written.trim_end_matches('s').eq_ignore_ascii_case(long)
+    };
+    let kind = Workload::ALL.map(Some).into_iter().chain([None]).find(is_meant);
+    Ok(Target {
+        kind: kind.context("this is no built-in kind of workload; name one of its Pods instead")?,
+        name: name.into(),
+    })
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let settings = self.settings.load()?;
+        let engine = self.module.load()?.with_settings(&settings.in_phase("mutate"))?;
+        let empty = || Snapshot::new(settings.policy.settings());
+        let Loaded { snapshot, notes, .. } = self.source.load(empty, Some(&self.namespace), &cluster::runtime()?)?;
+        notes.iter().for_each(|note| terminal::note(note));
+        let audit = Audit::new(&snapshot, &settings.policy, &engine, None)?;
+        let explanation = audit.explain(self.target.kind, &self.target.name, &self.namespace)?;
+        match self.output.as_str() {
+            "json" => terminal::print_json(&explanation),
+            _ => text(&explanation).print(),
+        }?;
+        let fits_nowhere = explanation.nodes.first().is_some_and(|best| !best.reasons.is_empty());
+        Ok(Exit::from_counts(usize::from(!explanation.allowed || fits_nowhere), 0))
+    }
+}
+
+fn text(explanation: &Explanation) -> Page {
+    const SHOWN_PODS: usize = 10;
+    let Explanation { kind, namespace, name, pods, exempt, exceptions, nodes, .. } = explanation;
+    let mut page = Page::default();
+    page.line(&[(STRONG, &format!("{kind} {namespace}/{name}"))]);
+    for PodState { name, node, problems } in pods.iter().take(SHOWN_PODS) {
+        let (place, label) = match node {
+            Some(node) => (format!("is on Node {node}"), "it would not be scheduled there today"),
+            None => ("has no Node yet".into(), "the scheduler says"),
+        };
+        page.line(&[(PLAIN, &format!("  {name} {place}"))]);
+        problems.iter().for_each(|problem| page.line(&[(NOTABLE, &format!("    {label}: ")), (PLAIN, problem)]));
+    }
+    if pods.len() > SHOWN_PODS {
+        page.line(&[(FAINT, &format!("  and {} more", pods.len() - SHOWN_PODS))]);
+    }
+    exempt.iter().for_each(|reason| page.line(&[(PLAIN, &format!("  no rule applies: {reason}"))]));
+    for AppliedException { name, mode, rules } in exceptions {
+        let verb = if *mode == "warn" { "only warns about" } else { "lifts" };
+        page.line(&[(PLAIN, &format!("  exception {name:?} {verb} {}", rules.join(", ")))]);
+    }
+    rules(explanation, &mut page);
+
+    if !nodes.is_empty() {
+        page.line(&[]);
+        page.line(&[(STRONG, "Nodes"), (FAINT, "  by labels and taints; free capacity is not considered")]);
+    }
+    if nodes.first().is_some_and(|best| !best.reasons.is_empty()) {
+        page.line(&[(BAD, "  no Node fits")]);
+    }
+    for NodeGroup { reasons, names } in nodes {
+        let (style, verdict) = if reasons.is_empty() { (GOOD, "fits".into()) } else { (PLAIN, reasons.join(", and ")) };
+        page.line(&[(style, &format!("  {verdict}")), (FAINT, &format!("  ({})", count(names.len(), "Node")))]);
+        page.line(&[(FAINT, &format!("    {}", some_of(names)))]);
+    }
+    page
+}
+
+fn rules(Explanation { allowed, findings, given, outdated, .. }: &Explanation, page: &mut Page) {
+    let mut section = |heading: &str, entries: Vec<[&str; 3]>| {
+        if !entries.is_empty() {
+            page.line(&[]);
+            page.line(&[(STRONG, heading)]);
+        }
+        for [message, rule, source] in entries {
+            page.line(&[(PLAIN, &format!("  {message}")), (FAINT, &format!("  <- {source} ({rule})"))]);
+        }
+    };
+    section("The rules give such a Pod", given.iter().map(|it| [&*it.message, it.rule, &it.source]).collect());
+    let heading = match (allowed, outdated) {
+        (false, _) => "A new Pod would be refused",
+        (true, true) => "Added to a new Pod, but not all of it to this older one",
+        (true, false) => "Added",
+    };
+    section(heading, findings.iter().map(|it| [&*it.message, &it.rule, &it.source]).collect());
+    if findings.is_empty() && given.is_empty() {
+        page.line(&[(PLAIN, "  nothing is added to it")]);
+    }
+}
