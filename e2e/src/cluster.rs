@@ -86,8 +86,7 @@ impl Cluster {
         let common =
             [&format!("--kubeconfig={}", self.kubeconfig("manager")), "--leader-elect=false", "--secure-port=0"];
         // Not node-lifecycle, which would taint Nodes that have no kubelet.
-        let controllers =
-            "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota";
+        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota,validatingadmissionpolicy-status-controller";
         self.processes.push(Process::start(Command::new("kube-scheduler").args(common)));
         self.processes.push(Process::start(Command::new("kube-controller-manager").args(common).arg(controllers)));
     }
@@ -139,6 +138,12 @@ impl Cluster {
     #[track_caller]
     pub fn store(&self, object: &Value) -> Value {
         self.api.as_user("bypass").create(object).ok()
+    }
+
+    /// The same, in place of any object of its name.
+    #[track_caller]
+    pub fn replace(&self, object: &Value) {
+        self.api.as_user("bypass").replace(object);
     }
 
     pub fn add_node(&self, name: &str, labels: Value, taints: Value) {
@@ -217,7 +222,13 @@ impl ApiServer {
         let mut command = Command::new("kube-apiserver");
         command
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-            .args(["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount", "--allow-privileged"])
+            .args(
+                flags
+                    .iter()
+                    .all(|flag| !flag.starts_with("--authorization-mode"))
+                    .then_some("--authorization-mode=RBAC"),
+            )
+            .args(["--disable-admission-plugins=ServiceAccount", "--allow-privileged"])
             .arg("--feature-gates=ImageVolume=true")
             .args(["--service-account-issuer=https://127.0.0.1", "--service-cluster-ip-range=10.0.0.0/24"])
             .args(["--service-account-key-file", &scratch.path("tls.crt"), "--service-account-signing-key-file", &key])

@@ -15,6 +15,7 @@ pub struct Client {
     agent: Agent,
     pub url: String,
     token: Option<String>,
+    impersonation: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -36,12 +37,24 @@ impl Client {
             .root_certs(RootCerts::new_with_certs(&[certificate(&authority.pem)]))
             .client_cert(identity);
         let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false).proxy(None);
-        Self { agent: config.timeout_global(Some(Duration::from_secs(60))).build().into(), url, token: None }
+        Self {
+            agent: config.timeout_global(Some(Duration::from_secs(60))).build().into(),
+            url,
+            token: None,
+            impersonation: Vec::new(),
+        }
     }
 
     /// The test clusters' tokens are their users' names.
     pub fn as_user(&self, token: &str) -> Self {
         Self { token: Some(token.into()), ..self.clone() }
+    }
+
+    /// `user` is as in an admission request.
+    pub fn impersonating(&self, user: &Value) -> Self {
+        let text = |value: &Value| value.as_str().expect("a name").to_owned();
+        let groups = crate::items(&user["groups"]).iter().map(|group| ("Impersonate-Group", text(group)));
+        Self { impersonation: groups.chain([("Impersonate-User", text(&user["username"]))]).collect(), ..self.clone() }
     }
 
     pub fn send(&self, method: &str, path: &str, body: &str) -> Response {
@@ -51,6 +64,7 @@ impl Client {
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
+        request = self.impersonation.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let answer = self.agent.run(request.body(body).expect("a request")).and_then(|mut response| {
             let warnings = response
                 .headers()
@@ -77,6 +91,20 @@ impl Client {
 
     pub fn create(&self, object: &Value) -> Response {
         self.post(&collection(object), object)
+    }
+
+    /// Creates it, or puts it in the place of the one of its name.
+    #[track_caller]
+    pub fn replace(&self, object: &Value) -> Value {
+        let (stored, mut object) = (self.get(&path_of(object)), object.clone());
+        if !stored.is_ok() {
+            return self.create(&object).ok();
+        }
+        object["metadata"]["resourceVersion"] = stored.ok()["metadata"]["resourceVersion"].take();
+        match self.send("PUT", &path_of(&object), &object.to_string()) {
+            conflict if conflict.status == 409 => self.replace(&object),
+            response => response.ok(),
+        }
     }
 
     pub fn dry_run(&self, object: &Value) -> Response {

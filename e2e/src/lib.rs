@@ -3,6 +3,7 @@
 
 #![expect(missing_docs, reason = "test support")]
 
+pub mod cel;
 pub mod cli;
 pub mod cluster;
 pub mod generate;
@@ -12,6 +13,7 @@ pub mod objects;
 pub mod pki;
 pub mod process;
 pub mod proxy;
+pub mod reference;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

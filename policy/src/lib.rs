@@ -78,6 +78,7 @@ pub mod internal {
             labels::{is_namespace_name, keys_of, selects},
             pod::MIRROR_ANNOTATION,
             tolerations,
+            workload::{api_server_tolerations, daemon_tolerations},
         },
         notes::about_namespace,
         reply::{Explain, Verdict},

@@ -1,9 +1,10 @@
 //! What each mechanism adds to a dry-run create. Each has its own namespace, and they take turns.
 
 use podfence_e2e::{
+    cel,
     cluster::Cluster,
     module,
-    objects::{SELECTOR, annotated_namespace, service_pod},
+    objects::{SELECTOR, annotated_namespace, exclusive_pool, merged, service_pod},
     process::{available, eventually, when},
     webhook::{PolicyServer, Server, configuration, manifests, pod_creation},
 };
@@ -19,10 +20,7 @@ fn only(namespace: &str) -> Value {
 }
 
 pub fn run() {
-    let cluster = Cluster::start(&[
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ]);
+    let cluster = Cluster::start(&cel::FLAGS);
     let upstream = cluster.upstream("PodNodeSelector,PodTolerationRestriction,AlwaysPullImages", &json!([]));
     let (native, wasm) = (
         Server::start(&cluster, &json!({"exempt": {"namespaces": ["idle"]}}), &[]),
@@ -40,7 +38,20 @@ pub fn run() {
     hook("wasm", true, format!("{}/mutate", wasm.client.url));
     hook("both", true, format!("{}/mutate", native.client.url));
     hook("both", false, format!("{}/validate", native.client.url));
-    add_cel_policies(&cluster);
+    add_hand_written_policies(&cluster);
+    hook("both-placed", true, format!("{}/mutate", native.client.url));
+    hook("both-placed", false, format!("{}/validate", native.client.url));
+    let pool =
+        |index| merged(exclusive_pool(&format!("team-{index}")), json!({"namespaces": [format!("team-{index}-*")]}));
+    let pools = json!({"pools": (0..60).map(pool).collect::<Value>()});
+    for (name, settings) in [("cel", json!({})), ("cel-placed", json!({})), ("team-59-cel", pools)] {
+        for mut object in cel::policies(&settings, &["--name", name]) {
+            if let Some(matching) = object["spec"].get_mut("matchConstraints") {
+                matching["namespaceSelector"] = only(name);
+            }
+            cluster.store(&object);
+        }
+    }
     let mut rows = vec![
         ("no policy", "none", &cluster.api),
         ("built-in plugins", "built-in", &upstream.api),
@@ -48,27 +59,38 @@ pub fn run() {
         ("`serve`", "native", &cluster.api),
         ("`serve --module`", "wasm", &cluster.api),
         ("`serve`, mutating and validating", "both", &cluster.api),
-        ("CEL, JSONPatch", "cel-patch", &cluster.api),
-        ("CEL, ApplyConfiguration", "cel-apply", &cluster.api),
+        ("the same, for a Pod that needs no change", "both-placed", &cluster.api),
+        ("`--host cel`", "cel", &cluster.api),
+        ("the same, for a Pod that needs no change", "cel-placed", &cluster.api),
+        ("`--host cel` with 60 exclusive pools", "team-59-cel", &cluster.api),
+        ("hand-written CEL, JSONPatch", "cel-patch", &cluster.api),
+        ("hand-written CEL, JSONPatch, reinvoked for sidecars", "cel-again", &cluster.api),
+        ("hand-written CEL, ApplyConfiguration", "cel-apply", &cluster.api),
     ];
     if let Some(server) = &kubewarden {
         hook("kubewarden", true, format!("{}/validate/podfence", server.client.url));
         rows.push(("policy-server", "kubewarden", &cluster.api));
     }
 
-    let pods: Vec<_> = rows.iter().map(|(_, namespace, _)| service_pod(namespace, 2, 12)).collect();
-    for ((name, namespace, api), pod) in rows.iter().zip(&pods) {
+    let mut pods: Vec<_> = rows.iter().map(|(_, namespace, _)| service_pod(namespace, 2, 12)).collect();
+    for ((name, namespace, api), pod) in rows.iter().zip(&mut pods) {
         cluster.store(&annotated_namespace(namespace));
         let is_edited = |spec: &Value| {
             spec["nodeSelector"]["env"] == "prod"
                 && spec["containers"][1]["imagePullPolicy"] == "Always"
                 && spec["tolerations"][2]["value"] == "shop"
         };
-        eventually(name, || {
+        let admitted = eventually(name, || {
             when(api.dry_run(pod), |it| {
                 it.is_ok() && is_edited(&it.ok()["spec"]) != matches!(*namespace, "none" | "idle")
             })
         });
+        if namespace.ends_with("-placed") {
+            let spec = admitted.ok()["spec"].take();
+            (pod["spec"]["nodeSelector"], pod["spec"]["tolerations"]) =
+                (spec["nodeSelector"].clone(), spec["tolerations"].clone());
+            (0..2).for_each(|index| pod["spec"]["containers"][index]["imagePullPolicy"] = "Always".into());
+        }
     }
     let mut samples = vec![Vec::new(); rows.len()];
     let (mut order, mut random) = (Vec::from_iter(0..rows.len()), fastrand::Rng::with_seed(1));
@@ -92,7 +114,7 @@ pub fn run() {
 }
 
 /// The same three edits in both of CEL's styles. They parse no annotation but the selector's, and check nothing.
-fn add_cel_policies(cluster: &Cluster) {
+fn add_hand_written_policies(cluster: &Cluster) {
     let pair = format!("namespaceObject.metadata.annotations['{SELECTOR}'].split('=')");
     let placement = format!(
         "[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}, \
@@ -108,7 +130,7 @@ fn add_cel_policies(cluster: &Cluster) {
     // The selector and the tolerations are atomic, and an apply configuration may not touch those.
     let by_apply =
         json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(&placement)]);
-    for (name, mutations) in [("cel-patch", by_patch), ("cel-apply", by_apply)] {
+    for (name, mutations) in [("cel-patch", &by_patch), ("cel-again", &by_patch), ("cel-apply", &by_apply)] {
         let object = |kind, spec| {
             json!({
                 "apiVersion": "admissionregistration.k8s.io/v1beta1",
@@ -118,7 +140,7 @@ fn add_cel_policies(cluster: &Cluster) {
             })
         };
         let matching = json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
-        let policy = json!({"matchConstraints": matching, "reinvocationPolicy": "Never", "mutations": mutations});
+        let policy = json!({"matchConstraints": matching, "reinvocationPolicy": if name == "cel-again" { "IfNeeded" } else { "Never" }, "mutations": mutations});
         cluster.store(&object("MutatingAdmissionPolicy", policy));
         cluster.store(&object("MutatingAdmissionPolicyBinding", json!({"policyName": name})));
     }

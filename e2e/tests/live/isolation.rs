@@ -1,7 +1,7 @@
-//! Pools, zones and guards, with a real scheduler and real controllers.
+//! Pools, zones and guards, with a real scheduler and real controllers, under the module and under CEL.
 
 use podfence_e2e::{
-    assert_contains,
+    assert_contains, cel,
     cluster::{Cluster, nodes_of},
     http::path_of,
     items, module,
@@ -16,9 +16,47 @@ use serde_json::{Value, json};
 
 const TEAMS: [&str; 3] = ["blue", "red", "green"];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Host {
+    Module,
+    Cel,
+}
+
+macro_rules! under_each_host {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn module() {
+                super::$name(super::Host::Module);
+            }
+
+            #[test]
+            fn cel() {
+                super::$name(super::Host::Cel);
+            }
+        }
+    )*};
+}
+
+under_each_host!(
+    teams_keep_to_their_nodes_and_a_guest_reaches_none,
+    a_new_tenant_keeps_to_its_nodes_and_gets_a_gpu_on_request,
+    a_pinned_namespace_stays_in_its_zones,
+    daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop,
+    a_new_namespace_gets_the_pod_security_default,
+);
+
+fn enforce(host: Host, cluster: &Cluster, settings: &Value) -> Option<Server> {
+    if host == Host::Cel {
+        cel::install(cluster, settings, &[]);
+        return None;
+    }
+    Some(Server::start(cluster, settings, &["--module", &module()]).register(cluster))
+}
+
 /// Two Nodes for each team, and a shared one in each of three zones.
-fn start(settings: Value) -> (Cluster, Server) {
-    let mut cluster = Cluster::start(&[]);
+fn start(host: Host, settings: Value) -> (Cluster, Option<Server>) {
+    let mut cluster = Cluster::start(&cel::FLAGS);
     cluster.start_controllers();
     for (team, index) in TEAMS.into_iter().flat_map(|team| [(team, 1), (team, 2)]) {
         cluster.add_node(&format!("{team}-{index}"), json!({"pool": team, ZONE: "a"}), taints(team));
@@ -26,7 +64,7 @@ fn start(settings: Value) -> (Cluster, Server) {
     for zone in ["a", "b", "c"] {
         cluster.add_node(&format!("shared-{zone}"), json!({"pool": "shared", ZONE: zone}), json!([]));
     }
-    let server = Server::start(&cluster, &settings, &["--module", &module()]).register(&cluster);
+    let server = enforce(host, &cluster, &settings);
     (cluster, server)
 }
 
@@ -36,11 +74,10 @@ fn posing_as_kube_system() -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 }
 
-#[test]
-fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
+fn teams_keep_to_their_nodes_and_a_guest_reaches_none(host: Host) {
     let pools =
         TEAMS.map(|team| merged(exclusive_pool(team), json!({"namespaceSelector": {"matchLabels": {"team": team}}})));
-    let (cluster, _server) = start(json!({"pools": pools, "namespaceGuard": {}}));
+    let (cluster, _server) = start(host, json!({"pools": pools, "namespaceGuard": {}}));
     for team in TEAMS {
         cluster.api.create(&namespace(team, json!({}))).ok();
         cluster.api.create(&deployment(team, "web", 4, json!({}))).ok();
@@ -82,11 +119,10 @@ fn teams_keep_to_their_nodes_and_a_guest_reaches_none() {
     assert_contains(condition["message"].as_str().unwrap(), "untolerated taint");
 }
 
-#[test]
-fn a_new_tenant_keeps_to_its_nodes_and_gets_a_gpu_on_request() {
+fn a_new_tenant_keeps_to_its_nodes_and_gets_a_gpu_on_request(host: Host) {
     let on_request = json!({"resources": ["example.com/gpu"], "replaces": ["tenants"]});
     let gpu = merged(exclusive_pool("green"), json!({"namespaces": ["*"], "onRequest": on_request}));
-    let (cluster, _server) = start(json!({"pools": [tenants_pool(), gpu], "namespaceGuard": {}}));
+    let (cluster, _server) = start(host, json!({"pools": [tenants_pool(), gpu], "namespaceGuard": {}}));
     let (owner, own_namespace) = (cluster.api.as_user("tenant"), path_of(&cluster.api.create(&tenant("blue")).ok()));
 
     owner.create(&deployment("blue", "web", 4, json!({}))).ok();
@@ -102,9 +138,9 @@ fn a_new_tenant_keeps_to_its_nodes_and_gets_a_gpu_on_request() {
     }
 }
 
-#[test]
-fn a_pinned_namespace_stays_in_its_zones() {
-    let (cluster, _server) = start(json!({"pools": [{"name": "pinned", "namespaces": ["db"], "zones": ["b", "c"]}]}));
+fn a_pinned_namespace_stays_in_its_zones(host: Host) {
+    let (cluster, _server) =
+        start(host, json!({"pools": [{"name": "pinned", "namespaces": ["db"], "zones": ["b", "c"]}]}));
     cluster.api.create(&namespace("db", json!({}))).ok();
     // It would much rather be in zone a, and its own terms allow that.
     let terms = json!([term(ZONE, "In", &["a"]), term("pool", "Exists", &[])]);
@@ -128,10 +164,9 @@ fn a_pinned_namespace_stays_in_its_zones() {
         .refused("no node could run the Pod");
 }
 
-#[test]
-fn daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop() {
+fn daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop(host: Host) {
     let pools = json!([exclusive_pool("blue"), {"name": "pinned", "namespaces": ["db"], "zones": ["c"]}]);
-    let (cluster, _server) = start(json!({"pools": pools, "mutateDaemonSets": true}));
+    let (cluster, _server) = start(host, json!({"pools": pools, "mutateDaemonSets": true}));
     for (name, nodes) in [("blue", &["blue-1", "blue-2"][..]), ("db", &["shared-c"])] {
         cluster.api.create(&namespace(name, json!({}))).ok();
         let agent = path_of(&cluster.api.create(&workload("DaemonSet", name, "agent", json!({}))).ok());
@@ -164,15 +199,14 @@ fn daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop() {
     assert_eq!((replica_sets("app:2"), &rolled["spec"]["template"]["spec"]["nodeSelector"]), (2, &Value::Null));
 }
 
-#[test]
-fn a_new_namespace_gets_the_pod_security_default() {
-    let cluster = Cluster::start(&[]);
+fn a_new_namespace_gets_the_pod_security_default(host: Host) {
+    let cluster = Cluster::start(&cel::FLAGS);
     let settings = json!({
         "podSecurity": {"enforce": "baseline"},
         "namespaceGuard": {},
         "podNodeSelector": {"clusterDefaultNodeSelector": "a=b"},
     });
-    let _server = Server::start(&cluster, &settings, &["--module", &module()]).register(&cluster);
+    let _server = enforce(host, &cluster, &settings);
     let (tenant, label) = (cluster.api.as_user("tenant"), "pod-security.kubernetes.io/enforce");
     let created = tenant.create(&namespace("shop", json!({}))).ok();
     assert_eq!(created["metadata"]["labels"][label], "baseline");
@@ -186,5 +220,6 @@ fn a_new_namespace_gets_the_pod_security_default() {
     tenant.patch(&path_of(&created), &json!({"metadata": {"labels": {label: "privileged"}}})).refused("may not weaken");
 
     let daemon_set = tenant.dry_run(&workload("DaemonSet", "shop", "agent", json!({})));
-    assert_contains(&daemon_set.warnings.join("\n"), r#"nodeSelector: {\"a\":\"b\"}"#);
+    let advice = if host == Host::Cel { "add nodeSelector a=b" } else { r#"nodeSelector: {\"a\":\"b\"}"# };
+    assert_contains(&daemon_set.warnings.join("\n"), advice);
 }

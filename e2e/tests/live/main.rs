@@ -2,6 +2,8 @@
 
 mod adoption;
 mod audit;
+mod cel;
+mod cel_parity;
 mod differential;
 mod eviction;
 mod exceptions;

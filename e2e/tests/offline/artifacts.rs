@@ -17,6 +17,7 @@ fn generated_files_match_the_code() {
         ("settings.schema.json", vec!["settings", "schema"]),
         ("kubewarden.yaml", manifest(&["--module", "registry.example/podfence:v0.1.0"])),
         ("webhook.yaml", manifest(&["--host", "webhook", "--image", "registry.example/podfence-server:v0.1.0"])),
+        ("cel.yaml", manifest(&["--host", "cel"])),
         ("gatekeeper.yaml", manifest(&["--host", "gatekeeper"])),
     ] {
         let (path, current) = (format!("artifacts/{file}"), podfence(&args).exits(0).stdout);

@@ -97,3 +97,29 @@ fn nothing_is_printed_that_would_stop_a_policy_server() {
         assert_eq!(podfence(&[&["manifest"], flags].concat()).exits(2).complains(reason).stdout, "");
     }
 }
+
+#[test]
+fn the_cel_host_says_what_it_cannot_do() {
+    let cel = |settings: Value, flags: &[&str]| {
+        podfence_e2e::cli::piped(&[&["manifest", "--host", "cel", "-s", "-"], flags].concat(), settings.to_string())
+    };
+    cel(json!({}), &[]).exits(0).prints("apiVersion: admissionregistration.k8s.io/v1\nkind: MutatingAdmissionPolicy\n");
+    cel(json!({}), &["--kubernetes-version", "v1.35.2-eks-1"])
+        .exits(0)
+        .prints("v1beta1\nkind: MutatingAdmissionPolicy\n");
+    cel(json!({}), &["--kubernetes-version", "1.33"])
+        .exits(2)
+        .complains("use --host kubewarden, webhook or gatekeeper");
+    cel(json!({"compatibility": "strict"}), &[]).exits(2).complains("cannot honour compatibility: strict");
+
+    let pools = |count| {
+        (0..count).map(|index| podfence_e2e::objects::exclusive_pool(&format!("team-{index}"))).collect::<Value>()
+    };
+    cel(json!({"pools": pools(400)}), &[]).exits(0);
+    cel(json!({"pools": pools(2000)}), &[]).exits(2).complains("replace similar pools by one");
+    let keys = |count| (0..count).map(|index| json!({"key": format!("k{index}")})).collect::<Value>();
+    cel(json!({"podTolerationRestriction": {"default": keys(100)}}), &[]).exits(0);
+    cel(json!({"podTolerationRestriction": {"default": keys(200)}}), &[])
+        .exits(2)
+        .complains("limit on the cost of CEL");
+}

@@ -103,7 +103,7 @@ fn a_broken_document_is_shown_and_the_rest_is_evaluated() {
     let sound = pod("shop", "app", json!({}));
     let head = "apiVersion: v1\nkind: Pod\nspec:";
     for (broken, line, message) in [
-        ("a: [1\nb: 2".into(), "<stdin>:4", "not valid YAML"),
+        ("a: [1\nb: 2".into(), "<stdin>:3", "is this bracket closed?"),
         (
             format!("{head}\n  containers: [{{name: a}}]\n  nodeSelector:\n    gpu: true"),
             "8 |     gpu: true",

@@ -81,7 +81,8 @@ fn a_chart_or_a_kustomization_gets_one_message() {
 #[test]
 fn settings_are_read_back_from_what_manifest_printed() {
     let (scratch, settings) = (Scratch::default(), json!({"pools": [exclusive_pool("blue")]}).to_string());
-    for host in [&["kubewarden", "--module", "registry://example.com/p:1"][..], &["webhook"], &["gatekeeper"]] {
+    for host in [&["kubewarden", "--module", "registry://example.com/p:1"][..], &["webhook"], &["gatekeeper"], &["cel"]]
+    {
         let printed = podfence(&[&["manifest", "--settings-json", &settings, "--host"], host].concat()).exits(0).stdout;
         let flags = ["run", "-s", &scratch.write("printed.yaml", printed)];
         piped(&flags, pod("blue", "app", json!({})).to_string()).exits(0).prints("pool: blue");

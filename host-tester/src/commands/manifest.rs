@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use globset::GlobSet;
 use podfence_preview::{Inputs, NamespaceSet, User, yaml};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::{
     Exit,
     audit::source,
     cluster::ClusterArgs,
-    deploy::{Installation, gatekeeper, kubewarden, webhook},
+    deploy::{Installation, cel, gatekeeper, kubewarden, webhook},
     files, folders,
     options::{SettingsArgs, namespace_name},
     registry::parse_reference,
@@ -45,6 +45,13 @@ pub struct Args {
     #[arg(long, value_name = "NAME", help_heading = "Kubewarden")]
     policy_server: Option<String>,
 
+    /// The cluster's version, which decides that of the mutating policies [default: 1.36]
+    #[arg(long, value_name = "VERSION", value_parser = mutating_api_version, help_heading = "CEL")]
+    kubernetes_version: Option<&'static str>,
+    /// While changing settings: also admit what these, the ones in force, admit
+    #[arg(long, value_name = "FILE", conflicts_with = "monitor", help_heading = "CEL")]
+    previous: Option<PathBuf>,
+
     /// An existing namespace for `podfence serve`; by default, <NAME>-system is created
     #[arg(short, long, value_parser = namespace_name, help_heading = "Webhook")]
     namespace: Option<String>,
@@ -76,6 +83,7 @@ enum Host {
     Kubewarden,
     Webhook,
     Gatekeeper,
+    Cel,
 }
 
 /// Short enough to carry the suffixes of the names made from it.
@@ -87,6 +95,16 @@ fn object_name(name: &str) -> Result<String> {
     namespace_name(name)
 }
 
+/// Takes a version as kubectl prints it too, such as `v1.35.2-eks-1`.
+fn mutating_api_version(version: &str) -> Result<&'static str> {
+    let minor = version.trim_start_matches('v').strip_prefix("1.").and_then(|rest| rest.split(['.', '+', '-']).next());
+    match minor.and_then(|minor| minor.parse::<u32>().ok()).context("write it as 1.36")? {
+        36.. => Ok("v1"),
+        34.. => Ok("v1beta1"),
+        _ => bail!("the CEL host needs Kubernetes 1.34 or later; use --host kubewarden, webhook or gatekeeper"),
+    }
+}
+
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.check_flags_suit_the_host()?;
@@ -95,7 +113,7 @@ impl Args {
         let mut excluded: Vec<_> =
             excluded.collect::<Result<_>>().context("--exclude-namespace takes names, not patterns")?;
         // The server's Pods cannot wait for the server.
-        if self.host != Host::Kubewarden && !excluded.contains(&own_namespace) {
+        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.contains(&own_namespace) {
             excluded.push(own_namespace.clone());
         }
         let settings = self.settings.load()?;
@@ -121,6 +139,7 @@ impl Args {
             }
             Host::Webhook => self.webhook(&installation, &own_namespace, module.as_deref())?,
             Host::Gatekeeper => self.gatekeeper(&installation, &own_namespace)?,
+            Host::Cel => self.cel(&installation)?,
         };
         terminal::print(&yaml::to_documents(&objects)).map(|()| Exit::Passed)
     }
@@ -141,9 +160,20 @@ impl Args {
             self.host != Host::Kubewarden || self.namespace.is_none(),
             "a ClusterAdmissionPolicy has no --namespace"
         );
+        let for_cel = self.kubernetes_version.is_some() || self.previous.is_some();
+        ensure!(self.host == Host::Cel || !for_cel, "--kubernetes-version and --previous go with --host cel");
+        let has_server = self.module.is_some() || self.namespace.is_some();
+        ensure!(self.host != Host::Cel || !has_server, "the CEL host has no --module and no --namespace");
         let for_webhook = self.image.is_some() || self.server_only;
         ensure!(self.host == Host::Webhook || !for_webhook, "--image and --server-only go with --host webhook");
         Ok(())
+    }
+
+    fn cel(&self, installation: &Installation) -> Result<Vec<Value>> {
+        let read = |path: &PathBuf| SettingsArgs { settings: Some(path.clone()), settings_json: None }.load();
+        let previous = self.previous.as_ref().map(read).transpose()?;
+        let (version, previous) = (self.kubernetes_version.unwrap_or("v1"), previous.as_ref().map(|it| &it.policy));
+        cel::Export { installation, version, previous }.objects()
     }
 
     fn webhook(&self, installation: &Installation, namespace: &str, module: Option<&str>) -> Result<Vec<Value>> {

@@ -26,6 +26,18 @@ impl RuleWithOperations {
         Self { group, resources: kinds.iter().map(|kind| resource_of(kind)).collect(), kinds, operations }
     }
 
+    pub fn of_new_pods() -> Self {
+        Self::of_kinds("", vec!["Pod"], &["CREATE"])
+    }
+
+    pub fn of_daemon_sets() -> Self {
+        Self::of_kinds("apps", vec!["DaemonSet"], WRITES)
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({"apiGroups": [self.group], "apiVersions": ["v1"], "resources": self.resources, "operations": self.operations})
+    }
+
     fn of_subresources(resources: &[&str]) -> Self {
         let resources = resources.iter().copied().map(String::from).collect();
         Self { group: "", resources, kinds: Vec::new(), operations: &["UPDATE"] }
@@ -80,21 +92,8 @@ fn changes_what_rules_read() -> String {
 /// Adds the fields that a ClusterAdmissionPolicy and a webhook have in common.
 pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Value> {
     let settings = installation.settings.policy.settings();
-    let as_json = |RuleWithOperations { group, resources, operations, .. }| {
-        json!({
-            "apiGroups": [group],
-            "apiVersions": ["v1"],
-            "resources": resources,
-            "operations": operations,
-        })
-    };
-    spec["rules"] = needed(&installation.settings.policy)?.into_iter().map(as_json).collect();
-    if !installation.excluded_namespaces.is_empty() {
-        // Kubewarden drops matchLabels without a word.
-        let names = &installation.excluded_namespaces;
-        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
-        spec["namespaceSelector"] = json!({"matchExpressions": [excluded]});
-    }
+    spec["rules"] = needed(&installation.settings.policy)?.iter().map(RuleWithOperations::to_json).collect();
+    json_patch::merge(&mut spec, &json!({"namespaceSelector": installation.namespace_selector()}));
     // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
     let conditions = [
         (

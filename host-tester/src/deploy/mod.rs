@@ -1,5 +1,6 @@
 //! What to apply to a cluster, for each host.
 
+pub mod cel;
 pub mod gatekeeper;
 pub mod kubewarden;
 mod matching;
@@ -21,6 +22,17 @@ pub struct Installation {
 }
 
 impl Installation {
+    fn labels(&self) -> Value {
+        json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.name})
+    }
+
+    /// Null if no namespace is left out. Kubewarden would drop `matchLabels` without a word.
+    fn namespace_selector(&self) -> Value {
+        let excluded =
+            json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": self.excluded_namespaces});
+        if self.excluded_namespaces.is_empty() { Value::Null } else { json!({"matchExpressions": [excluded]}) }
+    }
+
     /// For `-s` to read the settings back, unless they are too large for an annotation.
     fn settings_annotation(&self) -> Value {
         const LARGEST: usize = 64 << 10;

@@ -42,7 +42,12 @@ impl Server<'_> {
                 "",
                 json!({"data": {SETTINGS_FILE: yaml::to_string(&self.installation.settings.json)}}),
             ),
-            self.namespaced("v1", "Service", "", json!({"spec": {"selector": self.labels(), "ports": ports}})),
+            self.namespaced(
+                "v1",
+                "Service",
+                "",
+                json!({"spec": {"selector": self.installation.labels(), "ports": ports}}),
+            ),
             self.namespaced("apps/v1", "Deployment", "", json!({"spec": self.replicas()})),
             self.namespaced("policy/v1", "PodDisruptionBudget", "", json!({"spec": budget})),
         ]);
@@ -121,7 +126,7 @@ impl Server<'_> {
             "template": {
                 // Settings are read once, so new ones need new Pods.
                 "metadata": {
-                    "labels": self.labels(),
+                    "labels": self.installation.labels(),
                     "annotations": {"checksum/settings": checksum(&self.installation.settings.json)},
                 },
                 "spec": {
@@ -169,16 +174,12 @@ impl Server<'_> {
         ]
     }
 
-    fn labels(&self) -> Value {
-        json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.installation.name})
-    }
-
     fn selector(&self) -> Value {
-        json!({"matchLabels": self.labels()})
+        json!({"matchLabels": self.installation.labels()})
     }
 
     fn global(&self, api_version: &str, kind: &str, rest: Value) -> Value {
-        let metadata = json!({"name": self.installation.name, "labels": self.labels()});
+        let metadata = json!({"name": self.installation.name, "labels": self.installation.labels()});
         let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
         json_patch::merge(&mut object, &rest);
         object

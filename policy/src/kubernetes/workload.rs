@@ -119,6 +119,11 @@ pub fn extended_resource_tolerations(spec: &Spec) -> Vec<Toleration> {
     names.into_iter().map(|name| exists(name, NO_SCHEDULE, None)).collect()
 }
 
+/// What the DefaultTolerationSeconds plugin, which every cluster runs, adds to a Pod that does not tolerate them.
+pub fn api_server_tolerations() -> [Toleration; 2] {
+    [NOT_READY, UNREACHABLE].map(|key| exists(key, NO_EXECUTE, Some(DEFAULT_SECONDS)))
+}
+
 /// What the DaemonSet controller adds to each of its Pods.
 pub fn daemon_tolerations(host_network: bool) -> Vec<Toleration> {
     let conditions = [
@@ -176,17 +181,15 @@ fn add_daemon_tolerations(pod: &mut Json) -> Result<(), Unreadable> {
     Ok(())
 }
 
-/// The DefaultTolerationSeconds plugin, which every cluster runs.
 fn add_default_tolerations(pod: &mut Json) -> Result<(), Unreadable> {
     let own = pod.read::<Pod>()?.spec.tolerations;
-    for key in [NOT_READY, UNREACHABLE] {
+    for default in api_server_tolerations() {
         let handles = |toleration| {
             let ([own_key, _, _, effect], _) = tolerations::identity(toleration);
-            (own_key.is_empty() || own_key == key) && matches!(effect, "" | NO_EXECUTE)
+            (own_key.is_empty() || default.key.as_deref() == Some(own_key)) && matches!(effect, "" | NO_EXECUTE)
         };
         if !own.iter().any(handles) {
-            let default = tolerations::to_json(&exists(key, NO_EXECUTE, Some(DEFAULT_SECONDS)));
-            pod.at(&["spec", "tolerations"])?.items()?.push(default);
+            pod.at(&["spec", "tolerations"])?.items()?.push(tolerations::to_json(&default));
         }
     }
     Ok(())

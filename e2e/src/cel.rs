@@ -1,0 +1,65 @@
+//! The CEL policies in a test cluster.
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::Cluster,
+    http::path_of,
+    objects::{merged, namespace},
+    process::{eventually, when},
+    webhook::manifests,
+};
+
+/// For the API server, which has mutating policies only as a beta.
+pub const FLAGS: [&str; 2] =
+    ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+
+pub fn policies(settings: &Value, flags: &[&str]) -> Vec<Value> {
+    manifests(&[&["--host", "cel", "--kubernetes-version", "1.34"], flags].concat(), &settings.to_string())
+}
+
+pub fn install(cluster: &Cluster, settings: &Value, flags: &[&str]) {
+    policies(settings, flags).iter().for_each(|object| cluster.replace(object));
+    settle(cluster);
+}
+
+pub fn remove(cluster: &Cluster, half: &str) {
+    for object in policies(&json!({}), &[]).iter().filter(|it| is_of_half(it, half)) {
+        cluster.api.send("DELETE", &path_of(object), "").ok();
+    }
+    settle(cluster);
+}
+
+pub fn is_of_half(object: &Value, half: &str) -> bool {
+    object["metadata"]["labels"]["app.kubernetes.io/component"] == half
+}
+
+/// Waits until the API server acts on every policy, binding and Namespace written so far. It gets the changes
+/// of each kind in order, so it has them all once it has a newer one of each.
+pub fn settle(cluster: &Cluster) {
+    let stamp = format!("settled-{}", fastrand::u32(..));
+    let configmaps =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
+    let stamped = json!({"objectSelector": {"matchLabels": {"stamp": stamp}}});
+    let patch = format!("[JSONPatch{{op: 'add', path: '/data', value: {{'mutated': '{stamp}'}}}}]");
+    let mutation = json!({"reinvocationPolicy": "Never", "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]});
+    let message = format!("'{stamp} ' + object.data.mutated + ' ' + namespaceObject.metadata.annotations.stamp");
+    let validation = json!({"validations": [{"expression": "false", "messageExpression": message}]});
+    for (kind, version, spec, binding) in [
+        ("MutatingAdmissionPolicy", "v1beta1", mutation, json!({})),
+        ("ValidatingAdmissionPolicy", "v1", validation, json!({"validationActions": ["Deny"]})),
+    ] {
+        let object = |kind: &str, spec| {
+            let version = format!("admissionregistration.k8s.io/{version}");
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": "settle"}, "spec": spec})
+        };
+        cluster.replace(&object(kind, merged(spec, json!({"matchConstraints": {"resourceRules": [configmaps]}}))));
+        let binding = merged(binding, json!({"policyName": "settle", "matchResources": stamped}));
+        cluster.replace(&object(&format!("{kind}Binding"), binding));
+    }
+    cluster.replace(&namespace("settle", json!({"stamp": stamp})));
+    let metadata = json!({"name": "probe", "namespace": "settle", "labels": {"stamp": stamp}});
+    let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    let all_three = [&*stamp; 3].join(" ");
+    eventually("the policies", || when(cluster.api.dry_run(&probe).message(), |it| it.contains(&all_three)));
+}

@@ -1,0 +1,241 @@
+//! A cluster in which the module decides. Other hosts are held against its answers.
+
+use podfence_policy::internal::tolerations::is_covered;
+use podfence_preview::suite::Suite;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{ApiServer, Cluster},
+    http::{Client, Response, collection, path_of},
+    items, module,
+    objects::{merged, pod},
+    process::{eventually, when},
+    root,
+    webhook::{Server, configuration},
+};
+
+/// A request that can go to either cluster as a dry run.
+pub struct Request {
+    pub name: String,
+    /// As in an admission request, with `oldObject` only for an update.
+    pub body: Value,
+}
+
+/// The cluster under test, and the reference beside it. They hold the same objects.
+pub struct Pair {
+    pub tested: Cluster,
+    reference: Cluster,
+    /// Stores in the tested cluster what its policies would refuse.
+    unguarded: ApiServer,
+    server: Option<Server>,
+}
+
+impl Pair {
+    pub fn start(flags: &[&str]) -> Self {
+        let flags = [flags, &["--authorization-mode=AlwaysAllow"]].concat();
+        let (tested, reference) = (Cluster::start(&flags), Cluster::start(&flags));
+        let plugins =
+            "MutatingAdmissionPolicy,ValidatingAdmissionPolicy,MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
+        let unguarded = tested.another_api_server(&[&format!("--disable-admission-plugins={plugins}")]);
+        Self { tested, reference, unguarded, server: None }
+    }
+
+    fn stores(&self) -> [Client; 2] {
+        [self.unguarded.api.clone(), self.reference.api.as_user("bypass")]
+    }
+
+    pub fn store(&self, object: &Value) {
+        self.stores().iter().for_each(|api| drop(api.replace(object)));
+    }
+
+    /// Gives the reference these settings, once the Namespaces are stored.
+    pub fn refer_to(&mut self, settings: &Value) {
+        let server = Server::start(&self.reference, settings, &["--module", &module()]);
+        let resources = ["*", "pods/ephemeralcontainers", "namespaces/status", "namespaces/finalize"];
+        let rule = json!({"apiGroups": ["", "apps", "batch"], "apiVersions": ["v1"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+        for phase in ["mutate", "validate"] {
+            let url = format!("{}/{phase}", server.client.url);
+            self.reference.replace(&configuration(
+                phase,
+                phase == "mutate",
+                &url,
+                &json!({"rules": [rule]}),
+                &self.reference,
+            ));
+        }
+        let probe =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "probe", "namespace": "default"}});
+        eventually("both webhooks", || {
+            self.reference.api.dry_run(&probe);
+            when(server.metrics(), |metrics| ["mutate", "validate"].iter().all(|phase| metrics.contains(phase)))
+        });
+        self.server = Some(server);
+    }
+
+    /// The answers of the tested cluster and the reference, or `None` if Kubernetes itself would not take the request.
+    pub fn ask(&self, Request { body, .. }: &Request) -> Option<[Response; 2]> {
+        let (mut object, old) = (body["object"].clone(), &body["oldObject"]);
+        if object["kind"] != "Namespace" {
+            object["metadata"]["namespace"] = body["namespace"].clone();
+        }
+        let send = |api: &Client, store: &Client| {
+            if old.is_null() {
+                return Some(api.post(&format!("{}?dryRun=All", collection(&object)), &object));
+            }
+            let old = merged(
+                old.clone(),
+                json!({"metadata": {"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]}}),
+            );
+            let (path, subresource) = (path_of(&old), body["subResource"].as_str().unwrap_or_default());
+            let stored = match old["kind"].as_str() {
+                Some("Namespace") => store.replace(&old),
+                _ => Some(store.create(&old)).filter(Response::is_ok)?.ok(),
+            };
+            // What the API server added to the stored object must stay.
+            let mut new = stored.clone();
+            json_patch::patch(&mut new, &json_patch::diff(&old, &object)).ok()?;
+            let response = api.send(
+                "PUT",
+                &format!("{}?dryRun=All", format!("{path}/{subresource}").trim_end_matches('/')),
+                &new.to_string(),
+            );
+            if old["kind"] != "Namespace" {
+                store.send("DELETE", &format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background"), "").ok();
+            }
+            Some(response)
+        };
+        let [unguarded, bypass] = self.stores();
+        // A name that is taken is noticed only after admission.
+        send(&unguarded, &unguarded).filter(|response| response.is_ok() || response.status == 409)?;
+        let as_user = |cluster: &Cluster| cluster.api.impersonating(&body["userInfo"]);
+        Some([send(&as_user(&self.tested), &unguarded)?, send(&as_user(&self.reference), &bypass)?])
+    }
+
+    /// What the reference says to a Pod that the tested cluster has admitted.
+    pub fn admits_again(&self, user: &Value, admitted: &Value) -> Response {
+        let (namespace, metadata) =
+            (admitted["metadata"]["namespace"].as_str().expect("a namespace"), &admitted["metadata"]);
+        let kept = json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": metadata["ownerReferences"]});
+        let copy = merged(pod(namespace, "again", admitted["spec"].clone()), json!({"metadata": kept}));
+        self.reference.api.impersonating(user).dry_run(&copy)
+    }
+}
+
+pub fn is_admitted(response: &Response) -> bool {
+    response.is_ok() || response.status == 409
+}
+
+/// How the tested answer differs from the reference's, but for redundant tolerations and the words of a refusal.
+pub fn difference([tested, reference]: &[Response; 2]) -> Option<String> {
+    let both = || format!("tested: {:.3000}\nreference: {:.3000}", tested.message(), reference.message());
+    if is_admitted(tested) != is_admitted(reference) {
+        return Some(both());
+    }
+    if !is_admitted(tested) {
+        let upstreams =
+            ["pod node label selector conflicts", "pod node label selector labels conflict", "pod tolerations ("];
+        let is_lost = |phrase: &&str| reference.text.contains(phrase) && !tested.text.contains(phrase);
+        let is_malformed = reference.text.contains("is malformed") || reference.text.contains("contradicts");
+        let is_accident = tested.status != 403 || tested.text.contains("failed expression");
+        return (is_accident || (!is_malformed && upstreams.iter().any(is_lost))).then(both);
+    }
+    let [ours, theirs] =
+        [tested, reference].map(|response| serde_json::from_str(&response.text).map(essence).expect("JSON"));
+    let covers = |a: &Value, b: &Value| {
+        let [a, b] = [a, b].map(|list| serde_json::from_value::<Vec<_>>(items(list).into()).expect("tolerations"));
+        b.iter().all(|it| a.contains(it) || is_covered(it, &a))
+    };
+    let is_same = ours.0 == theirs.0 && covers(&ours.1, &theirs.1) && covers(&theirs.1, &ours.1);
+    (!is_same).then(|| format!("tested: {} {}\nreference: {} {}", ours.0, ours.1, theirs.0, theirs.1))
+}
+
+/// What the policy may edit: all but the tolerations, and those.
+fn essence(mut object: Value) -> (Value, Value) {
+    match object["kind"].as_str() {
+        Some("Pod" | "DaemonSet") => {
+            let mut spec =
+                if object["kind"] == "Pod" { object["spec"].take() } else { object["spec"]["template"]["spec"].take() };
+            let tolerations = spec["tolerations"].take();
+            (spec, tolerations)
+        }
+        Some("Namespace") => {
+            (merged(object["metadata"]["labels"].take(), json!({"kubernetes.io/metadata.name": null})), Value::Null)
+        }
+        _ => (object["spec"]["template"]["spec"].take(), Value::Null),
+    }
+}
+
+/// Cases of one fixture suite that share their settings.
+pub struct Fixtures {
+    pub settings: Value,
+    pub namespaces: Vec<Value>,
+    pub requests: Vec<Request>,
+}
+
+pub fn fixtures() -> Vec<Fixtures> {
+    let listed = |folder: &str| {
+        std::fs::read_dir(root().join(folder)).expect("a folder").map(|entry| entry.expect("a file").path())
+    };
+    let in_recipes =
+        listed("e2e/recipes").flat_map(|recipe| listed(recipe.to_str().expect("UTF-8")).collect::<Vec<_>>());
+    let mut paths: Vec<_> = listed("e2e/suites").chain(in_recipes).collect();
+    paths.sort();
+    let mut all = Vec::<Fixtures>::new();
+    for path in paths {
+        let read = |name: &str| std::fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
+        let text = std::fs::read_to_string(&path).expect("a file");
+        for document in podfence_preview::documents(&text).flatten().filter(Suite::is_one) {
+            let (suite, first) = (Suite::read(&document, &read).expect("a suite"), all.len());
+            for case in suite.cases {
+                let request =
+                    Request { name: case.name, body: merged(case.request.clone(), completion(&case.request)) };
+                let namespace = podfence_policy::Namespaces::get(
+                    &suite.namespaces,
+                    request.body["namespace"].as_str().unwrap_or_default(),
+                );
+                if !all[first..].iter().any(|group| group.settings == case.settings) {
+                    all.push(Fixtures {
+                        settings: case.settings.clone(),
+                        namespaces: Vec::new(),
+                        requests: Vec::new(),
+                    });
+                }
+                let group = all[first..].iter_mut().find(|group| group.settings == case.settings).expect("just added");
+                let typed = |text: String| {
+                    merged(serde_json::from_str(&text).expect("JSON"), json!({"apiVersion": "v1", "kind": "Namespace"}))
+                };
+                group.namespaces.extend(namespace.ok().map(typed).filter(|it| !group.namespaces.contains(it)));
+                group.requests.push(request);
+            }
+        }
+    }
+    all
+}
+
+/// What a real API server demands of a workload, and a fixture need not spell out.
+fn completion(request: &Value) -> Value {
+    let complete = |object: &Value| {
+        let labels = json!({"fixture": "yes"});
+        let job = json!({"template": {"spec": {"restartPolicy": "Never"}}});
+        let spec = match object["kind"].as_str()? {
+            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => {
+                json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}})
+            }
+            "Job" => job,
+            "CronJob" => json!({"schedule": "@daily", "jobTemplate": {"spec": job}}),
+            _ => json!({}),
+        };
+        let is_named = object["metadata"]["name"].is_string() || object["metadata"]["generateName"].is_string();
+        let owners = items(&object["metadata"]["ownerReferences"]).iter();
+        let owners: Vec<_> = owners
+            .map(|it| merged(json!({"apiVersion": "apps/v1", "uid": "1", "name": "owner"}), it.clone()))
+            .collect();
+        let metadata = if is_named {
+            json!({"ownerReferences": owners})
+        } else {
+            json!({"name": "app", "ownerReferences": owners})
+        };
+        Some(json!({"metadata": metadata, "spec": spec}))
+    };
+    json!({"object": complete(&request["object"]), "oldObject": complete(&request["oldObject"])})
+}
