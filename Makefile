@@ -16,7 +16,7 @@ MODULE := artifacts/podfence.wasm
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := podfence-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 
-.PHONY: help toolchain build demo test e2e web playground test-web lint bench fuzz examples push dist clean
+.PHONY: help toolchain build demo test e2e web playground test-web lint bench fuzz examples push image dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -37,7 +37,7 @@ test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)
 
 e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some
-	@.ci/install cluster registry
+	@.ci/install cluster registry image
 	$(CARGO) test $(NATIVE) --test live -- --test-threads 1 --nocapture $(ONLY)
 
 web: toolchain ## Build the playground into artifacts/web/
@@ -57,13 +57,15 @@ test-web: build web $(WEB)/node_modules ## Test the playground in headless Chrom
 	cd $(WEB) && npm test
 
 lint: web $(WEB)/node_modules ## Check formatting, lints and types, for the host and for wasm
-	@.ci/install shellcheck
+	@.ci/install shellcheck cluster
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
 	$(CARGO) clippy --locked --workspace --test live -- --deny warnings
 	$(CARGO) clippy --locked --target wasm32-unknown-unknown --all-targets --features podfence-policy/wapc \
 		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
-	env shellcheck .ci/run .ci/install
+	env shellcheck .ci/run .ci/install .ci/image
+	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server \
+		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true
 	cd $(WEB) && npm run lint
 
 bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, scale or shapes
@@ -88,12 +90,17 @@ push: build ## Push the module: make push REF=registry.example/podfence:v1 [FLAG
 	@test -n "$(REF)" || { echo "say where: make push REF=registry.example/podfence:v1" >&2; exit 2; }
 	@"$(PODFENCE)" push $(FLAGS) $(MODULE) "$(REF)"
 
+image: build ## Build the server's OCI image into artifacts/image/; REF=registry.example/podfence-server:v1 pushes it
+	@.ci/install image
+	.ci/image "$(PODFENCE)" artifacts/image
+	$(if $(REF),.ci/install cluster && env oras cp --from-oci-layout $(FLAGS) artifacts/image:latest "$(REF)")
+
 dist: build ## Pack the binary, the module, the docs and the recipes into dist/
 	rm -rf dist && mkdir -p dist/$(DIST)/e2e dist/$(DIST)/artifacts
 	cp -R "$(PODFENCE)" README.md LICENSE docs dist/$(DIST)/
-	cp $(MODULE) artifacts/*.json artifacts/*.y*ml dist/$(DIST)/artifacts/
+	cp -R $(MODULE) artifacts/chart artifacts/*.json artifacts/*.y*ml dist/$(DIST)/artifacts/
 	cp -R e2e/cluster e2e/demo e2e/recipes dist/$(DIST)/e2e/
 	tar -C dist -czf dist/$(DIST).tar.gz $(DIST) && rm -r dist/$(DIST)
 
 clean: ## Remove what was built
-	rm -rf "$(TARGET)" dist $(MODULE) artifacts/web
+	rm -rf "$(TARGET)" dist $(MODULE) artifacts/image artifacts/web

@@ -40,6 +40,8 @@ annotations:
   io.kubewarden.policy.title: podfence
   io.kubewarden.policy.version: 0.1.0
   io.kubewarden.policy.description: Keeps each namespace's Pods on that namespace's nodes
+  # Change this to the repository that you publish the module in.
+  io.kubewarden.policy.ociUrl: registry.example/podfence
   io.kubewarden.policy.license: Apache-2.0
   io.kubewarden.policy.category: Multi-tenancy
   io.kubewarden.policy.severity: high

@@ -42,7 +42,7 @@ spec:
   - name: isExemptRequester
     expression: "false"
   - name: isExempt
-    expression: "variables.isExemptNamespace || variables.isExemptRequester"
+    expression: "(variables.isExemptNamespace || variables.isExemptRequester)"
   - name: isPod
     expression: |
       request.kind.kind == 'Pod'
@@ -123,7 +123,7 @@ spec:
        (variables.namespaceName in ['green'] || variables.namespaceName.startsWith('green-')) ? 'green' : ''].filter(name, name != '')
   - name: usablePools
     expression: |
-      // Those whose variables the Namespace gives a value.
+      // Its pools, but for those that it gives no value for a variable.
       variables.ownPools
   - name: placingPools
     expression: variables.usablePools
@@ -137,9 +137,9 @@ spec:
     expression: "{}"
   - name: poolSelectors
     expression: |
-      {'blue': {'pool': 'blue'},
+      dyn({'blue': {'pool': 'blue'},
        'red': {'pool': 'red'},
-       'green': {'pool': 'green'}}
+       'green': {'pool': 'green'}})
   - name: selectors
     expression: |
       (variables.selectorKey in variables.annotations ? [{'source': dyn(('annotation ' + variables.selectorKey + ' of Namespace ' + strings.quote(variables.namespaceName))), 'labels': dyn(variables.annotatedSelector)}]
@@ -184,7 +184,7 @@ spec:
                   !low.matches('^[-+]?[0-9]{1,18}$') || !high.matches('^[-+]?[0-9]{1,18}$') || int(low) + 1 < int(high))))))))), pool)
   - name: poolDemands
     expression: |
-      {'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'}
+      dyn({'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'})
   - name: contradictions
     expression: |
       !variables.isContradictory ? [] : [('pool ' + strings.quote(variables.contradictingPools[0])) + ' requires ' + variables.poolDemands[variables.contradictingPools[0]]
@@ -219,7 +219,7 @@ spec:
         ?'tolerationSeconds': optional.ofNonZeroValue(item.find(r'(?i)"tolerationSeconds"\s*:\s*-?[0-9]+'))
           .optMap(found, dyn(int(found.split(':')[1].trim())))})
   - name: clusterDefaults
-    expression: "[]"
+    expression: "dyn([])"
   - name: namespaceDefaults
     expression: "variables.defaultsKey in variables.annotations ? variables.annotatedDefaults : variables.clusterDefaults"
   - name: containers
@@ -231,14 +231,14 @@ spec:
         ['cpu', 'memory'].all(name, holder.?resources[?kind][?name].orValue('0') == '0')))
   - name: defaults
     expression: |
-      // Each of these three is given in another way.
+      // Merged in, as by the PodTolerationRestriction plugin.
       variables.namespaceDefaults
       + (variables.isBestEffort ? [] : [{'key': dyn('node.kubernetes.io/memory-pressure'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoSchedule')}])
   - name: poolTaints
     expression: |
-      {'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
+      dyn({'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
        'red': [{'key': 'pool', 'operator': 'Equal', 'value': 'red', 'effect': 'NoSchedule'}],
-       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]}
+       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]})
   - name: poolTolerations
     expression: |
       [variables.placingPools.filter(pool, pool in variables.poolTaints).map(pool, variables.poolTaints[pool])].map(lists, size(lists) == 1 ? lists[0] :
@@ -272,29 +272,29 @@ spec:
       variables.sender == variables.controllers['DaemonSet'] || variables.sender == 'system:kube-controller-manager' && size(variables.claimedDaemonSets) > 0
   - name: hostNetworkDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: plainDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: daemonTolerations
     expression: |
       // What the DaemonSet controller adds to each of its Pods.
       !variables.isFromDaemonSet ? [] : variables.spec.?hostNetwork.orValue(false) ? variables.hostNetworkDaemonTolerations : variables.plainDaemonTolerations
   - name: apiServerTolerations
     expression: |
-      [{'key': dyn('node.kubernetes.io/not-ready'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)},
-       {'key': dyn('node.kubernetes.io/unreachable'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)}]
+      dyn([{'key': dyn('node.kubernetes.io/not-ready'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)},
+       {'key': dyn('node.kubernetes.io/unreachable'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)}])
   - name: ownTolerations
     expression: |
       // A template has yet to get those, and the two that the API server adds.
@@ -571,7 +571,7 @@ spec:
   - name: isExemptRequester
     expression: "false"
   - name: isExempt
-    expression: "variables.isExemptNamespace || variables.isExemptRequester"
+    expression: "(variables.isExemptNamespace || variables.isExemptRequester)"
   - name: isPod
     expression: |
       request.kind.kind == 'Pod'
@@ -673,7 +673,7 @@ spec:
        (variables.namespaceName in ['green'] || variables.namespaceName.startsWith('green-')) ? 'green' : ''].filter(name, name != '')
   - name: usablePools
     expression: |
-      // Those whose variables the Namespace gives a value.
+      // Its pools, but for those that it gives no value for a variable.
       variables.ownPools
   - name: placingPools
     expression: variables.usablePools
@@ -687,9 +687,9 @@ spec:
     expression: "{}"
   - name: poolSelectors
     expression: |
-      {'blue': {'pool': 'blue'},
+      dyn({'blue': {'pool': 'blue'},
        'red': {'pool': 'red'},
-       'green': {'pool': 'green'}}
+       'green': {'pool': 'green'}})
   - name: selectors
     expression: |
       (variables.selectorKey in variables.annotations ? [{'source': dyn(('annotation ' + variables.selectorKey + ' of Namespace ' + strings.quote(variables.namespaceName))), 'labels': dyn(variables.annotatedSelector)}]
@@ -734,7 +734,7 @@ spec:
                   !low.matches('^[-+]?[0-9]{1,18}$') || !high.matches('^[-+]?[0-9]{1,18}$') || int(low) + 1 < int(high))))))))), pool)
   - name: poolDemands
     expression: |
-      {'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'}
+      dyn({'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'})
   - name: contradictions
     expression: |
       !variables.isContradictory ? [] : [('pool ' + strings.quote(variables.contradictingPools[0])) + ' requires ' + variables.poolDemands[variables.contradictingPools[0]]
@@ -874,7 +874,7 @@ spec:
         ?'tolerationSeconds': optional.ofNonZeroValue(item.find(r'(?i)"tolerationSeconds"\s*:\s*-?[0-9]+'))
           .optMap(found, dyn(int(found.split(':')[1].trim())))})
   - name: clusterDefaults
-    expression: "[]"
+    expression: "dyn([])"
   - name: namespaceDefaults
     expression: "variables.defaultsKey in variables.annotations ? variables.annotatedDefaults : variables.clusterDefaults"
   - name: containers
@@ -886,14 +886,14 @@ spec:
         ['cpu', 'memory'].all(name, holder.?resources[?kind][?name].orValue('0') == '0')))
   - name: defaults
     expression: |
-      // Each of these three is given in another way.
+      // Merged in, as by the PodTolerationRestriction plugin.
       variables.namespaceDefaults
       + (variables.isBestEffort ? [] : [{'key': dyn('node.kubernetes.io/memory-pressure'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoSchedule')}])
   - name: poolTaints
     expression: |
-      {'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
+      dyn({'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
        'red': [{'key': 'pool', 'operator': 'Equal', 'value': 'red', 'effect': 'NoSchedule'}],
-       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]}
+       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]})
   - name: poolTolerations
     expression: |
       [variables.placingPools.filter(pool, pool in variables.poolTaints).map(pool, variables.poolTaints[pool])].map(lists, size(lists) == 1 ? lists[0] :
@@ -927,29 +927,29 @@ spec:
       variables.sender == variables.controllers['DaemonSet'] || variables.sender == 'system:kube-controller-manager' && size(variables.claimedDaemonSets) > 0
   - name: hostNetworkDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: plainDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: daemonTolerations
     expression: |
       // What the DaemonSet controller adds to each of its Pods.
       !variables.isFromDaemonSet ? [] : variables.spec.?hostNetwork.orValue(false) ? variables.hostNetworkDaemonTolerations : variables.plainDaemonTolerations
   - name: apiServerTolerations
     expression: |
-      [{'key': dyn('node.kubernetes.io/not-ready'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)},
-       {'key': dyn('node.kubernetes.io/unreachable'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)}]
+      dyn([{'key': dyn('node.kubernetes.io/not-ready'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)},
+       {'key': dyn('node.kubernetes.io/unreachable'), 'operator': dyn('Exists'), 'value': dyn(''), 'effect': dyn('NoExecute'), 'tolerationSeconds': dyn(300)}])
   - name: ownTolerations
     expression: |
       // A template has yet to get those, and the two that the API server adds.
@@ -1095,7 +1095,7 @@ spec:
         ?'tolerationSeconds': optional.ofNonZeroValue(item.find(r'(?i)"tolerationSeconds"\s*:\s*-?[0-9]+'))
           .optMap(found, dyn(int(found.split(':')[1].trim())))})
   - name: clusterWhitelist
-    expression: "[]"
+    expression: "dyn([])"
   - name: whitelist
     expression: "variables.whitelistKey in variables.annotations ? variables.annotatedWhitelist : variables.clusterWhitelist"
   - name: malformedWhitelist
@@ -1157,12 +1157,12 @@ spec:
             .map(f, f + ': ' + string(t[f])).join(', ') + '}')).join(', ')])]
   - name: reservedAt
     expression: |
-      {'pool': {'blue': [0], 'green': [2], 'red': [1]}}
+      dyn({'pool': {'blue': [0], 'green': [2], 'red': [1]}})
   - name: reservedTaints
     expression: |
-      [{'pool': 'blue', 'key': 'pool', 'value': 'blue', 'effect': 'NoSchedule'},
+      dyn([{'pool': 'blue', 'key': 'pool', 'value': 'blue', 'effect': 'NoSchedule'},
        {'pool': 'red', 'key': 'pool', 'value': 'red', 'effect': 'NoSchedule'},
-       {'pool': 'green', 'key': 'pool', 'value': 'green', 'effect': 'NoSchedule'}]
+       {'pool': 'green', 'key': 'pool', 'value': 'green', 'effect': 'NoSchedule'}])
   - name: trespassers
     expression: |
       variables.judgedTolerations.filter(t, (t.key != '' && !(t.key in variables.reservedAt) ? [] : t.key == '' || !(t.operator in ['', 'Equal']) ? variables.reservedTaints
@@ -1375,7 +1375,7 @@ spec:
        (variables.oldNamespaceName in ['red'] || variables.oldNamespaceName.startsWith('red-')) ? 'red' : '',
        (variables.oldNamespaceName in ['green'] || variables.oldNamespaceName.startsWith('green-')) ? 'green' : ''].filter(name, name != '')
   - name: guardedLabels
-    expression: "{}"
+    expression: "dyn({})"
   - name: namespaceLabels
     expression: "variables.subject == null ? {} : variables.subject.metadata.?labels.orValue({})"
   - name: oldNamespaceLabels
@@ -1383,7 +1383,7 @@ spec:
   - name: variableActions
     expression: |
       [variables.ownPools.filter(pool, pool in variables.oldOwnPools).map(pool,
-        variables.guardedLabels[?pool].orValue([]).filter(label, variables.namespaceLabels[?label] != variables.oldNamespaceLabels[?label]).map(label,
+        dyn(variables.guardedLabels[?pool].orValue([])).filter(label, variables.namespaceLabels[?label] != variables.oldNamespaceLabels[?label]).map(label,
           'set or change label ' + label + ' of ' + variables.title + ', which chooses its nodes in ' + ('pool ' + strings.quote(pool))))].map(lists, size(lists) == 1 ? lists[0] :
         lists.transformList(i, inner, inner.transformList(j, item, string(i * 100000 + j)).join(' ')).join(' ')
           .findAll('[0-9]+').map(at, lists[int(at) / 100000][int(at) % 100000]))[0]
@@ -1638,7 +1638,7 @@ spec:
   - name: isExemptRequester
     expression: "false"
   - name: isExempt
-    expression: "variables.isExemptNamespace || variables.isExemptRequester"
+    expression: "(variables.isExemptNamespace || variables.isExemptRequester)"
   - name: isPod
     expression: |
       request.kind.kind == 'Pod'
@@ -1719,7 +1719,7 @@ spec:
        (variables.namespaceName in ['green'] || variables.namespaceName.startsWith('green-')) ? 'green' : ''].filter(name, name != '')
   - name: usablePools
     expression: |
-      // Those whose variables the Namespace gives a value.
+      // Its pools, but for those that it gives no value for a variable.
       variables.ownPools
   - name: placingPools
     expression: variables.usablePools
@@ -1733,9 +1733,9 @@ spec:
     expression: "{}"
   - name: poolSelectors
     expression: |
-      {'blue': {'pool': 'blue'},
+      dyn({'blue': {'pool': 'blue'},
        'red': {'pool': 'red'},
-       'green': {'pool': 'green'}}
+       'green': {'pool': 'green'}})
   - name: selectors
     expression: |
       (variables.selectorKey in variables.annotations ? [{'source': dyn(('annotation ' + variables.selectorKey + ' of Namespace ' + strings.quote(variables.namespaceName))), 'labels': dyn(variables.annotatedSelector)}]
@@ -1780,7 +1780,7 @@ spec:
                   !low.matches('^[-+]?[0-9]{1,18}$') || !high.matches('^[-+]?[0-9]{1,18}$') || int(low) + 1 < int(high))))))))), pool)
   - name: poolDemands
     expression: |
-      {'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'}
+      dyn({'blue': 'pool=blue', 'red': 'pool=red', 'green': 'pool=green'})
   - name: contradictions
     expression: |
       !variables.isContradictory ? [] : [('pool ' + strings.quote(variables.contradictingPools[0])) + ' requires ' + variables.poolDemands[variables.contradictingPools[0]]
@@ -1805,9 +1805,9 @@ spec:
       variables.lackingLabels
   - name: poolTaints
     expression: |
-      {'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
+      dyn({'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
        'red': [{'key': 'pool', 'operator': 'Equal', 'value': 'red', 'effect': 'NoSchedule'}],
-       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]}
+       'green': [{'key': 'pool', 'operator': 'Equal', 'value': 'green', 'effect': 'NoSchedule'}]})
   - name: poolTolerations
     expression: |
       [variables.placingPools.filter(pool, pool in variables.poolTaints).map(pool, variables.poolTaints[pool])].map(lists, size(lists) == 1 ? lists[0] :
@@ -1835,7 +1835,7 @@ spec:
         ?'tolerationSeconds': optional.ofNonZeroValue(item.find(r'(?i)"tolerationSeconds"\s*:\s*-?[0-9]+'))
           .optMap(found, dyn(int(found.split(':')[1].trim())))})
   - name: clusterDefaults
-    expression: "[]"
+    expression: "dyn([])"
   - name: namespaceDefaults
     expression: "variables.defaultsKey in variables.annotations ? variables.annotatedDefaults : variables.clusterDefaults"
   - name: writtenTolerations
@@ -1884,21 +1884,21 @@ spec:
       variables.sender == variables.controllers['DaemonSet'] || variables.sender == 'system:kube-controller-manager' && size(variables.claimedDaemonSets) > 0
   - name: hostNetworkDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/network-unavailable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: plainDaemonTolerations
     expression: |
-      [{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
+      dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/unreachable', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
        {'key': 'node.kubernetes.io/disk-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/memory-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
        {'key': 'node.kubernetes.io/pid-pressure', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'},
-       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}]
+       {'key': 'node.kubernetes.io/unschedulable', 'operator': 'Exists', 'value': '', 'effect': 'NoSchedule'}])
   - name: daemonTolerations
     expression: |
       // What the DaemonSet controller adds to each of its Pods.

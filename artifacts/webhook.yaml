@@ -47,6 +47,51 @@ subjects:
   name: podfence
   namespace: podfence-system
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  resourceNames:
+  - podfence
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: podfence
+subjects:
+- kind: ServiceAccount
+  name: podfence
+  namespace: podfence-system
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+value: 1000000000
+description: New Pods wait for podfence, so it is scheduled first.
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -111,6 +156,9 @@ spec:
   - name: https
     port: 443
     targetPort: https
+  - name: metrics
+    port: 8080
+    targetPort: metrics
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -134,13 +182,11 @@ spec:
       labels:
         app.kubernetes.io/name: podfence
         app.kubernetes.io/instance: podfence
-      annotations:
-        checksum/settings: fd709787b8e0dae100a34c60dddbc285f463f8d2ae765c49a2fa9fc5d280ad91
     spec:
       serviceAccountName: podfence
+      priorityClassName: podfence
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -151,17 +197,29 @@ spec:
           matchLabels:
             app.kubernetes.io/name: podfence
             app.kubernetes.io/instance: podfence
+      - maxSkew: 1
+        topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: podfence
+            app.kubernetes.io/instance: podfence
       containers:
       - name: podfence
         image: registry.example/podfence-server:v0.1.0
         args:
         - serve
-        - "--settings=/etc/podfence/settings.yaml"
-        - "--listen=0.0.0.0:8443"
-        - "--probe-listen=0.0.0.0:8080"
+        - "--settings-config-map=podfence-system/podfence"
+        - "--listen=[$(POD_IP)]:8443"
+        - "--probe-listen=[$(POD_IP)]:8080"
+        - "--shutdown-delay=5"
         - "--cert-file=/run/podfence/tls.crt"
         - "--key-file=/run/podfence/tls.key"
-        - "--shutdown-delay=5"
+        env:
+        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
         ports:
         - name: https
           containerPort: 8443
@@ -182,7 +240,7 @@ spec:
             cpu: "100m"
             memory: "128Mi"
           limits:
-            memory: "1Gi"
+            memory: "512Mi"
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -190,16 +248,10 @@ spec:
             drop:
             - ALL
         volumeMounts:
-        - name: settings
-          mountPath: /etc/podfence
-          readOnly: true
         - name: tls
           mountPath: /run/podfence
           readOnly: true
       volumes:
-      - name: settings
-        configMap:
-          name: podfence
       - name: tls
         secret:
           secretName: podfence-tls
@@ -287,6 +339,7 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
   annotations:
+    admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
 webhooks:
 - name: mutate.podfence.podfence-system.svc
@@ -296,9 +349,12 @@ webhooks:
     service:
       name: podfence
       namespace: podfence-system
+      port: 443
       path: /mutate
   sideEffects: None
   failurePolicy: Fail
+  matchPolicy: Equivalent
+  objectSelector: {}
   timeoutSeconds: 5
   reinvocationPolicy: IfNeeded
   rules:
@@ -311,6 +367,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -319,6 +376,7 @@ webhooks:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -328,6 +386,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -337,6 +396,7 @@ webhooks:
     - namespaces/finalize
     operations:
     - UPDATE
+    scope: "*"
   - apiGroups:
     - apps
     apiVersions:
@@ -348,6 +408,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - batch
     apiVersions:
@@ -358,6 +419,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -379,6 +441,7 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
   annotations:
+    admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
 webhooks:
 - name: validate.podfence.podfence-system.svc
@@ -388,9 +451,12 @@ webhooks:
     service:
       name: podfence
       namespace: podfence-system
+      port: 443
       path: /validate
   sideEffects: None
   failurePolicy: Fail
+  matchPolicy: Equivalent
+  objectSelector: {}
   timeoutSeconds: 5
   rules:
   - apiGroups:
@@ -402,6 +468,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -410,6 +477,7 @@ webhooks:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -419,6 +487,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - ""
     apiVersions:
@@ -428,6 +497,7 @@ webhooks:
     - namespaces/finalize
     operations:
     - UPDATE
+    scope: "*"
   - apiGroups:
     - apps
     apiVersions:
@@ -439,6 +509,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   - apiGroups:
     - batch
     apiVersions:
@@ -449,6 +520,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+    scope: "*"
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name

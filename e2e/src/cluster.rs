@@ -101,18 +101,7 @@ impl Cluster {
     }
 
     fn write_kubeconfig(&self, name: &str, user: &str, url: &str) -> String {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{
-                "name": "test",
-                "cluster": {"server": url, "certificate-authority": self.scratch.path("ca.crt")},
-            }],
-            "users": [{"name": user, "user": {"token": user}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
-            "current-context": "test",
-        });
-        self.scratch.write(&format!("{name}.kubeconfig"), config.to_string())
+        self.scratch.write(&format!("{name}.kubeconfig"), kubeconfig(url, &self.scratch.path("ca.crt"), user))
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Command {
@@ -199,7 +188,19 @@ impl Cluster {
     }
 }
 
-fn mark_ready(api: &Client, pod: &Value) -> Response {
+pub fn kubeconfig(url: &str, authority: &str, token: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": authority}}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    });
+    config.to_string()
+}
+
+pub(crate) fn mark_ready(api: &Client, pod: &Value) -> Response {
     let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
     api.patch(&format!("{}/status", pod_path(pod)), &status)
 }

@@ -8,12 +8,14 @@ pub mod cli;
 pub mod cluster;
 pub mod generate;
 pub mod http;
+pub mod kubelet;
 pub mod meter;
 pub mod objects;
 pub mod pki;
 pub mod process;
 pub mod proxy;
 pub mod reference;
+pub mod relay;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

@@ -43,6 +43,10 @@ impl Process {
         assert!(kill.is_ok_and(|status| status.success()));
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().is_ok_and(|status| status.is_none())
+    }
+
     pub fn wait(&mut self) -> Option<i32> {
         eventually("an exit", || self.child.try_wait().expect("a status").ok_or("still running")).code()
     }

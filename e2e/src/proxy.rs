@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::{Scratch, cluster::Cluster};
 
 /// Returns a kubeconfig. `fault` sees each method and path, and may give the Status to answer with.
 pub fn with_faults(cluster: &Cluster, mut fault: impl FnMut(&str, &str) -> Option<Value> + Send + 'static) -> String {
@@ -45,4 +45,12 @@ fn answer(stream: TcpStream, handle: impl FnOnce(&str, &str, &str) -> (u16, Stri
     };
     let (code, text) = handle(method, path, &body);
     write!(&stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
+}
+
+/// Writes a kubeconfig for such an address.
+pub fn kubeconfig(scratch: &Scratch, url: &str) -> String {
+    let (context, cluster) =
+        (json!({"name": "a", "context": {"cluster": "a"}}), json!({"name": "a", "cluster": {"server": url}}));
+    scratch
+        .write("kubeconfig", json!({"current-context": "a", "contexts": [context], "clusters": [cluster]}).to_string())
 }

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -32,6 +33,11 @@ impl ClusterArgs {
     }
 
     pub async fn connect(&self) -> Result<Connection> {
+        self.connect_with_patience(Duration::from_secs(120)).await
+    }
+
+    /// A connection that says nothing for this long counts as broken.
+    pub async fn connect_with_patience(&self, silence: Duration) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = async {
             anyhow::Ok(match (&self.kubeconfig, &self.context) {
@@ -42,6 +48,13 @@ impl ClusterArgs {
         };
         let mut config = config.await.context("cannot find a cluster; check KUBECONFIG, --kubeconfig and --context")?;
         config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(silence);
+        // kube reads HTTPS_PROXY, but not NO_PROXY.
+        let from_environment = ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
+        if from_environment.contains(&config.proxy_url) && Matcher::from_env().intercept(&config.cluster_url).is_none()
+        {
+            config.proxy_url = None;
+        }
         // A disruption budget answers 429, which is a verdict and no reason to try again.
         config.default_retry = false;
         let url = config.cluster_url.to_string();
@@ -79,6 +92,12 @@ pub async fn get(client: &Client, path: &str) -> Result<Value> {
 pub async fn post(client: &Client, path: &str, object: &Value) -> Result<Value> {
     let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
     Ok(serde_json::from_str(&send(client, request.body(object.to_string().into())?).await?)?)
+}
+
+/// A merge patch. With a `resourceVersion` in it, it fails if someone else was faster.
+pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<Value> {
+    let request = http::Request::patch(path).header(http::header::CONTENT_TYPE, "application/merge-patch+json");
+    Ok(serde_json::from_str(&send(client, request.body(patch.to_string().into())?).await?)?)
 }
 
 /// The Pod as the cluster would store it, or why the cluster would not.

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::diagnostic::Diagnostic;
 
+#[derive(Clone, PartialEq)]
 pub struct Text {
     pub name: String,
     pub content: String,

@@ -33,18 +33,26 @@ pub struct Settings {
 
 impl SettingsArgs {
     pub fn load(&self) -> Result<Settings> {
-        let text = match &self.settings {
-            Some(path) => Text::read(path)?,
-            None => Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() },
-        };
-        let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
-        text.slips().iter().for_each(|slip| terminal::note(slip));
-        policy.settings().warnings().iter().for_each(|warning| terminal::note(warning));
-        Ok(Settings { json, policy })
+        Settings::read(&self.text()?, terminal::note)
+    }
+
+    pub fn text(&self) -> Result<Text> {
+        match &self.settings {
+            Some(path) => Text::read(path),
+            None => {
+                Ok(Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() })
+            }
+        }
     }
 }
 
 impl Settings {
+    pub fn read(text: &Text, note: impl Fn(&str)) -> Result<Self> {
+        let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
+        text.slips().iter().chain(&policy.settings().warnings()).for_each(|it| note(it));
+        Ok(Self { json, policy })
+    }
+
     /// As they are enforced, without `monitor`.
     pub fn in_phase(&self, phase: &str) -> Value {
         let mut json = self.json.clone();

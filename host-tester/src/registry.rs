@@ -67,6 +67,8 @@ impl Registry {
             extra_root_certificates: der.collect(),
             connect_timeout: Some(Duration::from_secs(10)),
             read_timeout: Some(Duration::from_secs(30)),
+            // Google's Artifact Registry takes no chunks.
+            use_monolithic_push: true,
             ..ClientConfig::default()
         };
         Client::try_from(config).context("cannot set up the registry client")
@@ -129,6 +131,10 @@ fn credentials(reference: &Reference) -> Result<RegistryAuth> {
     let Some(config) = config.filter(|config| config.exists()) else { return Ok(RegistryAuth::Anonymous) };
     match docker_credential::get_credential(key) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        // `az acr login` stores one, which the registry takes as this user's password.
+        Ok(DockerCredential::IdentityToken(token)) if host.contains(".azurecr.") => {
+            Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
+        }
         Ok(DockerCredential::IdentityToken(_)) => {
             bail!(
                 "the login for {host} is an identity token, which Kubewarden cannot use either; \
@@ -139,8 +145,8 @@ fn credentials(reference: &Reference) -> Result<RegistryAuth> {
         Err(Unavailable::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             Ok(RegistryAuth::Anonymous)
         }
-        Err(Unavailable::HelperFailure { helper, stderr, .. }) => {
-            bail!("credential helper {helper} failed for {host}: {stderr}")
+        Err(Unavailable::HelperFailure { helper, stdout, stderr }) => {
+            bail!("credential helper {helper} failed for {host}: {}", format!("{stdout} {stderr}").trim())
         }
         Err(error) => bail!("cannot get credentials for {host} by way of {}: {error}", config.display()),
     }

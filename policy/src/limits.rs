@@ -6,6 +6,9 @@ pub const TOLERATIONS: usize = 1024;
 /// Required node affinity terms in a Pod, once combined with its pools' terms.
 pub const AFFINITY_TERMS: usize = 256;
 
+/// Bytes in those terms, once combined. Kubernetes stores no object that is much larger.
+pub const AFFINITY_BYTES: usize = 1 << 20;
+
 /// Bytes in one admission request.
 pub const REQUEST_BYTES: usize = 8 << 20;
 

@@ -91,10 +91,7 @@ fn eviction_plan(scratch: &Scratch, count: usize) -> Vec<String> {
         let is_listed = |object: &&Value| collection(object).rsplit('/').next() == Some(resource);
         (200, list_of(&objects.iter().filter(is_listed).cloned().collect::<Vec<_>>()))
     });
-    let context = json!({"name": "a", "context": {"cluster": "a"}});
-    let kubeconfig =
-        json!({"current-context": "a", "contexts": [context], "clusters": [{"name": "a", "cluster": {"server": url}}]});
-    words(&["audit", "--evict", "--kubeconfig", &scratch.write("kubeconfig", kubeconfig.to_string())])
+    words(&["audit", "--evict", "--kubeconfig", &proxy::kubeconfig(scratch, &url)])
 }
 
 /// Pods in workloads of five, on a tenth as many Nodes, none of which has the label that they need.

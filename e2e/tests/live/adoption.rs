@@ -5,6 +5,7 @@ use podfence_e2e::{
     cluster::{Cluster, nodes_of},
     documents,
     objects::{deployment, merged, namespace, placed_in, pod, taints, workload},
+    process::{eventually, when},
     webhook::Server,
 };
 use serde_json::json;
@@ -43,7 +44,11 @@ fn suggest_audit_enforce_and_evict_lose_no_replica() {
     let _server = Server::start(&cluster, &settings, &[]).register(&cluster);
     cluster.api.dry_run(&pod("red", "intruder", placed_in("blue"))).refused("pool=blue");
     cluster.api.dry_run(&pod("blue", "member", placed_in("blue"))).ok();
-    cluster.with_kubelets(|| audit(&text, &["--evict", "--yes"]).prints("3 evicted"));
+    cluster.with_kubelets(|| {
+        audit(&text, &["--evict", "--yes"]).prints("3 evicted");
+        let left = || cluster.api.list("/api/v1/namespaces/legacy/pods?fieldSelector=spec.nodeName=shared-1").len();
+        eventually("the last one to end", || when(left(), |count| *count == 0));
+    });
 
     let [blue, red, _, agents] = before;
     assert_eq!(placement(), [blue, red, "blue-1 blue-1 blue-1".into(), agents]);

@@ -73,9 +73,12 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
         .prints("but the Node has env=dev")
         .prints("13 Pods on a wrong Node");
 
-    let dump = finish(&mut cluster.kubectl(&["get", "ns,nodes,pods,pv,rs,sts,ds,jobs,rc", "-A", "-o", "json"]), "")
-        .exits(0)
-        .stdout;
+    let dump = finish(
+        &mut cluster.kubectl(&["get", "ns,nodes,pods,pv,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass", "-A", "-o", "json"]),
+        "",
+    )
+    .exits(0)
+    .stdout;
     let findings = |report: Value| items(&report["findings"]).to_vec();
     assert_eq!(
         findings(piped(&["audit", "-", "-o", "json"], dump).json()),

@@ -15,6 +15,7 @@ use podfence_e2e::{
     objects::{SELECTOR, creating, merged, module_that, namespace, pod, review_of},
     pki::Authority,
     process::{Process, eventually, free_port, memory_kib, when},
+    relay::Relay,
     webhook::Server,
 };
 use serde_json::{Value, json};
@@ -181,4 +182,35 @@ fn memory_stays_flat_over_100_000_requests() {
     let (warm, after) = (resident_after(10_000), resident_after(100_000));
     eprintln!("resident: {warm} KiB after 10,000 requests, {after} KiB after 100,000 more");
     assert!(after < warm + 4096, "that is over 40 bytes a request");
+}
+
+#[test]
+fn a_watch_that_goes_silent_is_noticed() {
+    let (cluster, relay, through) = (Cluster::start(&[]), Relay::default(), format!("127.0.0.1:{}", free_port()));
+    relay.backends.lock().unwrap().push(cluster.api.url.trim_start_matches("https://").parse().unwrap());
+    relay.listen(&through);
+    let (address, kubeconfig) =
+        (format!("127.0.0.1:{}", free_port()), cluster.kubeconfig_for("relayed", &format!("https://{through}")));
+    let mut process = Process::start(&mut cli::command(&["serve", "--listen", &address, "--kubeconfig", &kubeconfig]));
+    let client = Client::new(format!("http://{address}"), &cluster.authority, None);
+    process.until(|| when(client.get("/readyz"), Response::is_ok));
+    let watch_is = |state| {
+        eventually("the watch", || when(client.get("/metrics").text, |it| it.contains(&format!("watch_up {state}"))))
+    };
+
+    relay.is_silent.store(true, Ordering::Relaxed);
+    let since = std::time::Instant::now();
+    cluster.api.patch("/api/v1/namespaces/default", &namespace("default", json!({SELECTOR: "env=prod"}))).ok();
+    watch_is(0);
+    eprintln!("noticed after {:?}", since.elapsed());
+    assert_contains(
+        verdict(&client, json!({"env": "dev"}))["status"]["message"].as_str().unwrap(),
+        "cannot look up Namespace",
+    );
+    relay.is_silent.store(false, Ordering::Relaxed);
+    watch_is(1);
+    assert_contains(
+        verdict(&client, json!({"env": "dev"}))["status"]["message"].as_str().unwrap(),
+        "requires env=prod",
+    );
 }

@@ -4,6 +4,7 @@ mod adoption;
 mod audit;
 mod cel;
 mod cel_parity;
+mod chart;
 mod differential;
 mod eviction;
 mod exceptions;

@@ -4,11 +4,13 @@ use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process:
 
 use base64::Engine;
 use podfence_e2e::{
-    Scratch,
+    Scratch, binary,
     cli::{command, finish, podfence},
     module,
+    objects::pod,
     pki::Authority,
     process::{Process, free_port},
+    root,
 };
 use serde_json::{Value, json};
 
@@ -136,5 +138,28 @@ fn credentials_come_from_dockers_config_or_its_helpers() {
         with(&login("ci:secret"), args).exits(0);
         with(&json!({"credHelpers": {&registry.address: "test"}}), args).exits(0);
     }
-    assert!(fs::read(output).unwrap() == fs::read(module).unwrap());
+    assert!(fs::read(&output).unwrap() == fs::read(&module).unwrap());
+
+    scratch.write("docker-credential-test", "#!/bin/sh\necho 'the login has expired'\nexit 1");
+    with(&json!({"credHelpers": {&registry.address: "test"}}), &["push", &module, &reference])
+        .exits(2)
+        .complains("the login has expired");
+}
+
+#[test]
+fn the_image_is_pushed_unpacked_and_run() {
+    let (registry, scratch) = (Registry::start(None), Scratch::default());
+    let (folder, reference) = (scratch.path(""), format!("{}/podfence-server:v1", registry.address));
+    let run = |program: &str, args: &[&str]| finish(Command::new(program).args(args).current_dir(&folder), "").exits(0);
+    run(root().join(".ci/image").to_str().unwrap(), &[&binary(), "built"]);
+    run("oras", &["cp", "--from-oci-layout", "--to-plain-http", "built:latest", &reference]);
+    run("oras", &["cp", "--from-plain-http", "--to-oci-layout", &reference, "pulled:v1"]);
+    let config: Value = serde_json::from_str(&oras(&["manifest", "fetch-config", &reference], &folder)).unwrap();
+    assert_eq!(config["config"]["User"], "65532:65532");
+
+    run("umoci", &["raw", "unpack", "--rootless", "--image", "pulled:v1", "root"]);
+    let entrypoint = config["config"]["Entrypoint"][0].as_str().unwrap();
+    let mut inside = Command::new("unshare");
+    inside.args(["--map-root-user", "--root", &scratch.path("root"), entrypoint, "run"]);
+    finish(&mut inside, pod("shop", "app", json!({})).to_string()).exits(0).prints("imagePullPolicy: Always");
 }

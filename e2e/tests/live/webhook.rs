@@ -14,7 +14,8 @@ use podfence_e2e::{
     http::Client,
     items, module,
     objects::{SELECTOR, creating, merged, namespace, pod, review_of},
-    process::{eventually, when},
+    process::{eventually, free_port, when},
+    root,
     webhook::{Server, configuration, manifests, pod_creation},
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
@@ -117,16 +118,43 @@ fn the_manifests_pass_a_server_side_dry_run() {
     let mut objects = manifests(&["--host", "webhook", "--image", "registry.example/podfence-server:1"], "{}");
     cluster.api.create(&objects.remove(0)).ok();
     objects.retain(|object| object["apiVersion"] != "cert-manager.io/v1");
-    assert_eq!(objects.len(), 9);
+    assert_eq!(objects.len(), 12);
     for object in &objects {
         cluster.api.dry_run(object).ok();
     }
+    cluster.store(objects.iter().find(|object| object["kind"] == "PriorityClass").unwrap());
 
     // The namespace enforces the restricted Pod Security level.
     let template = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
-    cluster.api.dry_run(&pod("podfence-system", "server", template.clone())).ok();
+    let server = pod("podfence-system", "server", template.clone());
+    eventually("the priority class", || when(cluster.api.dry_run(&server), |response| response.is_ok()));
     cluster.api.dry_run(&pod("podfence-system", "lax", json!({}))).refused("violates PodSecurity \"restricted");
-    // The arguments parse: the command gets as far as reading the file that the ConfigMap would hold.
-    let args: Vec<_> = items(&template["containers"][0]["args"]).iter().filter_map(Value::as_str).collect();
-    cli::podfence(&args).exits(2).complains("cannot read /etc/podfence/settings.yaml");
+}
+
+#[test]
+fn on_aks_only_those_who_may_edit_webhooks_can_set_its_labels() {
+    let cluster = Cluster::start(&[]);
+    cli::finish(cluster.kubectl(&["apply", "--filename", "artifacts/aks-guard.yaml"]).current_dir(root()), "").exits(0);
+    let rule = json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]});
+    cluster.store(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "maker"}, "rules": [rule]}));
+    cluster.bind("nobody", "maker");
+    let (maker, plain) = (cluster.api.as_user("nobody"), namespace("mine", json!({})));
+    let escaping = merged(plain.clone(), json!({"metadata": {"labels": {"control-plane": "true"}}}));
+    eventually("the policy", || {
+        when(maker.dry_run(&escaping).message(), |it| it.contains("would exempt this Namespace"))
+    });
+    maker.dry_run(&plain).ok();
+    cluster.api.dry_run(&escaping).ok();
+}
+
+#[test]
+fn no_proxy_is_honoured() {
+    let cluster = Cluster::start(&[]);
+    let audit = |no_proxy: &str| {
+        let mut command = cli::command(&["audit", "--kubeconfig", &cluster.kubeconfig("admin")]);
+        let closed = format!("http://127.0.0.1:{}", free_port());
+        cli::finish(command.env("HTTPS_PROXY", closed).env("NO_PROXY", no_proxy), "")
+    };
+    audit("example.com").exits(2).complains("cannot list pods");
+    audit("example.com,127.0.0.0/8").exits(0);
 }

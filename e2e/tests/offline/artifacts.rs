@@ -20,12 +20,27 @@ fn generated_files_match_the_code() {
         ("cel.yaml", manifest(&["--host", "cel"])),
         ("gatekeeper.yaml", manifest(&["--host", "gatekeeper"])),
     ] {
-        let (path, current) = (format!("artifacts/{file}"), podfence(&args).exits(0).stdout);
-        if std::env::var_os("UPDATE_ARTIFACTS").is_some() {
-            fs::write(root().join(&path), &current).unwrap();
-        }
-        assert!(read(&path) == current, "{path} is out of date; run make examples");
+        assert_current(&format!("artifacts/{file}"), &podfence(&args).exits(0).stdout);
     }
+}
+
+fn assert_current(path: &str, current: &str) {
+    if std::env::var_os("UPDATE_ARTIFACTS").is_some() {
+        fs::write(root().join(path), current).unwrap();
+    }
+    assert!(read(path) == current, "{path} is out of date; run make examples");
+}
+
+#[test]
+fn the_charts_schema_holds_that_of_the_settings() {
+    let (path, mut settings) = ("artifacts/chart/values.schema.json", podfence(&["settings", "schema"]).json());
+    let (mut values, members): (Value, _) =
+        (serde_json::from_str(&read(path)).unwrap(), settings.as_object_mut().unwrap());
+    members.shift_remove("$schema");
+    values["definitions"] = members.shift_remove("definitions").unwrap();
+    values["properties"]["settings"] = settings;
+    assert_current(path, &format!("{values:#}\n"));
+    assert_eq!(documents(&read("artifacts/chart/Chart.yaml"))[0]["appVersion"], env!("CARGO_PKG_VERSION"));
 }
 
 /// The dotted path of every setting, down to Kubernetes' own types.

@@ -121,7 +121,7 @@ fn the_costliest_requests_within_the_limits_end_well_inside_the_caps() {
         ),
         (json!({"tolerations": many(1024, &|_| json!({"operator": "Exists"}))}), pools, "exclusive pool"),
         (json!({"affinity": huge_term}), zoned, "mutated_object"),
-        (json!({"affinity": huge_term}), wide, "limit of 8 MiB"),
+        (json!({"affinity": huge_term}), wide, "limit of 1 MiB"),
         (
             json!({"containers": [{"name": "a", "image": "a".repeat(1 << 20)}]}),
             json!({"alwaysPullImages": {"exceptImages": [format!("{}*b*", "*a".repeat(1000))]}}),

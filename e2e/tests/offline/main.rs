@@ -12,6 +12,7 @@ mod manifest;
 mod module;
 mod properties;
 mod run;
+mod serve;
 mod settings;
 mod suggest;
 mod unjudged;

@@ -58,6 +58,14 @@ fn system_namespaces_are_left_out() {
     assert_eq!(excluded(&policies("{}", &[])[0]), json!(["kube-system"]));
     assert_eq!(excluded(&policies("{}", &["--exclude-namespace", "a,b"])[1]), json!(["a", "b"]));
     assert_eq!(excluded(&policies("{}", &["--exclude-namespace", ""])[0]), Value::Null);
+    let family = policies("{}", &["--exclude-namespace", "a,gke-*"]).remove(0);
+    assert_eq!(excluded(&family), json!(["a"]));
+    assert!(
+        family["matchConditions"][0]["expression"].as_str().unwrap().ends_with("!request.namespace.startsWith('gke-')")
+    );
+    for wrong in ["*", "a*b", "Upper-*"] {
+        podfence(&["manifest", "--exclude-namespace", wrong]).exits(2).complains("with * at an end");
+    }
     let webhook = manifests(&["--host", "webhook", "-n", "fence"], "{}").pop().unwrap();
     assert_eq!(excluded(&webhook["webhooks"][0]), json!(["kube-system", "fence"]));
 }

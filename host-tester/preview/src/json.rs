@@ -12,7 +12,13 @@ pub(crate) fn too_deep() -> String {
 
 /// Refuses JSON that is nested too deeply, without parsing it.
 pub fn check_nesting(text: &str) -> Result<(), Problem> {
-    let (mut depth, mut line, mut in_string) = (0_usize, 1, false);
+    count_values(text).map(drop)
+}
+
+/// The same, and says roughly how many values there are.
+#[doc(hidden)]
+pub fn count_values(text: &str) -> Result<usize, Problem> {
+    let (mut depth, mut line, mut in_string, mut values) = (0_usize, 1, false, 1);
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match (byte, in_string) {
@@ -20,12 +26,13 @@ pub fn check_nesting(text: &str) -> Result<(), Problem> {
             (b'\\', true) => _ = bytes.next(),
             (b'\n', _) => line += 1,
             (b'[' | b'{', false) if depth == NESTING => return Err(Problem::at(line, 1, too_deep())),
-            (b'[' | b'{', false) => depth += 1,
+            (b'[' | b'{', false) => (depth, values) = (depth + 1, values + 1),
+            (b',', false) => values += 1,
             (b']' | b'}', false) => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
-    Ok(())
+    Ok(values)
 }
 
 /// Parses one JSON value.

@@ -11,7 +11,7 @@ use crate::{
     Exit,
     audit::source,
     cluster::ClusterArgs,
-    deploy::{Installation, cel, gatekeeper, kubewarden, webhook},
+    deploy::{Installation, cel, excluded_namespaces, gatekeeper, kubewarden, webhook},
     files, folders,
     options::{SettingsArgs, namespace_name},
     registry::parse_reference,
@@ -31,7 +31,7 @@ pub struct Args {
     /// The name of the objects
     #[arg(long, default_value = "podfence", value_parser = object_name)]
     name: String,
-    /// Never send these namespaces to the policy; replaces the default, and '' leaves none out
+    /// Never send these namespaces to the policy (`*` at an end is a wildcard); replaces the default, and '' leaves none out
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
     exclude_namespace: Vec<String>,
     /// Only report: refuse nothing and change nothing
@@ -55,7 +55,7 @@ pub struct Args {
     /// An existing namespace for `podfence serve`; by default, <NAME>-system is created
     #[arg(short, long, value_parser = namespace_name, help_heading = "Webhook")]
     namespace: Option<String>,
-    /// The image built from the Dockerfile
+    /// The image that `make image` built
     #[arg(long, help_heading = "Webhook")]
     image: Option<String>,
     /// Leave out the webhook configurations: for Gatekeeper, or to start the server first
@@ -109,12 +109,10 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         self.check_flags_suit_the_host()?;
         let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", self.name));
-        let excluded = self.exclude_namespace.iter().filter(|name| !name.is_empty()).map(|name| namespace_name(name));
-        let mut excluded: Vec<_> =
-            excluded.collect::<Result<_>>().context("--exclude-namespace takes names, not patterns")?;
+        let mut excluded = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
         // The server's Pods cannot wait for the server.
-        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.contains(&own_namespace) {
-            excluded.push(own_namespace.clone());
+        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.0.contains(&own_namespace) {
+            excluded.0.push(own_namespace.clone());
         }
         let settings = self.settings.load()?;
         let monitor = self.monitor || settings.policy.settings().monitor;

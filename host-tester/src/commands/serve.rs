@@ -2,24 +2,29 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     Exit,
     cluster::{self, ClusterArgs},
-    options::{ModuleArgs, SettingsArgs},
-    server::{self, Engines, Listeners, TlsFiles},
+    deploy::webhooks::Service,
+    files,
+    options::{ModuleArgs, SettingsArgs, namespace_name},
+    server::{self, Listeners, Loader, Origin, TlsFiles},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     settings: SettingsArgs,
+    /// Take the settings from this ConfigMap's settings.yaml. They are reloaded when they change, as a file's are
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object, conflicts_with_all = ["settings", "settings_json"])]
+    settings_config_map: Option<(String, String)>,
     /// The address for every route
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
+    #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:8443")]
     listen: SocketAddr,
     /// Also serve /readyz, /livez and /metrics here, without TLS
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
     probe_listen: Option<SocketAddr>,
     /// The certificate chain, as PEM; reloaded when it changes. Without it, plain HTTP on loopback
     #[arg(long, value_name = "FILE", requires = "key_file")]
@@ -30,6 +35,16 @@ pub struct Args {
     /// Accept only clients with a certificate from this CA
     #[arg(long, value_name = "FILE", requires = "cert_file")]
     client_ca_file: Option<PathBuf>,
+    /// Fill in the webhook configurations NAME for this Service. Without --cert-file, keep a certificate in the Secret
+    /// NAME-certificate
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object)]
+    register: Option<(String, String)>,
+    /// The port of that Service
+    #[arg(long, value_name = "PORT", default_value = "443", requires = "register")]
+    service_port: u16,
+    /// The CA of --cert-file, for those webhooks to trust
+    #[arg(long, value_name = "FILE", requires_all = ["register", "cert_file"])]
+    ca_bundle: Option<PathBuf>,
     /// Only report: say in warnings what would be refused or changed
     #[arg(long)]
     monitor: bool,
@@ -45,27 +60,50 @@ pub struct Args {
     module: ModuleArgs,
 }
 
+fn object(text: &str) -> Result<(String, String)> {
+    let (namespace, name) = text.split_once('/').context("write the namespace too, as in podfence-system/podfence")?;
+    Ok((namespace_name(namespace)?, namespace_name(name)?))
+}
+
+/// An IPv4 address may be in brackets too, so that `[$(POD_IP)]:8443` suits either kind of cluster.
+fn address(text: &str) -> Result<SocketAddr> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse()).context("write it as 127.0.0.1:8443 or [::]:8443")
+}
+
 impl Args {
     pub fn run(self) -> Result<Exit> {
         let tls =
             self.cert_file.zip(self.key_file).map(|(cert, key)| TlsFiles { cert, key, client_ca: self.client_ca_file });
         ensure!(
-            tls.is_some() || self.listen.ip().is_loopback(),
+            tls.is_some() || self.register.is_some() || self.listen.ip().is_loopback(),
             "to listen beyond loopback, pass --cert-file and --key-file"
         );
-        let settings = self.settings.load()?;
-        let runtime = self.module.load()?;
-        let engines = Engines {
-            mutate: runtime.with_settings(&settings.in_phase("mutate"))?,
-            validate: runtime.with_settings(&settings.in_phase("validate"))?,
-            monitor: self.monitor || settings.policy.settings().monitor,
+        ensure!(
+            self.register.is_none() || tls.is_some() == self.ca_bundle.is_some(),
+            "to register webhooks with --cert-file, pass its CA as --ca-bundle"
+        );
+        let (runtime, threads) = (self.module.load()?, cluster::runtime()?);
+        let origin = match (self.settings_config_map, &self.settings.settings) {
+            (Some((namespace, name)), _) => {
+                Origin::ConfigMap { client: threads.block_on(self.cluster.connect())?.client, namespace, name }
+            }
+            // A pipe can be read only once.
+            (_, Some(path)) if path.is_file() && !files::is_stdin(path) => Origin::File(path.clone()),
+            _ => Origin::Fixed(self.settings.text()?),
+        };
+        let service = self.register.map(|(namespace, name)| Service { namespace, name, port: self.service_port });
+        let own_namespace = service.as_ref().map(|service| service.namespace.clone());
+        let listeners = Listeners {
+            main: self.listen,
+            probes: self.probe_listen,
+            tls,
+            shutdown_delay: Duration::from_secs(self.shutdown_delay.into()),
+            service,
+            ca_bundle: self.ca_bundle,
         };
         server::log_as_json(self.log_level);
-        tracing::info!(engine = runtime.name(), monitor = engines.monitor, "starting");
-        let shutdown_delay = Duration::from_secs(self.shutdown_delay.into());
-        let listeners = Listeners { main: self.listen, probes: self.probe_listen, tls, shutdown_delay };
-        cluster::runtime()?
-            .block_on(async { server::serve(engines, self.cluster.connect().await?.client, listeners).await })?;
+        let loader = Loader { origin, runtime, monitor: self.monitor, own_namespace };
+        threads.block_on(server::serve(loader, &self.cluster, listeners))?;
         Ok(Exit::Passed)
     }
 }

@@ -9,7 +9,7 @@ use podfence_policy::{
 use podfence_preview::resource_of;
 use serde_json::{Value, json};
 
-use super::Installation;
+use super::{Installation, cel::literal};
 
 pub struct RuleWithOperations {
     pub group: &'static str,
@@ -95,7 +95,14 @@ pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Val
     spec["rules"] = needed(&installation.settings.policy)?.iter().map(RuleWithOperations::to_json).collect();
     json_patch::merge(&mut spec, &json!({"namespaceSelector": installation.namespace_selector()}));
     // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
+    let families = installation.excluded_families();
     let conditions = [
+        // Their Namespaces are still sent, so that the guard can keep tenants from creating one.
+        (
+            !families.0.is_empty(),
+            "skip-excluded-namespaces",
+            &*format!("request.kind.kind == 'Namespace' || !{}", literal::matches(&families, "request.namespace")),
+        ),
         (
             settings.compatibility == Compatibility::Safe,
             "skip-pod-updates-that-keep-the-spec",

@@ -1,10 +1,11 @@
-//! `podfence serve` in a cluster.
+//! `podfence serve` in a cluster. A test holds these objects equal to the Helm chart's.
 
 use anyhow::Result;
+use podfence_policy::settings::Phase;
 use podfence_preview::{SETTINGS_FILE, yaml};
 use serde_json::{Value, json};
 
-use super::{Installation, checksum, matching};
+use super::{Installation, webhooks::Service};
 
 pub struct Server<'a> {
     pub installation: &'a Installation,
@@ -22,11 +23,20 @@ impl Server<'_> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let reads_namespaces =
             json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "watch"]});
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
-        });
-        let ports = json!([{"name": "https", "port": 443, "targetPort": "https"}]);
+        let reads_settings =
+            json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": ["get"]});
+        let binding = |role: &str| {
+            json!({
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
+            })
+        };
+        let ports = json!([
+            {"name": "https", "port": 443, "targetPort": "https"},
+            {"name": "metrics", "port": 8080, "targetPort": "metrics"},
+        ]);
+        let priority =
+            json!({"value": 1_000_000_000, "description": "New Pods wait for podfence, so it is scheduled first."});
         let budget =
             json!({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": self.selector()});
         // A namespace that is not ours may hold Pods that are not restricted.
@@ -35,7 +45,10 @@ impl Server<'_> {
         objects.extend([
             self.namespaced("v1", "ServiceAccount", "", json!({})),
             self.global("rbac.authorization.k8s.io/v1", "ClusterRole", json!({"rules": [reads_namespaces]})),
-            self.global("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", binding),
+            self.global("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", binding("ClusterRole")),
+            self.namespaced("rbac.authorization.k8s.io/v1", "Role", "", json!({"rules": [reads_settings]})),
+            self.namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "", binding("Role")),
+            self.global("scheduling.k8s.io/v1", "PriorityClass", priority),
             self.namespaced(
                 "v1",
                 "ConfigMap",
@@ -57,41 +70,34 @@ impl Server<'_> {
 
     pub fn configurations(&self) -> Result<[Value; 2]> {
         let name = &self.installation.name;
-        let configuration = |kind, route: &str| {
-            let mut webhook = json!({
-                "name": format!("{route}.{name}.{}.svc", self.namespace),
-                "admissionReviewVersions": ["v1"],
-                "clientConfig": {"service": {"name": name, "namespace": self.namespace, "path": format!("/{route}")}},
-                "sideEffects": "None",
-                "failurePolicy": matching::failure_policy(self.installation.monitor),
-                "timeoutSeconds": 5,
-            });
-            if route == "mutate" {
-                // So that a sidecar that a later webhook injects is seen too.
-                webhook["reinvocationPolicy"] = "IfNeeded".into();
-            }
-            let webhooks = json!({"webhooks": [matching::with_matching(webhook, self.installation)?]});
+        let service = Service { namespace: self.namespace.into(), name: name.clone(), port: 443 };
+        let configuration = |kind, phase| {
+            let webhooks = json!({"webhooks": [service.webhook_for(phase, self.installation)?]});
             let mut object = self.global("admissionregistration.k8s.io/v1", kind, webhooks);
-            object["metadata"]["annotations"] =
-                json!({"cert-manager.io/inject-ca-from": format!("{}/{name}", self.namespace)});
+            object["metadata"]["annotations"] = json!({
+                // Or AKS would let every Namespace with certain labels pass.
+                "admissions.enforcer/disabled": "true",
+                "cert-manager.io/inject-ca-from": format!("{}/{name}", self.namespace),
+            });
             anyhow::Ok(object)
         };
         Ok([
-            configuration("MutatingWebhookConfiguration", "mutate")?,
-            configuration("ValidatingWebhookConfiguration", "validate")?,
+            configuration("MutatingWebhookConfiguration", Phase::Mutate)?,
+            configuration("ValidatingWebhookConfiguration", Phase::Validate)?,
         ])
     }
 
     fn replicas(&self) -> Value {
         let name = &self.installation.name;
+        let settings = format!("--settings-config-map={}/{name}", self.namespace);
         let mut args = vec![
             "serve",
-            "--settings=/etc/podfence/settings.yaml",
-            "--listen=0.0.0.0:8443",
-            "--probe-listen=0.0.0.0:8080",
+            &settings,
+            "--listen=[$(POD_IP)]:8443",
+            "--probe-listen=[$(POD_IP)]:8080",
+            "--shutdown-delay=5",
             "--cert-file=/run/podfence/tls.crt",
             "--key-file=/run/podfence/tls.key",
-            "--shutdown-delay=5",
         ];
         args.extend(self.module.into_iter().flat_map(|module| ["--module", module]));
         args.extend(self.installation.monitor.then_some("--monitor"));
@@ -99,47 +105,42 @@ impl Server<'_> {
             "name": "podfence",
             "image": self.image,
             "args": args,
+            "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
             "ports": [{"name": "https", "containerPort": 8443}, {"name": "metrics", "containerPort": 8080}],
             "readinessProbe": {"httpGet": {"path": "/readyz", "port": "metrics"}, "periodSeconds": 2},
             "livenessProbe": {"httpGet": {"path": "/livez", "port": "metrics"}, "initialDelaySeconds": 30},
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
+            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "readOnlyRootFilesystem": true,
                 "capabilities": {"drop": ["ALL"]},
             },
             "volumeMounts": [
-                {"name": "settings", "mountPath": "/etc/podfence", "readOnly": true},
                 {"name": "tls", "mountPath": "/run/podfence", "readOnly": true},
             ],
         });
-        let spread = json!({
-            "maxSkew": 1,
-            "topologyKey": "kubernetes.io/hostname",
-            "whenUnsatisfiable": "ScheduleAnyway",
-            "labelSelector": self.selector(),
-        });
+        let spread = |key| {
+            json!({
+                "maxSkew": 1,
+                "topologyKey": key,
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": self.selector(),
+            })
+        };
         json!({
             "replicas": 2,
             "selector": self.selector(),
             "strategy": {"rollingUpdate": {"maxUnavailable": 0}},
             "template": {
-                // Settings are read once, so new ones need new Pods.
-                "metadata": {
-                    "labels": self.installation.labels(),
-                    "annotations": {"checksum/settings": checksum(&self.installation.settings.json)},
-                },
+                "metadata": {"labels": self.installation.labels()},
                 "spec": {
                     "serviceAccountName": name,
-                    "securityContext": {
-                        "runAsNonRoot": true,
-                        "runAsUser": 65532,
-                        "seccompProfile": {"type": "RuntimeDefault"},
-                    },
-                    "topologySpreadConstraints": [spread],
+                    "priorityClassName": name,
+                    // The image names the user, because OpenShift refuses a fixed one here.
+                    "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
                     "containers": [container],
                     "volumes": [
-                        {"name": "settings", "configMap": {"name": name}},
                         {"name": "tls", "secret": {"secretName": format!("{name}-tls")}},
                     ],
                 },

@@ -9,7 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Rejection, malformed, patch,
+    Rejection,
+    body::Body,
+    malformed, patch,
+    registration::PROBE_ANSWER,
     reviewer::{Identity, Reviewer},
 };
 
@@ -19,18 +22,23 @@ struct Review<'a> {
     request: &'a RawValue,
 }
 
-pub async fn answer(reviewer: Arc<Reviewer>, phase: Phase, body: String) -> Result<Json<Value>, Rejection> {
-    let job = || {
-        let not_a_review = |error| malformed("an AdmissionReview with a request", &error);
-        let request = serde_json::from_str::<Review>(&body).map_err(not_a_review)?.request.get();
-        let identity: Identity = serde_json::from_str(request).map_err(not_a_review)?;
-        if identity.uid.is_empty() {
-            return Err((StatusCode::BAD_REQUEST, "the AdmissionReview's request has no uid\n".into()));
-        }
-        let response = response(&identity, reviewer.review(phase, request, &identity));
-        Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
-    };
-    reviewer.run(job).await
+pub async fn answer(reviewer: Arc<Reviewer>, phase: Phase, body: Body) -> Result<Json<Value>, Rejection> {
+    reviewer.run(&body, || respond(&body, |request, identity| reviewer.admit(phase, request, identity))).await
+}
+
+pub fn answer_probe(body: &Body) -> Result<Json<Value>, Rejection> {
+    respond(body, |_, _| Reply::refuse(403, PROBE_ANSWER.into()))
+}
+
+fn respond(body: &Body, decide: impl FnOnce(&str, &Identity) -> Reply) -> Result<Json<Value>, Rejection> {
+    let not_a_review = |error| malformed("an AdmissionReview with a request", &error);
+    let request = serde_json::from_str::<Review>(&body.text).map_err(not_a_review)?.request.get();
+    let identity: Identity = serde_json::from_str(request).map_err(not_a_review)?;
+    if identity.uid.is_empty() {
+        return Err((StatusCode::BAD_REQUEST, "the AdmissionReview's request has no uid\n".into()));
+    }
+    let response = response(&identity, decide(request, &identity));
+    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }
 
 fn response(identity: &Identity, reply: Reply) -> Value {

@@ -12,8 +12,9 @@ use prometheus_client::{
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
+        gauge::ConstGauge,
         histogram::{Histogram, exponential_buckets},
+        info::Info,
     },
     registry::Registry,
 };
@@ -30,12 +31,21 @@ pub struct Metrics {
     would_refuse: Family<[(&'static str, String); 2], Counter>,
     named: Mutex<HashSet<String>>,
     seconds: Histogram,
-    watching: Gauge,
+}
+
+/// What the gauges say.
+#[derive(Default)]
+pub struct State {
+    pub is_watching: bool,
+    pub digest: String,
+    pub has_latest_settings: bool,
+    /// `None` where the server does not register its webhooks.
+    pub is_registered: Option<bool>,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let (requests, watching) = (Family::default(), Gauge::default());
+        let requests = Family::default();
         let seconds = Histogram::new(exponential_buckets(0.000_125, 2.0, 15));
         let mut registry = Registry::with_prefix("podfence");
         registry.register("requests", "Admission requests by phase and verdict", requests.clone());
@@ -43,8 +53,7 @@ impl Metrics {
         let help = "Requests that only got a warning and that enforcement would refuse, by namespace and rule";
         registry.register("would_refuse", help, would_refuse.clone());
         registry.register("evaluation_seconds", "Time spent evaluating a request", seconds.clone());
-        registry.register("namespace_watch_up", "1 while the cache of Namespaces is current", watching.clone());
-        Self { registry, requests, would_refuse, named: Mutex::default(), seconds, watching }
+        Self { registry, requests, would_refuse, named: Mutex::default(), seconds }
     }
 
     pub fn record(&self, phase: &'static str, verdict: &'static str, took: Duration) {
@@ -62,10 +71,18 @@ impl Metrics {
         self.would_refuse.get_or_create(&[("namespace", namespace.into()), ("rule", rule.into())]).inc();
     }
 
-    pub fn encode(&self, watching: bool) -> String {
-        self.watching.set(watching.into());
+    pub fn encode(&self, state: &State) -> String {
+        let mut gauges = Registry::with_prefix("podfence");
+        for (name, help, holds) in [
+            ("namespace_watch_up", "1 while the cache of Namespaces is current", Some(state.is_watching)),
+            ("settings_current", "0 while the newest settings cannot be used", Some(state.has_latest_settings)),
+            ("webhooks_registered", "1 while the webhooks are as the settings need them", state.is_registered),
+        ] {
+            holds.into_iter().for_each(|holds| gauges.register(name, help, ConstGauge::new(i64::from(holds))));
+        }
+        gauges.register("settings", "The settings in force", Info::new([("digest", state.digest.clone())]));
         let mut encoded = String::new();
-        let _ = text::encode(&mut encoded, &self.registry);
+        let _ = text::encode_registry(&mut encoded, &self.registry).and_then(|()| text::encode(&mut encoded, &gauges));
         encoded
     }
 }
@@ -80,7 +97,7 @@ mod tests {
         metrics.record_would_refuse("a\"} 1\n", "placement");
         (0..NAMED_NAMESPACES + 5).for_each(|index| metrics.record_would_refuse(&format!("ns-{index}"), "placement"));
         metrics.record_would_refuse("ns-0", "placement");
-        let text = metrics.encode(true);
+        let text = metrics.encode(&State::default());
         assert_eq!(text.matches("podfence_would_refuse_total{").count(), NAMED_NAMESPACES + 1);
         assert!(text.contains("{namespace=\"(other)\",rule=\"placement\"} 6\n"), "{text:.600}");
         assert!(text.contains("{namespace=\"ns-0\",rule=\"placement\"} 2\n"));

@@ -1,15 +1,20 @@
 //! The admission webhook: listeners, start-up and shutdown.
 
 mod admission;
+mod body;
+mod certificate;
 mod metrics;
 mod namespaces;
 mod patch;
 mod provider;
+mod registration;
 mod reviewer;
 mod tls;
+mod versions;
 
 use std::{
     net::{SocketAddr, TcpListener},
+    path::PathBuf,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -17,8 +22,13 @@ use std::{
 use anyhow::{Context, Result};
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, FromRequest, Request, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    extract::{DefaultBodyLimit, State},
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    middleware::map_response_with_state,
+    response::Response,
     routing::{get, post},
 };
 use axum_server::{Handle, Server, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
@@ -26,13 +36,14 @@ use hyper_util::rt::TokioTimer;
 use podfence_policy::{limits::REQUEST_BYTES, settings::Phase};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use crate::{cluster::ClusterArgs, deploy::webhooks::Service};
+use registration::{PROBE_ROUTE, Registration, Trust};
 use reviewer::Reviewer;
+use versions::Versions;
 
-pub use reviewer::Engines;
 pub use tls::TlsFiles;
+pub use versions::{Loader, Origin};
 
-/// An API server gives up after at most 30 s, and sends a request in far less than this.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than Go's clients keep an idle connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -42,6 +53,10 @@ pub struct Listeners {
     pub probes: Option<SocketAddr>,
     pub tls: Option<TlsFiles>,
     pub shutdown_delay: Duration,
+    /// The Service to register webhooks for.
+    pub service: Option<Service>,
+    /// The CA of `tls`, for those webhooks.
+    pub ca_bundle: Option<PathBuf>,
 }
 
 /// Standard error, for lines of JSON that may hold a tenant's text.
@@ -65,9 +80,23 @@ pub fn log_as_json(level: tracing::Level) {
     tracing_subscriber::registry().with(json).with(ours).init();
 }
 
-pub async fn serve(engines: Engines, client: kube::Client, listeners: Listeners) -> Result<()> {
-    let tls = listeners.tls.map(TlsFiles::load_and_watch).transpose()?;
-    let reviewer = Arc::new(Reviewer::new(engines, namespaces::Cache::watch(client)));
+pub async fn serve(loader: Loader, cluster: &ClusterArgs, listeners: Listeners) -> Result<()> {
+    let (versions, client) = (Versions::follow(loader).await?, cluster.connect().await?.client);
+    let mut tls = listeners.tls.map(TlsFiles::load_and_watch).transpose()?;
+    let watching = cluster.connect_with_patience(namespaces::LONGEST_SILENCE).await?.client;
+    let registration = listeners.service.map(|service| Registration::new(client.clone(), service));
+    if let Some(registration) = &registration {
+        let trust = match listeners.ca_bundle {
+            Some(path) => Trust::File(path),
+            None => {
+                let (trust, own) = registration.own_certificate().await?;
+                tls = Some(own);
+                trust
+            }
+        };
+        tokio::spawn(registration.clone().keep_current(trust, versions.clone()));
+    }
+    let reviewer = Arc::new(Reviewer::new(versions, namespaces::Cache::watch(client, watching), registration));
     let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness)).route(
         "/metrics",
         get(async |State(reviewer): State<Arc<Reviewer>>| {
@@ -75,16 +104,15 @@ pub async fn serve(engines: Engines, client: kube::Client, listeners: Listeners)
         }),
     );
     let routes = Router::new()
-        .route(
-            "/mutate",
-            post(async |State(reviewer), Body(body)| admission::answer(reviewer, Phase::Mutate, body).await),
-        )
+        .route("/mutate", post(async |State(reviewer), body| admission::answer(reviewer, Phase::Mutate, body).await))
         .route(
             "/validate",
-            post(async |State(reviewer), Body(body)| admission::answer(reviewer, Phase::Validate, body).await),
+            post(async |State(reviewer), body| admission::answer(reviewer, Phase::Validate, body).await),
         )
-        .route("/gatekeeper", post(async |State(reviewer), Body(body)| provider::answer(reviewer, body).await))
+        .route("/gatekeeper", post(async |State(reviewer), body| provider::answer(reviewer, body).await))
+        .route(&format!("/{PROBE_ROUTE}"), post(async |body| admission::answer_probe(&body)))
         .merge(probes.clone())
+        .layer(map_response_with_state(reviewer.clone(), close_while_stopping))
         .layer(DefaultBodyLimit::max(REQUEST_BYTES))
         .with_state(reviewer.clone())
         .into_make_service();
@@ -132,12 +160,22 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-async fn readiness(State(reviewer): State<Arc<Reviewer>>) -> (StatusCode, &'static str) {
-    match (reviewer.stopping.load(Ordering::Relaxed), reviewer.namespaces.has_synced()) {
-        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the list of Namespaces\n"),
-        _ => (StatusCode::OK, "ok\n"),
+/// The API server would otherwise use a connection until it is cut, and lose the request that is on it then.
+async fn close_while_stopping(State(reviewer): State<Arc<Reviewer>>, mut response: Response) -> Response {
+    if reviewer.stopping.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
+    response
+}
+
+async fn readiness(State(reviewer): State<Arc<Reviewer>>) -> (StatusCode, &'static str) {
+    let obstacles = [
+        (reviewer.stopping.load(Ordering::Relaxed), "stopping\n"),
+        (!reviewer.namespaces.has_synced(), "waiting for the list of Namespaces\n"),
+        (!reviewer.versions.is_ready(), "waiting for other replicas to have these settings\n"),
+    ];
+    let obstacle = obstacles.into_iter().find(|(holds, _)| *holds);
+    obstacle.map_or((StatusCode::OK, "ok\n"), |(_, reason)| (StatusCode::SERVICE_UNAVAILABLE, reason))
 }
 
 type Rejection = (StatusCode, String);
@@ -149,30 +187,4 @@ fn malformed(expected: &str, error: &serde_json::Error) -> Rejection {
         StatusCode::BAD_REQUEST,
         format!("expected {expected}: {problem} at line {}, column {}\n", error.line(), error.column()),
     )
-}
-
-/// A request body within the limits on size, time and nesting.
-struct Body(String);
-
-impl<S: Send + Sync> FromRequest<S> for Body {
-    type Rejection = Rejection;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Rejection> {
-        let read = tokio::time::timeout(READ_TIMEOUT, String::from_request(request, state)).await;
-        let (status, problem) = match read {
-            Ok(Ok(text)) => match podfence_preview::json::check_nesting(&text) {
-                Ok(()) => return Ok(Self(text)),
-                Err(problem) => (StatusCode::BAD_REQUEST, format!("is {}", problem.message)),
-            },
-            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                (error.status(), "is over the limit of 8 MiB".into())
-            }
-            Ok(Err(error)) => (error.status(), "could not be read as UTF-8 text".into()),
-            Err(_) => {
-                (StatusCode::REQUEST_TIMEOUT, format!("took longer than the limit of {} s", READ_TIMEOUT.as_secs()))
-            }
-        };
-        tracing::warn!(status = status.as_u16(), "the request body {problem}");
-        Err((status, format!("the request body {problem}\n")))
-    }
 }

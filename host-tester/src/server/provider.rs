@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Rejection, malformed,
+    Rejection,
+    body::Body,
+    malformed,
     reviewer::{Identity, Reviewer},
 };
 
@@ -24,10 +26,10 @@ struct Keys {
     keys: Vec<String>,
 }
 
-pub async fn answer(reviewer: Arc<Reviewer>, body: String) -> Result<impl IntoResponse, Rejection> {
+pub async fn answer(reviewer: Arc<Reviewer>, body: Body) -> Result<impl IntoResponse, Rejection> {
     let job = || {
-        let keys =
-            serde_json::from_str::<ProviderRequest>(&body).map_err(|error| malformed("a ProviderRequest", &error))?;
+        let keys = serde_json::from_str::<ProviderRequest>(&body.text)
+            .map_err(|error| malformed("a ProviderRequest", &error))?;
         let items = keys.request.keys.into_iter().map(|key| match verdict(&reviewer, &key) {
             Some(verdict) => json!({"key": key, "value": verdict}),
             None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\""}),
@@ -40,7 +42,7 @@ pub async fn answer(reviewer: Arc<Reviewer>, body: String) -> Result<impl IntoRe
         })))
     };
     // Gatekeeper opens a connection for every call and never closes one.
-    Ok(([(CONNECTION, "close")], reviewer.run(job).await?))
+    Ok(([(CONNECTION, "close")], reviewer.run(&body, job).await?))
 }
 
 /// Gatekeeper has no warnings but a Constraint's violations, so those take a Constraint and a call of their own.
@@ -74,10 +76,10 @@ fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
 
     let monitor = ask == Ask::Monitor || reviewer.is_monitoring();
     if ask == Ask::Verdict && !monitor {
-        let reply = reviewer.review(Phase::Validate, &request, &identity);
+        let reply = reviewer.review(Phase::Validate, false, &request, &identity);
         return Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}));
     }
-    let reply = reviewer.review_as(Phase::Mutate, monitor, &request, &identity);
+    let reply = reviewer.review(Phase::Mutate, monitor, &request, &identity);
     // To a Constraint that denies, a warning would be a refusal.
     let forecast = reply.findings.into_iter().filter(|finding| finding.would_be.is_some() && ask != Ask::Verdict);
     Some(json!({"allowed": true, "message": "", "warnings": forecast.map(|it| it.message).collect::<Vec<_>>()}))

@@ -9,22 +9,22 @@ use std::{
 use podfence_policy::{FindingType, Reply, ReportedFinding, internal::Verdict, settings::Phase};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::Semaphore;
+use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::{metrics::Metrics, namespaces::Cache};
+use super::{
+    body::{Body, MOST_VALUES},
+    metrics::{Metrics, State},
+    namespaces::Cache,
+    registration::Registration,
+    versions::Versions,
+};
 use crate::{
     diagnostic,
     engine::{Engine, Explain, SharedNamespaces},
 };
 
-/// Bounds the memory that instances take, and leaves room for lookups that wait on the API server.
+/// Enough to leave room for lookups that wait on the API server.
 const CONCURRENT_EVALUATIONS: usize = 16;
-
-pub struct Engines {
-    pub mutate: Engine,
-    pub validate: Engine,
-    pub monitor: bool,
-}
 
 /// What the server itself reads of a request.
 #[derive(Default, Deserialize)]
@@ -46,55 +46,91 @@ pub struct Kind {
 }
 
 pub struct Reviewer {
-    engines: Engines,
     metrics: Metrics,
-    permits: Semaphore,
+    /// One permit for each JSON value that is being worked on.
+    work: Semaphore,
+    registration: Option<Arc<Registration>>,
+    pub versions: Arc<Versions>,
     pub namespaces: Arc<Cache>,
     pub stopping: AtomicBool,
 }
 
 impl Reviewer {
-    pub fn new(engines: Engines, namespaces: Arc<Cache>) -> Self {
-        let permits = Semaphore::new(CONCURRENT_EVALUATIONS);
-        Self { engines, metrics: Metrics::new(), permits, namespaces, stopping: false.into() }
+    pub fn new(versions: Arc<Versions>, namespaces: Arc<Cache>, registration: Option<Arc<Registration>>) -> Self {
+        let work = Semaphore::new(MOST_VALUES);
+        Self { metrics: Metrics::new(), work, registration, versions, namespaces, stopping: false.into() }
     }
 
     pub fn metrics(&self) -> String {
-        self.metrics.encode(self.namespaces.is_current())
+        self.metrics.encode(&State {
+            is_watching: self.namespaces.is_current(),
+            digest: self.versions.in_force().digest.clone(),
+            has_latest_settings: self.versions.is_up_to_date(),
+            is_registered: self.registration.as_ref().map(|registration| registration.is_complete()),
+        })
     }
 
     /// A module may spin and a lookup blocks, so another thread takes over the other connections.
     /// The job stays on this one, which saves two wake-ups.
-    pub async fn run<T>(&self, job: impl FnOnce() -> T) -> T {
-        let _permit = self.permits.acquire().await;
+    pub async fn run<T>(&self, body: &Body, job: impl FnOnce() -> T) -> T {
+        let copies = if body.text.contains("nodeSelectorTerms") { self.versions.in_force().most_copies } else { 1 };
+        let weight = (body.values * copies).clamp(MOST_VALUES / CONCURRENT_EVALUATIONS, MOST_VALUES);
+        let _permit = self.work.acquire_many(weight as u32).await;
         tokio::task::block_in_place(job)
     }
 
     pub fn is_monitoring(&self) -> bool {
-        self.engines.monitor
+        self.versions.in_force().installation.monitor
     }
 
-    /// The reply of the server's own mode.
-    pub fn review(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
-        self.review_as(phase, self.engines.monitor, request, identity)
+    /// As a webhook. Validation then allows for another replica, which may have mutated by other rules.
+    pub fn admit(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
+        let monitor = self.is_monitoring();
+        self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request) {
+            reply if reply.accepted || phase == Phase::Mutate => reply,
+            refusal => self.excuse(request, identity).unwrap_or(refusal),
+        })
     }
 
-    pub fn review_as(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
-        let started = Instant::now();
-        let (phase_name, engine) = match phase {
-            Phase::Mutate => ("mutate", &self.engines.mutate),
-            Phase::Validate => ("validate", &self.engines.validate),
-        };
-        let namespaces: SharedNamespaces = self.namespaces.clone();
-        let mut reply = match phase {
+    pub fn review(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
+        self.record(phase, monitor, identity, || self.evaluate(phase, monitor, request))
+    }
+
+    fn evaluate(&self, phase: Phase, monitor: bool, request: &str) -> Reply {
+        let (version, namespaces) = (self.versions.in_force(), self.namespaces.clone() as SharedNamespaces);
+        match phase {
+            Phase::Mutate => reply_of(&version.mutate, request, &namespaces),
             // Its verdict on a Pod that nothing has mutated would be no forecast, in metrics and logs either.
             Phase::Validate if monitor => Reply::default().monitored(phase),
-            // A module that fails refuses the request: nothing is admitted unchecked.
-            _ => engine
-                .review(request, &namespaces, Explain::Yes)
-                .unwrap_or_else(|error| Reply::internal_error(diagnostic::one_line(&error))),
-        };
+            Phase::Validate => reply_of(&version.validate, request, &namespaces),
+        }
+    }
 
+    /// Admits what other settings or another state of the Namespace admit, as long as those count.
+    fn excuse(&self, request: &str, Identity { namespace, kind, .. }: &Identity) -> Option<Reply> {
+        let admitted = || Some(Reply::default().monitored(Phase::Validate));
+        let is_namespace = kind.kind == "Namespace";
+        let states = if is_namespace { vec![String::new()] } else { self.namespaces.counted_states(namespace) };
+        for version in self.versions.counted() {
+            if version.installation.monitor
+                || (!is_namespace && version.installation.excluded_namespaces.matches(namespace))
+            {
+                return admitted();
+            }
+            let mut lookups =
+                states.iter().cloned().map(|state| Arc::new(move |_: &str| Ok(state.clone())) as SharedNamespaces);
+            if lookups.any(|lookup| reply_of(&version.validate, request, &lookup).accepted) {
+                return admitted();
+            }
+        }
+        let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request).accepted;
+        let registration = self.registration.as_ref().filter(|_| only_lacks_edits())?;
+        admitted().filter(|_| Handle::current().block_on(registration.is_being_removed()))
+    }
+
+    fn record(&self, phase: Phase, monitor: bool, identity: &Identity, decide: impl FnOnce() -> Reply) -> Reply {
+        let (started, phase_name) = (Instant::now(), if phase == Phase::Mutate { "mutate" } else { "validate" });
+        let mut reply = decide();
         let verdict = match reply.verdict() {
             Verdict::Admitted => "admitted",
             Verdict::Changed => "changed",
@@ -123,4 +159,10 @@ impl Reviewer {
 
 fn would_be_violations(reply: &Reply) -> impl Iterator<Item = &ReportedFinding> {
     reply.findings.iter().filter(|finding| finding.would_be == Some(FindingType::Violation))
+}
+
+/// A module that fails refuses the request: nothing is admitted unchecked.
+fn reply_of(engine: &Engine, request: &str, namespaces: &SharedNamespaces) -> Reply {
+    let reply = engine.review(request, namespaces, Explain::Yes);
+    reply.unwrap_or_else(|error| Reply::internal_error(diagnostic::one_line(&error)))
 }

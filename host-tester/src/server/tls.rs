@@ -7,11 +7,12 @@ use axum_server::tls_rustls::RustlsConfig;
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::CryptoProvider,
-    pki_types::{PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
     version::TLS13,
 };
 
+use super::certificate::Certificate;
 use crate::{
     diagnostic,
     files::{self, read_certificates},
@@ -68,13 +69,28 @@ impl TlsFiles {
                 WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
             }
         };
-        let mut config = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&[&TLS13])?
-            .with_client_cert_verifier(clients)
-            .with_single_cert(read_certificates(&self.cert)?, key)
-            .with_context(|| format!("{} is not the key of {}", self.key.display(), self.cert.display()))?;
-        // What an API server speaks to a webhook in its cluster.
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(config.into())
+        config(read_certificates(&self.cert)?, key, clients)
+            .with_context(|| format!("{} is not the key of {}", self.key.display(), self.cert.display()))
     }
+}
+
+pub fn config_of(Certificate { pem, key, .. }: &Certificate) -> Result<Arc<ServerConfig>> {
+    let (chain, key) =
+        (vec![CertificateDer::from_pem_slice(pem.as_bytes())?], PrivateKeyDer::from_pem_slice(key.as_bytes())?);
+    config(chain, key, WebPkiClientVerifier::no_client_auth())
+}
+
+fn config(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    clients: Arc<dyn ClientCertVerifier>,
+) -> Result<Arc<ServerConfig>> {
+    let provider = CryptoProvider::get_default().context("there is no TLS provider")?;
+    let mut config = ServerConfig::builder_with_provider(provider.clone())
+        .with_protocol_versions(&[&TLS13])?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, key)?;
+    // What an API server speaks to a webhook in its cluster.
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(config.into())
 }

@@ -114,7 +114,7 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
         }
         check_count(settled.iter().map(|settled| if *settled { 1 } else { wanted.len() }).sum())?;
         self.terms_bytes = self.terms_bytes.saturating_mul(wanted.len());
-        if self.terms_bytes > limits::REQUEST_BYTES {
+        if self.terms_bytes > limits::AFFINITY_BYTES {
             return Err(Error::TermsTooLarge { source: source.clone() });
         }
 

@@ -253,7 +253,7 @@ impl Display for Error {
                 limits::AFFINITY_TERMS
             ),
             Self::TermsTooLarge { source } => {
-                write!(f, "the Pod's node affinity would pass the limit of 8 MiB once combined with {source}")
+                write!(f, "the Pod's node affinity would pass the limit of 1 MiB once combined with {source}")
             }
         }
     }

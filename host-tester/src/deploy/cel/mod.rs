@@ -4,7 +4,7 @@
 
 mod compile;
 mod link;
-mod literal;
+pub mod literal;
 
 use anyhow::{Result, ensure};
 use podfence_policy::{
@@ -66,8 +66,17 @@ impl Export<'_> {
         let foretells = monitor || settings.exceptions.iter().any(|exception| exception.mode == Mode::Warn);
         let mutates_daemon_sets = settings.mutate_daemon_sets && !monitor;
 
+        let sparing = |mut program: Program| {
+            let is_excluded = literal::matches(&self.installation.excluded_families(), "@namespaceName");
+            program.define(
+                "isExempt",
+                literal::any(["@isExemptNamespace".into(), "@isExemptRequester".into(), is_excluded]),
+            );
+            program
+        };
         let part = |name, is_needed: bool, rules| Part { name, rules: if is_needed { rules } else { Vec::new() } };
-        let (pods, templates) = (compile::for_pods(policy, View::Enforced)?, compile::for_daemon_sets(policy)?);
+        let (pods, templates) =
+            (sparing(compile::for_pods(policy, View::Enforced)?), sparing(compile::for_daemon_sets(policy)?));
         let namespaces = compile::for_namespaces(policy, if monitor { View::Forecast } else { View::Enforced });
         let previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
         let previous_namespaces = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
@@ -87,7 +96,10 @@ impl Export<'_> {
                 previous_namespaces.as_ref(),
                 false,
             ),
-            self.forecast(part("pod-warnings", foretells, of_pods), &compile::for_pods(policy, View::Forecast)?),
+            self.forecast(
+                part("pod-warnings", foretells, of_pods),
+                &sparing(compile::for_pods(policy, View::Forecast)?),
+            ),
             self.forecast(part("namespace-warnings", monitor, of_namespaces), &namespaces),
             self.advice(
                 part("daemon-set-warnings", places && !settings.mutate_daemon_sets, vec![&daemon_sets]),

@@ -52,7 +52,7 @@ pub fn export(
             "metadata": {"name": constraint_name},
             "spec": {
                 "enforcementAction": action,
-                "match": {"kinds": kinds, "excludedNamespaces": installation.excluded_namespaces},
+                "match": {"kinds": kinds, "excludedNamespaces": installation.excluded_namespaces.0},
                 "parameters": parameters,
             },
         })

@@ -12,7 +12,7 @@ use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
 
 use super::scope::{Scope, Scopes};
-use crate::deploy::{Installation, checksum};
+use crate::{deploy::Installation, options::checksum};
 
 const AFFINITY: &str = "spec.affinity.nodeAffinity";
 
@@ -46,7 +46,7 @@ pub fn export(installation: &Installation, namespaces: &NamespaceSet) -> Result<
     for namespace in given.iter().filter(|namespace| !namespace.is_exempt()) {
         scopes.notes.extend(about_namespace(namespace)?);
     }
-    let exempt = [installation.excluded_namespaces.clone(), scopes.wildcards(&settings.exempt.namespaces)].concat();
+    let exempt = [installation.excluded_namespaces.0.clone(), scopes.wildcards(&settings.exempt.namespaces)].concat();
 
     let mut export = Export { name: &installation.name, settings, scopes, exempt, objects: Vec::new() };
     for (condition, constraint) in with_one_affinity_per_pool(policy.rules().conditional_constraints()) {

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
+data:
+  settings.yaml: | {{- toYaml .Values.settings | nindent 4 }}
+  exclude-namespaces: {{ join "," .Values.excludeNamespaces | quote }}

@@ -1,0 +1,56 @@
+# podfence's settings, as in settings.yaml. The server reloads them without a restart.
+settings: {}
+
+# Never sent to the server, so that they keep working while it is down. `*` at an end is a wildcard.
+# The server's own namespace is always left out.
+excludeNamespaces: [kube-system]
+
+image:
+  # Required: where `make image` pushed it.
+  repository: ""
+  # By default, v and the chart's appVersion.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+# An existing PriorityClass. By default, the chart makes one.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+
+# For clusters whose control plane cannot reach Pod addresses. Each replica then needs a Node of its own.
+hostNetwork: false
+ports:
+  https: 8443
+  metrics: 8080
+  service: 443
+
+# More arguments for `podfence serve`, such as --log-level=debug.
+extraArgs: []
+
+certManager:
+  # Let cert-manager issue the certificate. By default, the server makes and renews its own.
+  enabled: false
+
+monitoring:
+  # A ServiceMonitor and alerts, for the Prometheus Operator.
+  enabled: false
+  # Those by which your Prometheus selects them.
+  labels: {}
+
+audit:
+  # A CronJob that runs `podfence audit`. A run with findings fails, and its log lists them.
+  enabled: false
+  schedule: "17 3 * * *"
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}

@@ -1,0 +1,290 @@
+//! The Helm chart, from installation to removal, under a stream of Pods.
+
+use std::{
+    collections::BTreeSet,
+    process::Command,
+    sync::mpsc::{TryRecvError, channel},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use podfence_e2e::{
+    Scratch, assert_contains,
+    cli::{self, Finished, finish},
+    cluster::{Cluster, kubeconfig},
+    documents, items,
+    kubelet::{Kubelet, NAMESPACE, SERVICE_RANGE},
+    objects::{merged, namespace, pod},
+    process::{eventually, when},
+    root,
+    webhook::manifests,
+};
+use serde_json::{Value, json};
+
+const CONFIGURATIONS: [&str; 2] = [
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/podfence",
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/podfence",
+];
+
+fn helm(args: &[&str], values: &Value, kubeconfig: &str) -> Finished {
+    let (mut command, home) = (Command::new("helm"), Scratch::default());
+    command
+        .args(args)
+        .args(["--namespace", NAMESPACE])
+        .current_dir(root())
+        .env("KUBECONFIG", kubeconfig)
+        .env("HOME", home.path(""));
+    finish(&mut command, values.to_string())
+}
+
+fn template(values: &Value) -> Finished {
+    let values = merged(json!({"image": {"repository": "registry.example/podfence-server"}}), values.clone());
+    helm(&["template", "podfence", "artifacts/chart", "--values", "-"], &values, "/dev/null")
+}
+
+fn values(pool: &str, tag: &str) -> Value {
+    let wave = json!({"name": "wave", "namespaceSelector": {"matchLabels": {"wave": "later"}}, "mode": "warn"});
+    let pools = json!([{"name": "all", "namespaces": ["shop", "wave"], "nodeSelector": {"pool": pool}}]);
+    json!({
+        "image": {"repository": "registry.example/podfence-server", "tag": tag},
+        "ports": {"service": 9443},
+        "excludeNamespaces": ["kube-system", "cloud-*"],
+        "settings": {"pools": pools, "exceptions": [wave]},
+    })
+}
+
+struct Site {
+    _kubelet: Kubelet,
+    cluster: Cluster,
+    /// While set, the stream demands that every Pod is placed.
+    is_up: Arc<AtomicBool>,
+}
+
+impl Site {
+    fn start() -> Self {
+        let mut cluster = Cluster::start(&[SERVICE_RANGE]);
+        cluster.start_controllers();
+        ["a", "b"].iter().for_each(|name| cluster.add_node(name, json!({"kubernetes.io/hostname": name}), json!([])));
+        ["shop", "cloud-agents"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
+        cluster.store(&merged(namespace("wave", json!({})), json!({"metadata": {"labels": {"wave": "later"}}})));
+        Self { _kubelet: Kubelet::start(&cluster), cluster, is_up: Arc::default() }
+    }
+
+    /// Creates Pods all through `job`. None may fail. Returns the pools that they got.
+    fn under_load(&self, job: impl FnOnce()) -> BTreeSet<String> {
+        thread::scope(|scope| {
+            let stream = |namespace: &'static str| {
+                let ((running, ended), api, is_up) = (channel::<()>(), self.cluster.api.clone(), &self.is_up);
+                let thread = scope.spawn(move || {
+                    let mut pools = BTreeSet::new();
+                    while ended.try_recv() == Err(TryRecvError::Empty) {
+                        let was_up = is_up.load(Ordering::SeqCst);
+                        let pool =
+                            api.dry_run(&pod(namespace, "app", json!({}))).ok()["spec"]["nodeSelector"]["pool"].take();
+                        assert!(pool.is_string() || namespace == "wave" || !was_up || !is_up.load(Ordering::SeqCst));
+                        pools.extend(pool.as_str().map(|pool| format!("{namespace}={pool}")));
+                        thread::sleep(Duration::from_millis(5));
+                    }
+                    pools
+                });
+                (running, thread)
+            };
+            let (running, threads): (Vec<_>, Vec<_>) = ["shop", "shop", "wave"].map(stream).into_iter().unzip();
+            job();
+            drop(running);
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        })
+    }
+
+    fn wait_for_rollout(&self) {
+        finish(
+            &mut self.cluster.kubectl(&["-n", NAMESPACE, "rollout", "status", "deployment/podfence", "--timeout=120s"]),
+            "",
+        )
+        .exits(0);
+        self.is_up.store(true, Ordering::SeqCst);
+        eventually("the old replicas to go", || when(self.replicas().len(), |count| *count == 2));
+    }
+
+    fn replicas(&self) -> Vec<Value> {
+        self.cluster.api.list(&format!("/api/v1/namespaces/{NAMESPACE}/pods"))
+    }
+
+    fn wait_until_placed(&self, namespace: &str, pool: &str) {
+        let create =
+            || self.cluster.api.dry_run(&pod(namespace, "app", json!({}))).ok()["spec"]["nodeSelector"]["pool"].take();
+        eventually(pool, || when(create(), |got| got == pool));
+    }
+
+    fn webhooks(&self) -> [Value; 2] {
+        CONFIGURATIONS.map(|path| self.cluster.api.get(path).ok()["webhooks"].take())
+    }
+
+    fn wait_until_it_fails_closed(&self) {
+        let is_closed = |webhooks: &Value| items(webhooks).len() == 1 && webhooks[0]["failurePolicy"] == "Fail";
+        eventually("both webhooks", || when(self.webhooks(), |both| both.iter().all(is_closed)));
+    }
+
+    fn wait_for_metric(&self, line: &str) {
+        for replica in self.replicas() {
+            let mut probes = self.cluster.api.clone();
+            probes.url = format!("http://{}:8080", replica["status"]["podIP"].as_str().unwrap());
+            eventually(line, || when(probes.get("/metrics").text, |metrics| metrics.contains(line)));
+        }
+    }
+
+    fn wait_until_gone(&self) {
+        assert_eq!(CONFIGURATIONS.map(|path| self.cluster.api.get(path).status), [404; 2]);
+        eventually("the replicas to go", || when(self.replicas().len(), |count| *count == 0));
+    }
+}
+
+#[test]
+fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
+    let site = Site::start();
+    let (api, kubeconfig) = (&site.cluster.api, site.cluster.kubeconfig("admin"));
+    let deploy = |verb: &str, values: &Value| {
+        helm(&[verb, "podfence", "artifacts/chart", "--create-namespace", "--values", "-"], values, &kubeconfig)
+    };
+    let pools = site.under_load(|| {
+        deploy("install", &values("old", "v1")).exits(0);
+        site.wait_for_rollout();
+        site.wait_until_it_fails_closed();
+        let cached = |namespace| {
+            api.dry_run(&pod(namespace, "app", json!({}))).ok()["spec"]["containers"][0]["imagePullPolicy"].take()
+        };
+        assert_eq!([cached("shop"), cached("cloud-agents")], ["Always", "IfNotPresent"]);
+
+        let before = site.replicas();
+        deploy("upgrade", &values("new", "v1")).exits(0);
+        site.wait_until_placed("shop", "new");
+        assert_eq!(site.replicas(), before, "new settings need no restart");
+        api.patch("/api/v1/namespaces/wave", &json!({"metadata": {"labels": {"wave": null}}})).ok();
+        site.wait_until_placed("wave", "new");
+
+        deploy("upgrade", &merged(values("new", "v1"), json!({"settings": {"pool": []}}))).exits(1).complains("pool");
+        let contradictory = json!({"settings": {"pools": [{"name": "nobody's"}]}});
+        deploy("upgrade", &merged(values("new", "v1"), contradictory)).exits(0);
+        site.wait_for_metric("podfence_settings_current 0");
+
+        deploy("upgrade", &values("newest", "v2")).exits(0);
+        site.wait_for_rollout();
+        site.wait_for_metric("podfence_settings_current 1");
+        site.wait_for_metric("podfence_webhooks_registered 1");
+
+        site.is_up.store(false, Ordering::SeqCst);
+        helm(&["uninstall", "podfence"], &Value::Null, &kubeconfig).exits(0);
+        site.wait_until_gone();
+    });
+    assert_eq!(Vec::from_iter(pools), ["shop=new", "shop=newest", "shop=old", "wave=new", "wave=newest"]);
+}
+
+#[test]
+fn applying_the_template_again_and_again_changes_nothing_and_the_certificate_is_renewed() {
+    let site = Site::start();
+    let api = &site.cluster.api;
+    site.cluster.store(&namespace(NAMESPACE, json!({})));
+    let kubectl = |args: &[&str], values: &Value| {
+        finish(&mut site.cluster.kubectl(&[args, &["--filename", "-"]].concat()), template(values).exits(0).stdout)
+            .exits(0)
+    };
+    let versions = || CONFIGURATIONS.map(|path| api.get(path).ok()["metadata"]["resourceVersion"].take());
+    let pools = site.under_load(|| {
+        kubectl(&["apply"], &values("old", "v1"));
+        site.wait_for_rollout();
+        site.wait_until_it_fails_closed();
+        let settled = versions();
+        for _ in 0..3 {
+            kubectl(&["apply"], &values("old", "v1"));
+            kubectl(&["diff"], &values("old", "v1"));
+        }
+        assert_eq!(versions(), settled);
+
+        let (secret, bundle) = (format!("/api/v1/namespaces/{NAMESPACE}/secrets/podfence-certificate"), || {
+            site.webhooks().map(|webhooks| webhooks[0]["clientConfig"]["caBundle"].as_str().unwrap().len())
+        });
+        let (first, long_ago) = (bundle(), k8s_openapi::jiff::Timestamp::now() - Duration::from_secs(300 * 86_400));
+        api.patch(&secret, &json!({"stringData": {"current.issued": long_ago.to_string()}})).ok();
+        eventually("a bundle of two", || when(bundle(), |now| now[0] > first[0] && now[1] > first[1]));
+        let renewed = api.get(&secret).ok()["data"]["current.crt"].take();
+        let renewed = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, renewed.as_str().unwrap()).unwrap();
+
+        kubectl(&["apply"], &values("new", "v2"));
+        site.wait_for_rollout();
+        site.wait_until_placed("shop", "new");
+        let (trusted, host) = (site.cluster.scratch.write("renewed.crt", renewed), format!("podfence.{NAMESPACE}.svc"));
+        let replica = format!("{host}:8443:{}", site.replicas()[0]["status"]["podIP"].as_str().unwrap());
+        let mut curl = Command::new("curl");
+        curl.args([
+            "--noproxy",
+            "*",
+            "--cacert",
+            &trusted,
+            "--resolve",
+            &replica,
+            &format!("https://{host}:8443/livez"),
+        ]);
+        eventually("the new certificate", || when(finish(&mut curl, "").code, |code| *code == 0));
+
+        site.is_up.store(false, Ordering::SeqCst);
+        let webhooks = "validatingwebhookconfiguration,mutatingwebhookconfiguration";
+        finish(&mut site.cluster.kubectl(&["delete", webhooks, "podfence"]), "").exits(0);
+        kubectl(&["delete", "--ignore-not-found"], &values("new", "v2"));
+        site.wait_until_gone();
+    });
+    assert_eq!(Vec::from_iter(pools), ["shop=new", "shop=old"]);
+}
+
+#[test]
+fn the_chart_renders_what_manifest_prints() {
+    let values = json!({"certManager": {"enabled": true}, "settings": {"denyNodeName": true}});
+    let rendered = template(&values).exits(0).stdout;
+    assert_eq!(template(&values).stdout, rendered);
+    cli::piped(&["settings", "check", "-"], &rendered).exits(0);
+
+    let mut charts = documents(&rendered);
+    let flags = ["--host", "webhook", "--server-only", "--image", "registry.example/podfence-server:v0.1.0"];
+    for printed in &manifests(&flags, "{denyNodeName: true}")[1..] {
+        let is_it =
+            |it: &&mut Value| it["kind"] == printed["kind"] && it["metadata"]["name"] == printed["metadata"]["name"];
+        let chart = charts.iter_mut().find(is_it).unwrap_or_else(|| panic!("the chart lacks {printed}"));
+        // What the server needs only to register its own webhooks.
+        match printed["kind"].as_str().unwrap() {
+            "ClusterRole" | "Role" => chart["rules"].as_array_mut().unwrap().truncate(1),
+            "Deployment" => {
+                chart["spec"]["template"]["spec"]["containers"][0]["args"].as_array_mut().unwrap().truncate(7)
+            }
+            "ConfigMap" => _ = chart["data"].as_object_mut().unwrap().remove("exclude-namespaces"),
+            _ => {}
+        }
+        assert_eq!(chart, printed);
+    }
+}
+
+#[test]
+fn the_nightly_audit_has_the_rights_that_it_needs() {
+    let cluster = Cluster::start(&[]);
+    cluster.store(&namespace(NAMESPACE, json!({})));
+    let placed =
+        json!({"hostNetwork": true, "tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": "pull"}]});
+    let rendered = template(&merged(placed, json!({"audit": {"enabled": true}}))).exits(0).stdout;
+    finish(&mut cluster.kubectl(&["apply", "--validate=strict", "--filename", "-"]), &rendered).exits(0);
+    let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/podfence-audit/token");
+    let token = cluster.api.post(&account, &json!({"spec": {}})).ok()["status"]["token"].take();
+    let config = kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), token.as_str().unwrap());
+    let audit = || cli::podfence(&["audit", "--kubeconfig", &cluster.scratch.write("audit", &config)]);
+    assert_eq!(eventually("the role", || Some(audit()).filter(|it| it.code == 0).ok_or("forbidden")).stderr, "");
+
+    let monitored =
+        template(&json!({"monitoring": {"enabled": true, "labels": {"release": "prometheus"}}})).exits(0).stdout;
+    let alerts = documents(&monitored).into_iter().find(|it| it["kind"] == "PrometheusRule").unwrap();
+    assert_eq!(alerts["metadata"]["labels"]["release"], "prometheus");
+    assert_contains(
+        alerts["spec"]["groups"][0]["rules"][0]["expr"].as_str().unwrap(),
+        r#"up{namespace="podfence-system", service="podfence"}"#,
+    );
+}

@@ -1,0 +1,170 @@
+//! `podfence serve`, beside a list of Namespaces that stands in for the API server.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use podfence_e2e::{
+    Scratch, assert_contains, cli,
+    http::{Client, Response},
+    module,
+    objects::*,
+    pki::Authority,
+    process::{Process, eventually, free_port, memory_kib, when},
+    proxy,
+};
+use serde_json::{Value, json};
+
+struct Served {
+    process: Process,
+    client: Client,
+    scratch: Scratch,
+    /// What the next watch and any GET will say.
+    shop: Arc<Mutex<Value>>,
+}
+
+fn serve(settings: &Value, flags: &[&str]) -> Served {
+    let (scratch, shop) = (Scratch::default(), Arc::new(Mutex::new(namespace("shop", json!({})))));
+    let stored = shop.clone();
+    let url = proxy::serve(move |_, path, _| {
+        thread::sleep(Duration::from_millis(if path.contains("watch=true") { 100 } else { 0 }));
+        let shop = merged(stored.lock().unwrap().clone(), json!({"metadata": {"resourceVersion": "1"}}));
+        let body = match path {
+            _ if path.contains("watch=true") => json!({"type": "MODIFIED", "object": shop}),
+            "/api/v1/namespaces/shop" => shop,
+            _ => json!({"metadata": {"resourceVersion": "1"}, "items": [shop]}),
+        };
+        (200, format!("{body}\n"))
+    });
+    let (address, file) = (format!("127.0.0.1:{}", free_port()), scratch.write("settings.yaml", settings.to_string()));
+    let kubeconfig = proxy::kubeconfig(&scratch, &url);
+    let mut process = Process::start(
+        cli::command(&["serve", "-s", &file, "--listen", &address, "--kubeconfig", &kubeconfig]).args(flags),
+    );
+    let client = Client::new(format!("http://{address}"), &Authority::default(), None);
+    process.until(|| when(client.get("/readyz"), Response::is_ok));
+    Served { process, client, scratch, shop }
+}
+
+impl Served {
+    fn ask(&self, route: &str, spec: Value) -> Value {
+        self.client.post(route, &review_of(creating(&pod("shop", "app", spec)))).ok()["response"].take()
+    }
+
+    /// Whether a route admits a Pod that selects this pool.
+    fn admits(&self, route: &str, pool: &str) -> bool {
+        self.ask(route, json!({"nodeSelector": {"pool": pool}}))["allowed"] == true
+    }
+
+    fn metrics(&self) -> String {
+        self.client.get("/metrics").text
+    }
+}
+
+fn in_pool(pool: &str) -> Value {
+    json!({"plugins": [], "pools": [{"name": "all", "namespaces": ["*"], "nodeSelector": {"pool": pool}}]})
+}
+
+#[test]
+fn it_patches_refuses_and_counts() {
+    let served = serve(&in_pool("blue"), &[]);
+    assert_eq!(served.ask("/mutate", json!({}))["patchType"], "JSONPatch");
+    assert_contains(
+        served.ask("/validate", json!({}))["status"]["message"].as_str().unwrap(),
+        "lacks nodeSelector pool=blue",
+    );
+    assert!(served.admits("/validate", "blue"));
+    assert_contains(&served.metrics(), "podfence_requests_total{phase=\"validate\",verdict=\"refused\"} 1");
+}
+
+#[test]
+fn new_settings_take_over_and_the_old_ones_count_for_a_while() {
+    let served = serve(&in_pool("old"), &[]);
+    let digest =
+        || served.metrics().lines().find(|line| line.starts_with("podfence_settings_info{")).unwrap().to_owned();
+    let first = digest();
+
+    served.scratch.write("settings.yaml", "pool: []");
+    eventually("the metric", || when(served.metrics(), |it| it.contains("podfence_settings_current 0")));
+    assert_contains(&served.process.log(), "did you mean");
+    assert!(served.admits("/mutate", "old") && !served.admits("/validate", "new") && digest() == first);
+
+    served.scratch.write("settings.yaml", in_pool("new").to_string());
+    eventually("the new settings", || when(served.admits("/mutate", "new"), |admits| *admits));
+    assert!(
+        !served.admits("/mutate", "old") && served.admits("/validate", "old") && !served.admits("/validate", "other")
+    );
+    assert!(digest() != first && served.metrics().contains("podfence_settings_current 1"));
+    eventually("the old settings to end", || when(served.admits("/validate", "old"), |admits| !admits));
+}
+
+#[test]
+fn an_old_namespace_counts_for_a_while_too() {
+    let served = serve(&json!({"plugins": ["PodNodeSelector"]}), &[]);
+    for pool in ["old", "new"] {
+        *served.shop.lock().unwrap() = namespace("shop", json!({SELECTOR: format!("pool={pool}")}));
+        assert!(served.admits("/validate", pool), "another replica may have seen it first");
+        let refusal = || served.ask("/mutate", json!({"nodeSelector": {"pool": "x"}}))["status"].to_string();
+        eventually("the watch", || when(refusal(), |it| it.contains(&format!("requires pool={pool}"))));
+    }
+    assert!(served.admits("/validate", "old") && !served.admits("/mutate", "old"));
+    eventually("the old Namespace to end", || when(served.admits("/validate", "old"), |admits| !admits));
+}
+
+#[test]
+fn while_stopping_it_asks_clients_to_close_their_connections() {
+    let served = serve(&json!({}), &["--shutdown-delay", "60"]);
+    let mut stream = TcpStream::connect(served.client.url.trim_start_matches("http://")).unwrap();
+    let mut head = || {
+        stream.write_all(b"GET /livez HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        let mut buffer = [0; 1024];
+        let count = stream.read(&mut buffer).unwrap();
+        String::from_utf8_lossy(&buffer[..count]).to_lowercase()
+    };
+    assert!(!head().contains("connection: close"));
+    served.process.terminate();
+    eventually("the header", || when(head(), |it| it.contains("connection: close")));
+}
+
+#[test]
+fn memory_stays_under_512_mib_whatever_arrives() {
+    let terms: Value = (0..64).map(|index| term("rack", "In", &[&format!("r{index}")])).collect();
+    let settings =
+        json!({"pools": [{"name": "all", "namespaces": ["*"], "nodeAffinity": requiring(terms)["nodeAffinity"]}]});
+    let wide = |values| json!({"affinity": requiring(json!([term("disk", "In", &vec!["a"; values])]))});
+    let heavy = [
+        (wide(4_000), "\"patch\""),
+        (wide(30_000), "limit of 1 MiB"),
+        (json!({"containers": vec![json!({}); 95_000]}), "\"uid\""),
+        (json!({"tolerations": vec![json!({}); 95_000]}), "limit of 1024"),
+        (json!({"tolerations": vec![json!({}); 2_000_000]}), "limit of 200000 JSON values"),
+        (json!({"padding": "x".repeat(8_000_000)}), "\"patch\""),
+    ];
+    let heavy = heavy.map(|(spec, answer)| (review_of(creating(&pod("shop", "app", spec))).to_string(), answer));
+    for engine in [&[][..], &["--module", &module()]] {
+        let served = serve(&settings, engine);
+        thread::scope(|scope| {
+            for (body, answer) in heavy.iter().flat_map(|request| [request; 4]) {
+                let client = &served.client;
+                scope.spawn(move || {
+                    // On a slow machine, a request may run out of time while it waits, or in the module.
+                    let text = client.send("POST", "/mutate", body).text;
+                    assert!(
+                        text.contains(answer)
+                            || text.contains("time")
+                            || text.contains("took longer")
+                            || text.starts_with("io:"),
+                        "{text:.300}"
+                    );
+                });
+            }
+        });
+        let peak = memory_kib(served.process.id(), "VmHWM").expect("Linux's /proc") >> 10;
+        eprintln!("peak: {peak} MiB");
+        assert!(peak < 512 && served.ask("/mutate", wide(4_000))["patch"].is_string(), "{peak} MiB");
+    }
+}

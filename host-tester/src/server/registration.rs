@@ -1,0 +1,184 @@
+//! `--register`: the server fills in two webhook configurations that the chart leaves empty.
+//!
+//! So the webhooks follow the settings, no Pod waits for a server that has yet to start, and nothing that the chart
+//! renders ever changes. They fail closed only once the API server has shown that it can reach the server.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use axum_server::tls_rustls::RustlsConfig;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::Client;
+use podfence_policy::settings::Phase;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    certificate::{Certificates, secret_path},
+    tls,
+    versions::Versions,
+};
+use crate::{
+    cluster::{self, status_of},
+    deploy::webhooks::Service,
+    diagnostic::one_line,
+    files,
+};
+
+/// The route that refuses every request, with these words, to show that it was reached.
+pub const PROBE_ROUTE: &str = "reachable";
+pub const PROBE_ANSWER: &str = "podfence is reachable";
+
+const RETRY: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Registration {
+    client: Client,
+    service: Service,
+    is_complete: AtomicBool,
+}
+
+/// What the API server is told to trust.
+pub enum Trust {
+    File(PathBuf),
+    Own { certificates: Certificates, tls: RustlsConfig },
+}
+
+impl Registration {
+    pub fn new(client: Client, service: Service) -> Arc<Self> {
+        Arc::new(Self { client, service, is_complete: false.into() })
+    }
+
+    /// Waits for the Secret, and for the rights to it.
+    pub async fn own_certificate(&self) -> Result<(Trust, RustlsConfig)> {
+        let certificates = loop {
+            match Certificates::share(&self.client, &self.service, None).await {
+                Ok(certificates) => break certificates,
+                Err(error) => tracing::warn!(error = one_line(&error), "waiting for a certificate"),
+            }
+            sleep(RETRY).await;
+        };
+        let tls = RustlsConfig::from_config(tls::config_of(certificates.serving())?);
+        Ok((Trust::Own { certificates, tls: tls.clone() }, tls))
+    }
+
+    pub async fn keep_current(self: Arc<Self>, mut trust: Trust, versions: Arc<Versions>) {
+        let mut last = Err(String::new());
+        loop {
+            let outcome = async { timeout(PATIENCE, self.reconcile(&mut trust, &versions)).await? }.await;
+            let outcome = outcome.map_err(|error| one_line(&error));
+            match &outcome {
+                _ if outcome == last => {}
+                Ok(()) => tracing::info!("the webhooks are registered"),
+                Err(error) => tracing::warn!(error, "the webhooks are not registered as they should be"),
+            }
+            self.is_complete.store(outcome.is_ok(), Ordering::Relaxed);
+            sleep(if outcome.is_ok() { POLL } else { RETRY }).await;
+            last = outcome;
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.is_complete.load(Ordering::Relaxed)
+    }
+
+    async fn reconcile(&self, trust: &mut Trust, versions: &Versions) -> Result<()> {
+        let bundle = match trust {
+            Trust::File(path) => files::read_bytes(path)?,
+            Trust::Own { certificates, .. } => {
+                *certificates = Certificates::share(&self.client, &self.service, Some(certificates)).await?;
+                certificates.bundle().into()
+            }
+        };
+        let trusting = |mut webhook: Value| {
+            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&bundle).into();
+            webhook
+        };
+        let version = versions.in_force();
+        // Settings that switch everything off need no webhook.
+        let wanted = |phase| Vec::from_iter(self.service.webhook_for(phase, &version.installation).map(trusting));
+        let (mut mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
+
+        let is_proven = validating["webhooks"][0].is_object() || mutating["webhooks"][0]["failurePolicy"] == "Fail";
+        if !is_proven && !wanted(Phase::Mutate).is_empty() {
+            let mut harmless = wanted(Phase::Mutate);
+            harmless[0]["failurePolicy"] = "Ignore".into();
+            harmless.push(trusting(self.probe_webhook()));
+            mutating = self.set(Phase::Mutate, mutating, harmless).await?;
+            let probe =
+                cluster::patch(&self.client, &format!("{}?dryRun=All", secret_path(&self.service)), &json!({})).await;
+            ensure!(
+                probe.is_err_and(|error| status_of(&error).is_some_and(|status| status.message.contains(PROBE_ANSWER))),
+                "the API server cannot reach Service {} yet, so Pods pass unchecked; if this lasts, open the firewall \
+                 or use hostNetwork",
+                self.service.host()
+            );
+        }
+        self.set(Phase::Mutate, mutating, wanted(Phase::Mutate)).await?;
+        self.set(Phase::Validate, validating, wanted(Phase::Validate)).await?;
+        if let Trust::Own { certificates, tls } = trust {
+            tls.reload_from_config(tls::config_of(certificates.serving())?);
+        }
+        Ok(())
+    }
+
+    /// Called only for dry runs on the server's own Secret.
+    fn probe_webhook(&self) -> Value {
+        let Service { namespace, name, .. } = &self.service;
+        let mut webhook = self.service.webhook(PROBE_ROUTE, "Ignore");
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"], "scope": "*"});
+        let is_probe = format!("request.dryRun && request.name == '{name}-certificate'");
+        json_patch::merge(
+            &mut webhook,
+            &json!({
+                "rules": [rule],
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+                "matchConditions": [{"name": "probe", "expression": is_probe}],
+                "reinvocationPolicy": "Never",
+            }),
+        );
+        webhook
+    }
+
+    /// Whether an uninstallation has taken the mutating webhook, and is about to take the validating one.
+    pub async fn is_being_removed(&self) -> bool {
+        let is_gone = async |phase| {
+            // The server's rights go with them.
+            self.get(phase).await.is_err_and(|it| status_of(&it).is_some_and(|it| matches!(it.code, 401 | 403 | 404)))
+        };
+        let both = async {
+            let is_mutating_gone = is_gone(Phase::Mutate).await;
+            while is_mutating_gone && !is_gone(Phase::Validate).await {
+                sleep(Duration::from_millis(50)).await;
+            }
+            is_mutating_gone
+        };
+        timeout(Duration::from_secs(1), both).await.unwrap_or(false)
+    }
+
+    fn path(&self, phase: Phase) -> String {
+        let kind = if phase == Phase::Mutate { "mutating" } else { "validating" };
+        format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/{}", self.service.name)
+    }
+
+    async fn get(&self, phase: Phase) -> Result<Value> {
+        cluster::get(&self.client, &self.path(phase)).await.context("cannot get a webhook configuration")
+    }
+
+    async fn set(&self, phase: Phase, stored: Value, webhooks: Vec<Value>) -> Result<Value> {
+        if stored["webhooks"].as_array().map_or(&[][..], Vec::as_slice) == webhooks {
+            return Ok(stored);
+        }
+        let patch =
+            json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
+        cluster::patch(&self.client, &self.path(phase), &patch).await.context("cannot update a webhook configuration")
+    }
+}
