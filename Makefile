@@ -13,10 +13,11 @@ WASM := --locked --profile wasm --target wasm32-unknown-unknown
 WASM_OUT := $(TARGET)/wasm32-unknown-unknown/wasm
 WEB := host-tester/web
 MODULE := artifacts/podfence.wasm
+ANNOTATE := annotate "$(WASM_OUT)/podfence_policy.wasm" --metadata metadata.yml --output $(MODULE)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := podfence-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 
-.PHONY: help toolchain build demo test e2e web playground test-web lint bench fuzz examples push image dist clean
+.PHONY: help toolchain wasm build demo test e2e web playground test-web lint bench fuzz examples push image dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -24,27 +25,34 @@ help: ## List the targets
 toolchain:
 	@.ci/install rust
 
-build: toolchain ## Build artifacts/podfence.wasm and target/release/podfence
-	$(CARGO) build $(NATIVE)
+wasm: toolchain
 	$(CARGO) rustc $(WASM) --package podfence-policy --features wapc --crate-type cdylib
-	"$(PODFENCE)" annotate "$(WASM_OUT)/podfence_policy.wasm" --metadata metadata.yml --output $(MODULE)
 
-demo: build ## Run two AdmissionReviews through the module: one is changed, one refused
+build: wasm ## Build artifacts/podfence.wasm and target/release/podfence
+	$(CARGO) build $(NATIVE)
+	"$(PODFENCE)" $(ANNOTATE)
+
+demo: wasm ## Run two AdmissionReviews through the module: one is changed, one refused
+	$(CARGO) build --locked --profile demo --package podfence
+	"$(TARGET)/demo/podfence" $(ANNOTATE)
 	@echo
-	@"$(PODFENCE)" run --module $(MODULE) e2e/demo; test $$? = 1
+	@"$(TARGET)/demo/podfence" run --module $(MODULE) e2e/demo; test $$? = 1
 
 test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)
 
-e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some
-	@.ci/install cluster registry image
+e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some, ONLY=--ignored those under other hosts
+	@.ci/install cluster curl registry image
 	$(CARGO) test $(NATIVE) --test live -- --test-threads 1 --nocapture $(ONLY)
 
-web: toolchain ## Build the playground into artifacts/web/
+web: toolchain $(WEB)/node_modules ## Build the playground into artifacts/web/
 	$(CARGO) rustc $(WASM) --package podfence-web --crate-type cdylib
 	rm -rf artifacts/web
 	$(CARGO) run --locked --package podfence-web --features site --example site -- \
 		"$(WASM_OUT)/podfence_web.wasm" e2e/recipes artifacts/web
+	cd $(WEB) && npm run --silent bundle
+	cd $(WEB)/node_modules && tail -n +1 @codemirror/*/LICENSE @lezer/*/LICENSE style-mod/LICENSE w3c-keyname/LICENSE \
+		> "$(CURDIR)/artifacts/web/editor-licenses.txt"
 
 playground: web ## Serve the playground on loopback; PORT=8000
 	python3 -m http.server --bind 127.0.0.1 --directory artifacts/web $(or $(PORT),8000)
@@ -52,11 +60,11 @@ playground: web ## Serve the playground on loopback; PORT=8000
 $(WEB)/node_modules: $(WEB)/package-lock.json
 	cd $(WEB) && npm ci --no-audit --no-fund && touch node_modules
 
-test-web: build web $(WEB)/node_modules ## Test the playground in headless Chromium
+test-web: build web ## Test the playground in headless Chromium
 	@.ci/install browser
 	cd $(WEB) && npm test
 
-lint: web $(WEB)/node_modules ## Check formatting, lints and types, for the host and for wasm
+lint: web ## Check formatting, lints and types, for the host and for wasm
 	@.ci/install shellcheck cluster
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
@@ -77,11 +85,13 @@ bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, 
 fuzz: export RUSTFLAGS := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 -Coverflow-checks \
 	-Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
 	-Cllvm-args=-sanitizer-coverage-trace-compares
-fuzz: toolchain ## Fuzz every parser with libFuzzer; SECONDS=60
-	mkdir -p "$(TARGET)/corpus"
-	$(CARGO) run --locked --release --target host-tuple --package podfence-preview --features fuzz --example fuzz -- \
-		-max_total_time=$(or $(SECONDS),60) -max_len=4096 -timeout=5 -artifact_prefix="$(TARGET)/" \
-		"$(TARGET)/corpus" e2e/demo e2e/recipes e2e/suites
+fuzz: toolchain ## Fuzz each parser with libFuzzer; SECONDS=60 for each, ONLY=settings picks some
+	for parser in $(or $(ONLY),annotations exceptions variables requests settings manifests suites); do \
+		mkdir -p "$(TARGET)/corpus/$$parser" && PARSER=$$parser \
+		$(CARGO) run --locked --release --target host-tuple --package podfence-preview --features fuzz --example fuzz -- \
+			-max_total_time=$(or $(SECONDS),60) -max_len=4096 -timeout=5 -artifact_prefix="$(TARGET)/" -print_final_stats=1 \
+			"$(TARGET)/corpus/$$parser" e2e/demo e2e/recipes e2e/suites || exit; \
+	done
 
 examples: build ## Rewrite the generated files in artifacts/
 	UPDATE_ARTIFACTS=1 $(CARGO) test $(NATIVE) --test offline artifacts::

@@ -52,7 +52,7 @@ impl Client {
 
     /// `user` is as in an admission request.
     pub fn impersonating(&self, user: &Value) -> Self {
-        let text = |value: &Value| value.as_str().expect("a name").to_owned();
+        let text = |value: &Value| value.as_str().unwrap_or("unnamed").to_owned();
         let groups = crate::items(&user["groups"]).iter().map(|group| ("Impersonate-Group", text(group)));
         Self { impersonation: groups.chain([("Impersonate-User", text(&user["username"]))]).collect(), ..self.clone() }
     }

@@ -16,6 +16,7 @@ pub mod process;
 pub mod proxy;
 pub mod reference;
 pub mod relay;
+pub mod suites;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

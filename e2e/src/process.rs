@@ -23,11 +23,7 @@ impl Process {
         let (name, log) = (command.get_program().display().to_string(), NamedTempFile::new().expect("a log file"));
         let sink = || log.as_file().try_clone().expect("the log file");
         let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
-        Self {
-            child: child.unwrap_or_else(|error| panic!("cannot start {name} ({error}); make e2e installs it")),
-            name,
-            log,
-        }
+        Self { child: child.unwrap_or_else(|error| panic!("cannot start {name} ({error}); is it on PATH?")), name, log }
     }
 
     pub fn log(&self) -> String {
@@ -91,14 +87,9 @@ pub fn free_port() -> u16 {
     candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
 }
 
-/// Whether an optional program can be run. If not, says that the test is skipped.
-pub fn available(program: &str) -> bool {
+pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    if !found {
-        eprintln!("SKIPPED: {program} is not on PATH");
-    }
-    found
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
 /// Retries until `attempt` succeeds. The deadline only keeps a broken test from hanging.

@@ -1,16 +1,15 @@
 //! A cluster in which the module decides. Other hosts are held against its answers.
 
-use podfence_policy::internal::tolerations::is_covered;
-use podfence_preview::suite::Suite;
+use podfence_policy::{Namespaces, internal::tolerations::is_covered};
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{ApiServer, Cluster},
     http::{Client, Response, collection, path_of},
     items, module,
-    objects::{merged, pod},
+    objects::merged,
     process::{eventually, when},
-    root,
+    suites::suites,
     webhook::{Server, configuration},
 };
 
@@ -51,15 +50,17 @@ impl Pair {
     /// Gives the reference these settings, once the Namespaces are stored.
     pub fn refer_to(&mut self, settings: &Value) {
         let server = Server::start(&self.reference, settings, &["--module", &module()]);
-        let resources = ["*", "pods/ephemeralcontainers", "namespaces/status", "namespaces/finalize"];
-        let rule = json!({"apiGroups": ["", "apps", "batch"], "apiVersions": ["v1"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+        let probed =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
+        let deployed = server.configurations(&self.reference).remove(0);
+        let rules: Vec<_> = items(&deployed["webhooks"][0]["rules"]).iter().chain([&probed]).collect();
         for phase in ["mutate", "validate"] {
             let url = format!("{}/{phase}", server.client.url);
             self.reference.replace(&configuration(
                 phase,
                 phase == "mutate",
                 &url,
-                &json!({"rules": [rule]}),
+                &json!({"rules": rules}),
                 &self.reference,
             ));
         }
@@ -109,15 +110,6 @@ impl Pair {
         send(&unguarded, &unguarded).filter(|response| response.is_ok() || response.status == 409)?;
         let as_user = |cluster: &Cluster| cluster.api.impersonating(&body["userInfo"]);
         Some([send(&as_user(&self.tested), &unguarded)?, send(&as_user(&self.reference), &bypass)?])
-    }
-
-    /// What the reference says to a Pod that the tested cluster has admitted.
-    pub fn admits_again(&self, user: &Value, admitted: &Value) -> Response {
-        let (namespace, metadata) =
-            (admitted["metadata"]["namespace"].as_str().expect("a namespace"), &admitted["metadata"]);
-        let kept = json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": metadata["ownerReferences"]});
-        let copy = merged(pod(namespace, "again", admitted["spec"].clone()), json!({"metadata": kept}));
-        self.reference.api.impersonating(user).dry_run(&copy)
     }
 }
 
@@ -173,41 +165,23 @@ pub struct Fixtures {
 }
 
 pub fn fixtures() -> Vec<Fixtures> {
-    let listed = |folder: &str| {
-        std::fs::read_dir(root().join(folder)).expect("a folder").map(|entry| entry.expect("a file").path())
-    };
-    let in_recipes =
-        listed("e2e/recipes").flat_map(|recipe| listed(recipe.to_str().expect("UTF-8")).collect::<Vec<_>>());
-    let mut paths: Vec<_> = listed("e2e/suites").chain(in_recipes).collect();
-    paths.sort();
-    let mut all = Vec::<Fixtures>::new();
-    for path in paths {
-        let read = |name: &str| std::fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
-        let text = std::fs::read_to_string(&path).expect("a file");
-        for document in podfence_preview::documents(&text).flatten().filter(Suite::is_one) {
-            let (suite, first) = (Suite::read(&document, &read).expect("a suite"), all.len());
-            for case in suite.cases {
-                let request =
-                    Request { name: case.name, body: merged(case.request.clone(), completion(&case.request)) };
-                let namespace = podfence_policy::Namespaces::get(
-                    &suite.namespaces,
-                    request.body["namespace"].as_str().unwrap_or_default(),
-                );
-                if !all[first..].iter().any(|group| group.settings == case.settings) {
-                    all.push(Fixtures {
-                        settings: case.settings.clone(),
-                        namespaces: Vec::new(),
-                        requests: Vec::new(),
-                    });
-                }
-                let group = all[first..].iter_mut().find(|group| group.settings == case.settings).expect("just added");
-                let typed = |text: String| {
-                    merged(serde_json::from_str(&text).expect("JSON"), json!({"apiVersion": "v1", "kind": "Namespace"}))
-                };
-                group.namespaces.extend(namespace.ok().map(typed).filter(|it| !group.namespaces.contains(it)));
-                group.requests.push(request);
-            }
+    let mut all = Vec::new();
+    for suite in suites() {
+        let mut groups = Vec::<Fixtures>::new();
+        for case in suite.cases {
+            let position = groups.iter().position(|group| group.settings == case.settings).unwrap_or_else(|| {
+                groups.push(Fixtures { settings: case.settings, namespaces: Vec::new(), requests: Vec::new() });
+                groups.len() - 1
+            });
+            let (group, typed) = (&mut groups[position], json!({"apiVersion": "v1", "kind": "Namespace"}));
+            let namespace = suite.namespaces.get(case.request["namespace"].as_str().unwrap_or_default()).ok();
+            let namespace = namespace.map(|text| merged(serde_json::from_str(&text).expect("JSON"), typed));
+            group.namespaces.extend(namespace.filter(|it| !group.namespaces.contains(it)));
+            group
+                .requests
+                .push(Request { name: case.name, body: merged(case.request.clone(), completion(&case.request)) });
         }
+        all.append(&mut groups);
     }
     all
 }

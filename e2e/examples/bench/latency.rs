@@ -5,7 +5,7 @@ use podfence_e2e::{
     cluster::Cluster,
     module,
     objects::{SELECTOR, annotated_namespace, exclusive_pool, merged, service_pod},
-    process::{available, eventually, when},
+    process::{eventually, is_on_path, when},
     webhook::{PolicyServer, Server, configuration, manifests, pod_creation},
 };
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ pub fn run() {
         Server::start(&cluster, &json!({}), &["--module", &module()]),
     );
     let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
-    let kubewarden = available("policy-server").then(|| PolicyServer::start(&cluster, &policies, &[]));
+    let kubewarden = is_on_path("policy-server").then(|| PolicyServer::start(&cluster, &policies, &[]));
 
     let hook = |namespace: &str, mutating: bool, url: String| {
         let matching = json!({"rules": pod_creation()["rules"], "namespaceSelector": only(namespace)});

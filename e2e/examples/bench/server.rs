@@ -8,7 +8,7 @@ use podfence_e2e::{
     meter::Meter,
     module,
     objects::{annotated_namespace, creating, exclusive_pool, merged, review_of, service_pod, tenant, tenants_pool},
-    process::available,
+    process::is_on_path,
     webhook::{PolicyServer, Server, manifests},
 };
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ pub fn run() {
         "/mutate",
         &typical,
     );
-    if available("policy-server") {
+    if is_on_path("policy-server") {
         let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
         load("policy-server", &PolicyServer::start(&cluster, &policies, &[]).client, "/validate/podfence", &typical);
     }

@@ -1,3 +1,5 @@
+# The Namespace says where its Pods run, in the annotations that Kubernetes' own plugins read. The Pod gets the
+# selector and the toleration, and no settings are needed.
 name: Namespace annotations
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,4 @@
+# Each team has nodes of its own. Blue's Pod is sent to blue's nodes, and a guest that tries to get in is refused.
 name: Exclusive teams
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,4 @@
+# Only a Pod that requests a GPU is sent to the GPU nodes. A Pod from another namespace is kept out.
 name: GPU nodes
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,5 @@
+# One pool serves every tenant, because its values come from the Namespace's label. A tenant that tolerates
+# another tenant's taint is refused.
 name: Many tenants
 settings: settings.yaml
 namespaces: namespaces.yaml

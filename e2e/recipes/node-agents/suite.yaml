@@ -1,3 +1,4 @@
+# An exception lets one DaemonSet run on every node. Rename the DaemonSet, and it is refused.
 name: Node agents
 settings: settings.yaml
 namespaces: namespaces.yaml

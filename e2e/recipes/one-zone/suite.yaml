@@ -1,3 +1,4 @@
+# A namespace is pinned to a zone, so that its Pods stay beside their volumes.
 name: One zone
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,5 @@
+# Production Pods run on production nodes, and all others elsewhere. A staging Pod that asks for production
+# nodes is refused.
 name: Prod and non-prod
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,4 @@
+# Pods run on on-demand nodes, unless a label says that they may be interrupted. Remove the label to see that.
 name: Spot and on-demand
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -1,3 +1,4 @@
+# A Namespace with the label wave=later only gets warnings. Remove the label to enforce the rules there.
 name: Rolling out in waves
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -6,10 +6,11 @@ use podfence_e2e::{
     Scratch, assert_contains,
     cli::finish,
     cluster::Cluster,
-    http::{Client, Response, path_of},
+    http::{Client, Response, collection, path_of},
     items, module,
     objects::{SELECTOR, ZONE, creating, deployment, exclusive_pool, merged, namespace, pod, requiring, term},
-    process::{Process, available, eventually, free_port, when},
+    process::{Process, eventually, free_port, when},
+    reference::{Pair, fixtures, is_admitted},
     root,
     webhook::{Server, configuration, manifests},
 };
@@ -168,9 +169,9 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
     process.until(|| when(probes.get("/readyz"), Response::is_ok));
 
     let rule = json!({
-        "apiGroups": ["", "apps"],
+        "apiGroups": ["", "apps", "batch"],
         "apiVersions": ["*"],
-        "resources": ["*"],
+        "resources": ["*", "pods/ephemeralcontainers"],
         "operations": ["CREATE", "UPDATE"],
     });
     // The condition that docs/gatekeeper.md has users add.
@@ -189,10 +190,8 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
 }
 
 #[test]
+#[ignore = "needs gatekeeper on PATH"]
 fn the_real_gatekeeper_places_refuses_and_audits() {
-    if !available("gatekeeper") {
-        return;
-    }
     let cluster = Cluster::start(&[]);
     cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
     cluster.store(&namespace("blue", json!({})));
@@ -264,4 +263,62 @@ fn the_real_gatekeeper_places_refuses_and_audits() {
     server.process.kill();
     create("blue", json!({})).refused("podfence gave no verdict");
     assert!(!gatekeeper.log().contains("hunter2"));
+}
+
+/// Mutators cannot do all that the module does, so a Pod may be refused for what it then lacks. But nothing may
+/// be admitted that the module would refuse.
+#[test]
+#[ignore = "needs gatekeeper on PATH"]
+fn the_export_admits_no_fixture_that_the_module_refuses() {
+    let mut pair = Pair::start(&[]);
+    let _gatekeeper = start_gatekeeper(&pair.tested);
+    let (ca, kubeconfig) = (pair.tested.scratch.path("ca.crt"), pair.tested.kubeconfig("admin"));
+    let (mut applied, mut same, mut stricter, mut wrong) = (Vec::new(), 0, Vec::new(), Vec::new());
+    for (round, group) in fixtures().into_iter().filter(|group| group.settings != json!({"plugins": []})).enumerate() {
+        group.namespaces.iter().for_each(|namespace| pair.store(namespace));
+        pair.refer_to(&group.settings);
+        let (cluster, server) = (&pair.tested, Server::start(&pair.tested, &group.settings, &[]));
+        let (url, name) = (format!("{}/gatekeeper", server.client.url), format!("round-{round}"));
+        let flags = [
+            "--host",
+            "gatekeeper",
+            "--name",
+            &name,
+            "--provider-url",
+            &url,
+            "--ca-bundle",
+            &ca,
+            "--exclude-namespace",
+            "",
+        ];
+        let objects = manifests(
+            &[&flags[..], &["--from-cluster", "--kubeconfig", &kubeconfig]].concat(),
+            &group.settings.to_string(),
+        );
+        for old in applied.iter().filter(|old: &&Value| old["kind"] != "ConstraintTemplate") {
+            cluster.api.as_user("bypass").send("DELETE", &path_of(old), "").ok();
+        }
+        for object in &objects {
+            eventually("its kind", || when(cluster.api.get(&collection(object)), Response::is_ok));
+            cluster.replace(object);
+        }
+        for object in objects.iter().filter(|it| it["kind"] != "ConstraintTemplate" && it["kind"] != "Provider") {
+            eventually("Gatekeeper", || {
+                when(cluster.api.get(&path_of(object)).ok(), |it| it["status"]["byPod"][0]["enforced"] == true)
+            });
+        }
+        applied = objects;
+
+        for request in &group.requests {
+            let Some([ours, theirs]) = pair.ask(request) else { continue };
+            match (is_admitted(&ours), is_admitted(&theirs)) {
+                (true, false) => wrong.push(request.name.clone()),
+                (false, true) if ours.message().contains(" lacks ") => stricter.push(request.name.clone()),
+                (false, true) => wrong.push(format!("{}: {}", request.name, ours.message())),
+                _ => same += 1,
+            }
+        }
+    }
+    eprintln!("{same} verdicts are the same; refused for what mutators cannot add: {stricter:#?}");
+    assert!(wrong.is_empty() && same > 10 * stricter.len(), "{wrong:#?}");
 }

@@ -1,6 +1,6 @@
-//! The module under Kubewarden's own programs, where they are on PATH.
+//! The module under Kubewarden's own programs. `make e2e ONLY=--ignored` runs these.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use base64::Engine;
 use podfence_e2e::{
@@ -10,8 +10,9 @@ use podfence_e2e::{
     http::path_of,
     module,
     objects::{SELECTOR, exclusive_pool, merged, namespace, pod, review_of},
-    process::{available, eventually, when},
+    process::{eventually, when},
     root,
+    suites::suites,
     webhook::{PolicyServer, configuration, manifests},
 };
 use podfence_policy::{Namespaces, Reply};
@@ -19,16 +20,6 @@ use podfence_preview::suite::{Case, Suite};
 use serde_json::{Value, json};
 
 use crate::registry::Registry;
-
-fn suites() -> Vec<Suite> {
-    let entries = |folder: &str| fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let read = |path: std::path::PathBuf| {
-        let text = fs::read_to_string(&path).unwrap();
-        let beside = |name: &str| fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
-        Suite::read(&podfence_preview::documents(&text).next().unwrap().unwrap(), &beside).unwrap()
-    };
-    entries("e2e/suites").chain(entries("e2e/recipes").map(|recipe| recipe.join("suite.yaml"))).map(read).collect()
-}
 
 /// Holds a host's AdmissionResponse against a case.
 fn check(case: &Case, response: &Value) {
@@ -51,10 +42,8 @@ fn check(case: &Case, response: &Value) {
 }
 
 #[test]
+#[ignore = "needs kwctl on PATH"]
 fn the_fixtures_pass_under_kwctl() {
-    if !available("kwctl") {
-        return;
-    }
     let (registry, scratch) = (Registry::start(None), Scratch::default());
     let kwctl = |args: &[&str]| {
         finish(Command::new("kwctl").args(args).env("XDG_CACHE_HOME", scratch.path("cache")), "").exits(0)
@@ -63,6 +52,9 @@ fn the_fixtures_pass_under_kwctl() {
     let sources = scratch.write("sources.yaml", json!({"insecure_sources": [registry.address]}).to_string());
     kwctl(&["pull", "--sources-path", &sources, "-o", &pulled, &pinned]);
     kwctl(&["inspect", &pulled]).prints("podfence");
+    let [metadata, form] =
+        ["metadata.yml", "artifacts/questions-ui.yml"].map(|file| root().join(file).display().to_string());
+    kwctl(&["scaffold", "artifacthub", "-m", &metadata, "-q", &form]).prints("registry.example/podfence:v0.1.0");
     // The same digest means the same artifact, byte for byte.
     let digest = pinned.split_once('@').unwrap().1;
     kwctl(&["push", "--sources-path", &sources, &module(), &format!("{}/by-kwctl:v1", registry.address)])
@@ -100,10 +92,8 @@ fn the_fixtures_pass_under_kwctl() {
 }
 
 #[test]
+#[ignore = "needs policy-server on PATH"]
 fn the_fixtures_pass_under_policy_server() {
-    if !available("policy-server") {
-        return;
-    }
     let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
     let template = manifests(&["--module", &registry.push_module()], "{}").remove(0);
     let mut count = 0;
@@ -137,10 +127,8 @@ fn the_fixtures_pass_under_policy_server() {
 }
 
 #[test]
+#[ignore = "needs policy-server on PATH"]
 fn the_generated_policies_enforce_through_a_real_api_server() {
-    if !available("policy-server") {
-        return;
-    }
     let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
     let policies = manifests(
         &["--module", &registry.push_module(), "--enforce"],

@@ -140,7 +140,7 @@ fn credentials_come_from_dockers_config_or_its_helpers() {
     }
     assert!(fs::read(&output).unwrap() == fs::read(&module).unwrap());
 
-    scratch.write("docker-credential-test", "#!/bin/sh\necho 'the login has expired'\nexit 1");
+    scratch.write("docker-credential-test", "#!/bin/sh\ncat >/dev/null\necho 'the login has expired'\nexit 1");
     with(&json!({"credHelpers": {&registry.address: "test"}}), &["push", &module, &reference])
         .exits(2)
         .complains("the login has expired");

@@ -1,16 +1,36 @@
 //! `podfence test`, on the project's own suites and on faulty ones.
 
-use podfence_e2e::{Scratch, cli::podfence, items, module};
+use podfence_e2e::{Scratch, cli::podfence, items, meter::Meter, module, suites::suites};
+use podfence_policy::{Namespaces, Policy};
+use serde_json::{Value, json};
 
 #[test]
-fn every_suite_passes_alike_in_the_module_and_compiled_in() {
-    let results = |engine: &[&str]| {
-        podfence(&[&["test", "e2e/suites", "e2e/recipes", "-o", "json"], engine].concat()).exits(0).json()
+fn every_case_passes_in_the_module_and_compiled_in() {
+    let cases: usize = suites().iter().map(|suite| suite.cases.len()).sum();
+    for engine in [&[][..], &["--module", &module()]] {
+        let report = podfence(&[&["test", "e2e/suites", "e2e/recipes", "-o", "json"], engine].concat()).exits(0).json();
+        assert_eq!(items(&report["results"]).len(), cases);
+    }
+}
+
+/// An expectation checks only part of a reply.
+#[test]
+fn both_give_every_case_the_same_whole_reply() {
+    let (meter, mut changed) = (Meter::default(), 0);
+    let whole = |reply: &Value| {
+        ["accepted", "message", "code", "warnings", "audit_annotations", "mutated_object"].map(|key| reply[key].clone())
     };
-    let (native, wasm) = (results(&[]), results(&["--module", &module()]));
-    assert!(items(&native["results"]).len() > 150);
-    assert_eq!(native["results"], wasm["results"]);
-    assert_ne!(native["summary"]["engine"], wasm["summary"]["engine"]);
+    for suite in suites() {
+        for case in &suite.cases {
+            let Ok(namespace) = suite.namespaces.get(case.request["namespace"].as_str().unwrap()) else { continue };
+            let native =
+                Policy::new(&case.settings.to_string()).unwrap().review(&case.request.to_string(), &suite.namespaces);
+            let wasm = meter.validate(&case.request, &case.settings, &serde_json::from_str(&namespace).unwrap()).reply;
+            assert_eq!(whole(&wasm), whole(&json!(native)), "{}", case.name);
+            changed += usize::from(wasm["mutated_object"].is_object());
+        }
+    }
+    assert!(changed > 50, "only {changed} replies change anything");
 }
 
 fn run_case(case: &str, flags: &[&str]) -> podfence_e2e::cli::Finished {

@@ -9,6 +9,7 @@ mod gatekeeper;
 mod import;
 mod limits;
 mod manifest;
+mod manual;
 mod module;
 mod properties;
 mod run;

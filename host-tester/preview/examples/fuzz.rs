@@ -5,4 +5,4 @@
 #[path = "../tests/fuzz_target.rs"]
 mod target;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| target::exercise(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| target::exercise(std::env::var("PARSER").ok().as_deref(), bytes));

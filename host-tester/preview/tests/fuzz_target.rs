@@ -1,58 +1,118 @@
 //! What must hold for any bytes. `make fuzz` explores this with libFuzzer; the test here tries
 //! seeded mutations of the fixtures.
 
-use podfence_policy::Policy;
+use std::sync::LazyLock;
+
+use podfence_policy::{Policy, Reply};
 use podfence_preview::{Inputs, User, decode, documents, nodes::Needs, read_settings, suite::Suite, yaml};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const SETTINGS: &str = r#"{
     "plugins": ["PodNodeSelector", "PodTolerationRestriction", "AlwaysPullImages", "ExtendedResourceToleration"],
-    "mutateDaemonSets": true, "namespaceGuard": {}, "podSecurity": {"enforce": "baseline"},
-    "pools": [{"name": "all", "namespaces": ["*"], "zones": ["a"], "taints": [{"key": "a", "effect": "NoSchedule"}]}]}"#;
-const POD: &str = r#"{"kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": "shop",
+    "mutateDaemonSets": true, "namespaceGuard": {}, "podSecurity": {"enforce": "baseline"}, "allowedNodeLabels": ["e*"],
+    "exceptions": [{"name": "wave", "namespaces": ["blue*"], "mode": "warn"}],
+    "pools": [{"name": "all", "namespaces": ["*"], "zones": ["a"], "taints": [{"key": "a", "effect": "NoSchedule"}]},
+        {"name": "own", "namespaces": ["*"], "nodeSelector": "pool=$(namespace.name)", "onRequest": {"replaces": ["all"]}}]}"#;
+const POD: &str = r#"{"kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": "shop", "userInfo": {"username": "dev"},
     "object": {"spec": {"tolerations": [{"key": "a"}], "nodeSelector": {"env": "prod"}}}}"#;
 
-/// Feeds `bytes` to every parser in the project.
-pub fn exercise(bytes: &[u8]) {
+static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::new(SETTINGS).unwrap());
+
+type Parser = (&'static str, fn(&str));
+
+const PARSERS: [Parser; 7] = [
+    ("annotations", annotations),
+    ("exceptions", exceptions),
+    ("variables", variables),
+    ("requests", |text| drop(review(&POLICY, text, &json!({})))),
+    ("settings", settings),
+    ("manifests", manifests),
+    ("suites", suites),
+];
+
+/// Feeds `bytes` to the parser of that name, or to all.
+pub fn exercise(only: Option<&str>, bytes: &[u8]) {
+    assert!(only.is_none_or(|only| PARSERS.iter().any(|(name, _)| *name == only)), "there is no such parser");
     let Ok(text) = decode(bytes) else { return };
-    let policy = Policy::new(SETTINGS).unwrap();
-    let review = |policy: &Policy, request: &str, annotation: &str| {
-        let namespace =
-            |name: &str| Ok(json!({"metadata": {"name": name, "annotations": {annotation: text}}}).to_string());
-        let reply = policy.review(request, &namespace);
-        assert_ne!(reply.accepted, reply.message.as_ref().is_some_and(|message| !message.is_empty()));
-        assert!(!reply.message.as_ref().is_some_and(|message| message.contains(char::is_control)));
-        reply
+    PARSERS.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)).for_each(|(_, parse)| parse(&text));
+}
+
+fn review(policy: &Policy, request: &str, metadata: &Value) -> Reply {
+    let namespace = |name: &str| {
+        let mut metadata = metadata.clone();
+        metadata["name"] = name.into();
+        Ok(json!({"metadata": metadata}).to_string())
     };
+    let reply = policy.review(request, &namespace);
+    assert_ne!(reply.accepted, reply.message.as_ref().is_some_and(|message| !message.is_empty()));
+    assert!(!reply.message.iter().chain(reply.warnings.iter().flatten()).any(|text| text.contains(char::is_control)));
+    reply
+}
 
+fn annotations(text: &str) {
     for annotation in ["node-selector", "defaultTolerations", "tolerationsWhitelist"] {
-        review(&policy, POD, &format!("scheduler.alpha.kubernetes.io/{annotation}"));
+        review(&POLICY, POD, &json!({"annotations": {format!("scheduler.alpha.kubernetes.io/{annotation}"): text}}));
     }
-    review(&policy, &text, "none");
-    if let Ok((_, own)) = read_settings(&text) {
-        review(&own, POD, "none");
-    }
+}
 
+/// Its lines are an exception's name and patterns, and a Namespace's label.
+fn exceptions(text: &str) {
+    let [name, namespace, user, key, value] = fields(text);
+    let selector = json!({"matchLabels": {key: value}});
+    let exception = json!({"name": name, "namespaces": [namespace], "users": [user], "namespaceSelector": selector, "mode": "warn"});
+    if let Ok(policy) = Policy::new(&json!({"denyNodeName": true, "exceptions": [exception]}).to_string()) {
+        drop(policy.settings().warnings());
+        review(&policy, POD, &json!({"labels": {key: value}}));
+    }
+}
+
+/// Its lines are two values of a pool, and a Namespace's label.
+fn variables(text: &str) {
+    let [selected, tainted, key, value, _] = fields(text);
+    let taints = json!([{"key": "a", "value": format!("{tainted}$(namespace.labels.{key})"), "effect": "NoSchedule"}]);
+    let pool = json!({"name": "all", "namespaces": ["*"], "nodeSelector": {"pool": selected}, "taints": taints, "exclusive": true});
+    if let Ok(policy) = Policy::new(&json!({"pools": [pool]}).to_string()) {
+        drop(policy.settings().warnings());
+        review(&policy, POD, &json!({"labels": {key: value}}));
+    }
+}
+
+fn fields(text: &str) -> [&str; 5] {
+    let mut lines = text.lines();
+    std::array::from_fn(|_| lines.next().unwrap_or("a"))
+}
+
+fn settings(text: &str) {
+    if let Ok((_, policy)) = read_settings(text) {
+        drop(policy.settings().warnings());
+        review(&policy, POD, &json!({}));
+    }
+}
+
+fn manifests(text: &str) {
     let mut inputs = Inputs::new("shop", User::default());
-    assert!(inputs.read("input", &text).iter().all(|problem| problem.line <= text.lines().count() + 1));
+    assert!(inputs.read("input", text).iter().all(|problem| problem.line <= text.lines().count() + 1));
     for subject in inputs.subjects {
-        if let Ok(outcome) = subject.evaluate(|request| Ok(review(&policy, request, "none"))) {
+        if let Ok(outcome) = subject.evaluate(|request| Ok(review(&POLICY, request, &json!({})))) {
             assert_eq!(outcome.is_changed(), !outcome.diff().is_empty());
             drop(Needs::of(&outcome.object));
         }
     }
+    let quoted = json!({text: [text]});
+    assert_eq!(documents(&yaml::to_string(&quoted)).next().unwrap().unwrap().value, quoted);
+}
 
-    for document in documents(&text).flatten() {
+fn suites(text: &str) {
+    for document in documents(text).flatten() {
         // Some differences are only in how a number is spelt, so this compares a second trip with the first.
         let rewrite = |text: &str| documents(text).map(|it| yaml::to_string(&it.unwrap().value)).collect::<String>();
-        let once = rewrite(&yaml::to_string(&json!({"value": document.value.get("spec").unwrap_or(&json!(*text))})));
+        let once = rewrite(&yaml::to_string(&json!({"value": document.value.get("spec").unwrap_or(&json!(text))})));
         assert_eq!(once, rewrite(&once));
         for case in Suite::read(&document, &|_| Err("no files".into())).map(|suite| suite.cases).unwrap_or_default() {
-            case.failures(review(&Policy::new(&case.settings.to_string()).unwrap(), &case.request.to_string(), "none"));
+            let policy = Policy::new(&case.settings.to_string()).unwrap();
+            case.failures(review(&policy, &case.request.to_string(), &json!({})));
         }
     }
-    let quoted = json!({&*text: [text]});
-    assert_eq!(documents(&yaml::to_string(&quoted)).next().unwrap().unwrap().value, quoted);
 }
 
 #[cfg(test)]
@@ -92,7 +152,11 @@ mod tests {
                 let end = (start + random.usize(..12)).min(bytes.len());
                 bytes.splice(start..end, random.choice(tokens).unwrap().bytes());
             }
-            assert!(std::panic::catch_unwind(|| exercise(&bytes)).is_ok(), "{:?}", String::from_utf8_lossy(&bytes));
+            assert!(
+                std::panic::catch_unwind(|| exercise(None, &bytes)).is_ok(),
+                "{:?}",
+                String::from_utf8_lossy(&bytes)
+            );
         }
     }
 }

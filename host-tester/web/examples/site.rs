@@ -35,12 +35,15 @@ fn recipe(folder: &Path) -> Result<Value> {
     let read =
         |name: &str| fs::read_to_string(folder.join(name)).with_context(|| format!("{}: {name}", folder.display()));
     let suite = read("suite.yaml")?;
+    let summary: Vec<_> = suite.lines().map_while(|line| line.strip_prefix("# ")).collect();
+    let intruder = read("intruder.yaml").map(|text| format!("---\n{text}")).unwrap_or_default();
     let suite = podfence_preview::documents(&suite).next().context("an empty suite")??.value;
     let inputs = json!({
         "settings": read("settings.yaml")?,
         "namespaces": read("namespaces.yaml")?,
-        "manifest": read("app.yaml")?,
+        "manifest": read("app.yaml")? + &intruder,
         "nodes": read("nodes.yaml")?,
     });
-    Ok(json!({"id": folder.file_name().and_then(|name| name.to_str()), "name": suite["name"], "inputs": inputs}))
+    let id = folder.file_name().and_then(|name| name.to_str());
+    Ok(json!({"id": id, "name": suite["name"], "summary": summary.join(" "), "inputs": inputs}))
 }

@@ -1,40 +1,99 @@
+// `make web` bundles this file with CodeMirror, so that the page loads nothing from another site.
+
+import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+import { yaml } from "@codemirror/lang-yaml";
+import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { lintGutter, setDiagnostics } from "@codemirror/lint";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+
 import { element, find } from "./dom.js";
 
-/** A plain text area with line numbers, and its mistakes beneath it. Tab leaves it, as anywhere else. */
+/** @typedef {import("./podfence.js").Problem} Problem */
+
+const LISTED = 20;
+const colours = HighlightStyle.define([
+  { tag: tags.propertyName, color: "var(--accent)" },
+  { tag: tags.string, color: "var(--good)" },
+  { tag: [tags.comment, tags.meta], color: "var(--faint)" },
+]);
+
+/** A YAML editor, with its mistakes marked and listed beneath it. Tab leaves it, as anywhere else. */
 export class Editor {
   /**
    * @param {string} id
-   * @param {() => void} onInput
+   * @param {() => void} onInput Called for the user's edits only.
    */
   constructor(id, onInput) {
-    this.area = find(`#${id}`, HTMLTextAreaElement);
-    this.gutter = find(`#${id}-lines`, HTMLElement);
     this.problems = find(`#${id}-problems`, HTMLElement);
-    this.area.addEventListener("input", onInput);
-    this.area.addEventListener("scroll", () => (this.gutter.scrollTop = this.area.scrollTop));
+    this.view = new EditorView({
+      parent: find(`#${id}`, HTMLElement),
+      extensions: [
+        lineNumbers(),
+        lintGutter(),
+        history(),
+        keymap.of([...defaultKeymap, ...historyKeymap]),
+        yaml(),
+        syntaxHighlighting(colours),
+        EditorView.contentAttributes.of({ "aria-labelledby": `${id}-label`, "aria-describedby": `${id}-problems` }),
+        EditorView.updateListener.of(({ transactions }) => {
+          if (transactions.some((change) => change.docChanged && !change.isUserEvent("load"))) onInput();
+        }),
+      ],
+    });
   }
 
-  /** @param {import("./podfence.js").Problem[]} problems */
-  show(problems) {
-    const lines = this.area.value.split("\n");
-    const faulty = new Set(problems.map((problem) => problem.line));
-    this.area.rows = Math.min(Math.max(lines.length, 4), 18);
-    this.area.setAttribute("aria-invalid", String(problems.length > 0));
+  /** @returns {string} */
+  get text() {
+    return this.view.state.doc.toString();
+  }
 
-    const numbers = document.createDocumentFragment();
-    lines.forEach((_, index) => numbers.append(element("div", faulty.has(index + 1) ? "faulty" : "", String(index + 1))));
-    this.gutter.replaceChildren(numbers);
-    this.gutter.scrollTop = this.area.scrollTop;
+  /**
+   * Undo brings the earlier text back.
+   * @param {string} insert
+   */
+  set text(insert) {
+    const changes = { from: 0, to: this.view.state.doc.length, insert };
+    this.view.dispatch({ changes, userEvent: "load", annotations: isolateHistory.of("full") });
+  }
 
-    const items = problems.slice(0, 20).map(({ line, message }) => {
+  /**
+   * @param {Problem[]} problems
+   * @param {Problem[]} slips Those that do not stop the evaluation.
+   * @returns {void}
+   */
+  show(problems, slips) {
+    const all = [...problems, ...slips].slice(0, LISTED);
+    /** @type {import("@codemirror/lint").Diagnostic[]} */
+    const marks = all.map((problem) => {
+      const { from, to } = this.#lineAt(problem.line);
+      return { from, to, severity: problems.includes(problem) ? "error" : "warning", message: problem.message };
+    });
+    this.view.dispatch(setDiagnostics(this.view.state, marks));
+    const items = all.map(({ line, message }) => {
       const jump = element("button", "", `Line ${line}`);
-      jump.addEventListener("click", () => {
-        const start = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0);
-        this.area.setSelectionRange(start, start + (lines[line - 1] ?? "").length);
-        this.area.focus();
-      });
+      jump.addEventListener("click", () => this.#select(line));
       return element("li", "", jump, ` ${message}`);
     });
     this.problems.replaceChildren(...items);
+  }
+
+  /**
+   * @param {number} number
+   * @returns {{from: number, to: number}}
+   */
+  #lineAt(number) {
+    const { doc } = this.view.state;
+    return doc.line(Math.max(1, Math.min(number, doc.lines)));
+  }
+
+  /**
+   * @param {number} number
+   * @returns {void}
+   */
+  #select(number) {
+    const { from, to } = this.#lineAt(number);
+    this.view.dispatch({ selection: { anchor: from, head: to }, effects: EditorView.scrollIntoView(from, { y: "center" }) });
+    this.view.focus();
   }
 }

@@ -1,89 +1,122 @@
 import { element, find } from "./dom.js";
 import { Editor } from "./editor.js";
 import { evaluate } from "./podfence.js";
-import { renderResult, verdictOf } from "./results.js";
+import { renderEvaluation, summarise } from "./results.js";
+import { NAMES, inputsFrom, keep, kept, linkTo, readLink, seemsSecret } from "./storage.js";
 
 /** @typedef {import("./podfence.js").Inputs} Inputs */
 
-/** @type {(keyof Inputs)[]} */
-const NAMES = ["settings", "namespaces", "manifest", "nodes"];
-
-/** @type {{id: string, name: string, inputs: Inputs}[]} */
+/** @type {{id: string, name: string, summary: string, inputs: Inputs}[]} */
 const recipes = await (await fetch("recipes.json")).json();
 const menu = find("#recipes", HTMLSelectElement);
-const status = find("#status", HTMLElement);
-const share = find("#share", HTMLButtonElement);
-const editors = NAMES.map((name) => ({ name, editor: new Editor(name, afterTyping) }));
+const results = find("#results", HTMLElement);
+const editors = new Map(NAMES.map((name) => [name, new Editor(name, afterTyping)]));
 
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let pause;
+/**
+ * The last text that was no recipe.
+ * @type {Inputs | undefined}
+ */
+let own;
+
+/** @returns {Inputs} */
+function typed() {
+  return inputsFrom((name) => editors.get(name)?.text ?? "");
+}
+
+/**
+ * @param {...(Node | string)} content None takes the notice away.
+ * @returns {void}
+ */
+function notify(...content) {
+  find("#notice", HTMLElement).replaceChildren(...content);
+}
 
 /** @returns {void} */
 function afterTyping() {
+  if (keep(typed())) notify();
+  else notify("Your browser cannot keep this text, so a reload would lose it.");
   clearTimeout(pause);
-  pause = setTimeout(() => {
-    update();
-    remember();
-  }, 150);
-}
-
-/** @returns {Record<string, string>} */
-function typed() {
-  return Object.fromEntries(editors.map(({ name, editor }) => [name, editor.area.value]));
+  pause = setTimeout(update, 150);
 }
 
 /** @returns {void} */
 function update() {
   const inputs = typed();
-  const { problems, notes, results } = evaluate(inputs);
-  for (const { name, editor } of editors) editor.show(problems.filter((problem) => problem.input === name));
-  menu.value = recipes.find((recipe) => NAMES.every((name) => recipe.inputs[name] === inputs[name]))?.id ?? "";
-  share.textContent = "Copy link";
-
-  const verdicts = results.map(verdictOf);
-  const counts = [...new Set(verdicts)].map((verdict) => `${verdicts.filter((other) => other === verdict).length} ${verdict}`);
-  const faulty = [...new Set(problems.map((problem) => problem.input))].map((input) => `there is a mistake in the ${input}`);
-  status.textContent = `Result: ${[...counts, ...faulty].join(", ") || "the manifest holds no Pod or workload"}`;
-  find("#results", HTMLElement).replaceChildren(...notes.map((note) => element("p", "warning", note)), ...results.map(renderResult));
+  const evaluation = evaluate(inputs);
+  for (const [name, editor] of editors) {
+    editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.slips.filter((it) => it.input === name));
+  }
+  const recipe = recipes.find((recipe) => NAMES.every((name) => recipe.inputs[name] === inputs[name]));
+  if (!recipe) own = inputs;
+  menu.value = recipe?.id ?? "";
+  find("#recipes option", HTMLOptionElement).disabled = !own;
+  if (recipe) find("#summary", HTMLElement).textContent = recipe.summary;
+  find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}`;
+  find("#next", HTMLElement).hidden = evaluation.problems.some((problem) => problem.input === "settings");
+  results.replaceChildren(...renderEvaluation(evaluation));
 }
 
 /**
- * Browsers never send the fragment to a server.
+ * @param {Inputs} inputs
  * @returns {void}
  */
-function remember() {
-  history.replaceState(null, "", `#${new URLSearchParams(typed())}`);
-}
-
-/**
- * @param {(name: keyof Inputs) => string | null | undefined} textOf
- * @returns {void}
- */
-function load(textOf) {
-  for (const { name, editor } of editors) editor.area.value = textOf(name) ?? "";
+function load(inputs) {
+  for (const [name, editor] of editors) editor.text = inputs[name];
+  find("#summary", HTMLElement).textContent = "";
+  notify();
   update();
 }
 
 /** @returns {void} */
 function restore() {
-  const shared = new URLSearchParams(location.hash.slice(1));
-  load((name) => (shared.has("manifest") ? shared.get(name) : recipes[0]?.inputs[name]));
+  const link = readLink();
+  load(link?.inputs ?? kept() ?? recipes[0]?.inputs ?? typed());
+  if (link && !link.isWhole) notify("This link was cut short. The editors show what arrived, so the result may be wrong.");
+}
+
+/**
+ * @param {string} text
+ * @param {string} what
+ * @returns {Promise<void>}
+ */
+async function copy(text, what) {
+  try {
+    await navigator.clipboard.writeText(text);
+    notify(`Copied the ${what}.`);
+  } catch {
+    const field = element("textarea", "", text);
+    notify(`Your browser does not let the page copy. Here is the ${what}:`, field);
+    field.select();
+  }
 }
 
 menu.append(...recipes.map((recipe) => new Option(recipe.name, recipe.id)));
 menu.addEventListener("change", () => {
-  const chosen = recipes.find((recipe) => recipe.id === menu.value);
-  load((name) => chosen?.inputs[name]);
-  remember();
+  const [chosen, earlier] = [menu.value, own];
+  // Whatever was typed a moment ago counts as the user's own too.
+  update();
+  const inputs = recipes.find((recipe) => recipe.id === chosen)?.inputs ?? earlier ?? typed();
+  history.pushState(null, "", location.pathname + location.search);
+  load(inputs);
+  keep(inputs);
 });
-share.addEventListener("click", async () => {
-  remember();
-  try {
-    await navigator.clipboard.writeText(location.href);
-    share.textContent = "Copied";
-  } catch {
-    share.textContent = "Copy it from the address bar";
-  }
+find("#share", HTMLButtonElement).addEventListener("click", () => {
+  const share = () => copy(linkTo(typed()), "link");
+  if (!seemsSecret(typed())) return share();
+  const anyway = element("button", "", "Copy it anyway");
+  anyway.addEventListener("click", share);
+  notify("The text seems to hold a Secret or a password, and anyone with the link could read it. ", anyway);
 });
-addEventListener("hashchange", restore);
+find("#copy", HTMLButtonElement).addEventListener("click", () => copy(typed().settings, "text of the settings"));
+find("#download", HTMLButtonElement).addEventListener("click", () => {
+  const href = `data:application/yaml,${encodeURIComponent(typed().settings)}`;
+  Object.assign(element("a", ""), { href, download: "settings.yaml" }).click();
+});
+find("#jump", HTMLButtonElement).addEventListener("click", () => {
+  results.focus();
+  results.scrollIntoView();
+});
+addEventListener("popstate", restore);
 restore();

@@ -15,7 +15,7 @@ import init, * as bindings from "./bindings.js";
 
 /**
  * Why the Pod could not land on a Node. An empty list means that it could.
- * @typedef {{name: string, before: string[], after: string[] | null}} Fit
+ * @typedef {{name: string, before: string[], after: string[] | null, preferred: boolean}} Fit
  */
 
 /**
@@ -39,7 +39,14 @@ import init, * as bindings from "./bindings.js";
  * @property {Fit[]} nodes
  */
 
-/** @typedef {{problems: (Problem & {input: keyof Inputs})[], notes: string[], results: Result[]}} Evaluation */
+/**
+ * @typedef {object} Evaluation
+ * @property {(Problem & {input: keyof Inputs})[]} problems
+ * @property {(Problem & {input: keyof Inputs})[]} slips Mistakes that do not stop the evaluation.
+ * @property {string[]} notes
+ * @property {Record<string, number>} skipped How many objects of each kind were not judged.
+ * @property {Result[]} results
+ */
 
 const wasm = new URL("bindings_bg.wasm", import.meta.url);
 // Node cannot fetch a file.

@@ -2,20 +2,26 @@
 //!
 //! This is a build of its own, so that the waPC module stays free of wasm-bindgen's imports.
 
-use podfence_policy::Policy;
-use podfence_preview::{
-    Explained, Inputs, Outcome, Problem, User, decode,
-    nodes::{Needs, Node},
-    read_settings, slips_in,
-};
+mod fit;
+
+use std::collections::BTreeMap;
+
+use podfence_policy::{Policy, internal::Annotation};
+use podfence_preview::{Explained, Inputs, Problem, User, decode, documents, read_settings, slips_in};
 use serde::Serialize;
 use serde_json::json;
 use wasm_bindgen::prelude::wasm_bindgen;
 
+use fit::{Fit, fits};
+
 #[derive(Default, Serialize)]
 struct Evaluation {
     problems: Vec<Located>,
+    /// Mistakes that do not stop the evaluation.
+    slips: Vec<Located>,
     notes: Vec<String>,
+    /// How many objects of each kind were not judged.
+    skipped: BTreeMap<String, usize>,
     results: Vec<Shown>,
 }
 
@@ -34,14 +40,6 @@ struct Shown {
     nodes: Vec<Fit>,
 }
 
-/// Why the Pod could not land on a Node; `after` is null for a Pod that is refused.
-#[derive(Serialize)]
-struct Fit {
-    name: String,
-    before: Vec<String>,
-    after: Option<Vec<String>>,
-}
-
 /// Returns `{valid, problem, warnings}`.
 #[wasm_bindgen(js_name = checkSettings)]
 pub fn check_settings(settings: &str) -> String {
@@ -52,7 +50,7 @@ pub fn check_settings(settings: &str) -> String {
     .to_string()
 }
 
-/// Returns `{problems, notes, results}`. A manifest that names no namespace is put in the Namespace
+/// Returns `{problems, slips, notes, skipped, results}`. A manifest that names no namespace is put in the Namespace
 /// given, if there is just one.
 #[wasm_bindgen]
 pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
@@ -63,19 +61,26 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     for (input, text) in [("namespaces", namespaces), ("manifest", manifest), ("nodes", nodes)] {
         let problems = decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
         evaluation.problems.extend(problems.into_iter().map(|problem| Located { input, problem }));
+        let slips = decode(text.as_bytes()).map(|text| malformed_annotations(&text)).unwrap_or_default();
+        evaluation.slips.extend(slips.into_iter().map(|problem| Located { input, problem }));
         if let [only] = inputs.namespaces.names().collect::<Vec<_>>()[..] {
             inputs.default_namespace = only.into();
         }
     }
 
+    let slips = decode(settings.as_bytes()).map(|text| slips_in(&text)).unwrap_or_default();
+    evaluation.slips.extend(slips.into_iter().map(|problem| Located { input: "settings", problem }));
+    evaluation.skipped = inputs.skipped.clone();
+    evaluation.skipped.remove("Node");
+
     // A verdict without the Namespace that was meant would be wrong, and look right.
     let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
         evaluation.notes = [notes_on(settings, &policy), inputs.notes(&policy)].concat();
-        for subject in inputs.subjects {
+        for subject in std::mem::take(&mut inputs.subjects) {
             match subject.explain(|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(explained) => {
-                    let (diff, nodes) = (explained.outcome.diff(), fits(&explained.outcome, &inputs.nodes));
+                    let (diff, nodes) = (explained.outcome.diff(), fits(&explained.outcome, &inputs));
                     evaluation.results.push(Shown { explained, diff, nodes });
                 }
                 Err(cause) => evaluation.notes.push(cause),
@@ -90,15 +95,19 @@ fn notes_on(settings: &str, policy: &Policy) -> Vec<String> {
     slips.iter().map(|slip| format!("settings, {slip}")).chain(policy.settings().warnings()).collect()
 }
 
-fn fits(outcome: &Outcome, nodes: &[Node]) -> Vec<Fit> {
-    let Some(before) = Needs::of(&outcome.submitted).ok().filter(|_| outcome.submitted["kind"] == "Pod") else {
-        return Vec::new();
-    };
-    let after = Needs::of(&outcome.object).ok().filter(|_| outcome.allowed);
-    let fit = |node: &Node| Fit {
-        name: node.name.clone(),
-        before: before.obstacles(node),
-        after: after.as_ref().map(|after| after.obstacles(node)),
-    };
-    nodes.iter().map(fit).collect()
+fn malformed_annotations(text: &str) -> Vec<Problem> {
+    let mut found = Vec::new();
+    for document in documents(text).flatten() {
+        let items = document.value["items"].as_array().into_iter().flatten().enumerate();
+        let objects =
+            items.map(|(index, item)| (item, format!("items[{index}]."))).chain([(&document.value, String::new())]);
+        for (namespace, path) in objects.filter(|(object, _)| object["kind"] == "Namespace") {
+            found.extend(Annotation::ALL.into_iter().filter_map(|annotation| {
+                let cause = annotation.check(namespace["metadata"]["annotations"][annotation.key()].as_str()?).err()?;
+                let message = format!("{cause}; write it as {}", annotation.form());
+                Some(document.problem(&format!("{path}metadata.annotations.{}", annotation.key()), message))
+            }));
+        }
+    }
+    found
 }
