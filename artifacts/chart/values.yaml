@@ -31,6 +31,7 @@ hostNetwork: false
 ports:
   https: 8443
   metrics: 8080
+  # Set this one only when you install. Pods are refused while it changes.
   service: 443
 
 # More arguments for `podfence serve`, such as --log-level=debug.

@@ -4,6 +4,7 @@ use podfence_policy::{Namespaces, internal::tolerations::is_covered};
 use serde_json::{Value, json};
 
 use crate::{
+    cli::podfence,
     cluster::{ApiServer, Cluster},
     http::{Client, Response, collection, path_of},
     items, module,
@@ -183,6 +184,10 @@ pub fn fixtures() -> Vec<Fixtures> {
         }
         all.append(&mut groups);
     }
+    // Settings that switch everything off have no manifest.
+    all.retain(|group| {
+        podfence(&["manifest", "--host", "webhook", "--settings-json", &group.settings.to_string()]).code == 0
+    });
     all
 }
 

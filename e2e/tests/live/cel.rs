@@ -170,3 +170,14 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
     assert_eq!(pools_seen[..3], [Value::Null, json!("old"), json!("new")]);
     assert!(pools_seen[3..].iter().all(Value::is_null), "{pools_seen:?}");
 }
+
+#[test]
+fn large_numbers_and_many_defaults_get_the_right_verdict() {
+    let cluster = start();
+    let defaults: Value = (0..70).map(|index| json!({"key": format!("k{index}"), "operator": "Exists"})).collect();
+    cel::install(&cluster, &json!({"podTolerationRestriction": {"default": defaults}}), &[]);
+    let patient = json!({"key": "a", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": i64::MAX});
+    let admitted = cluster.api.dry_run(&pod("default", "app", json!({"tolerations": [patient]}))).ok();
+    let tolerations = admitted["spec"]["tolerations"].as_array().unwrap();
+    assert_eq!((&tolerations[0], tolerations.len()), (&patient, 73));
+}

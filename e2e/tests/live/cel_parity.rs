@@ -22,8 +22,7 @@ fn every_fixture_gets_the_modules_verdict() {
     // docs/cel.md lists these.
     let known = [""; 0];
     let (mut pair, mut compared, mut invalid, mut differences) = (Pair::start(&cel::FLAGS), 0, Vec::new(), Vec::new());
-    let is_possible = |settings: &Value| settings["compatibility"] != "strict" && settings != &json!({"plugins": []});
-    for group in fixtures().into_iter().filter(|group| is_possible(&group.settings)) {
+    for group in fixtures().into_iter().filter(|group| group.settings["compatibility"] != "strict") {
         group.namespaces.iter().for_each(|namespace| pair.store(namespace));
         use_settings(&mut pair, &group.settings);
         for request in &group.requests {

@@ -274,7 +274,7 @@ fn the_export_admits_no_fixture_that_the_module_refuses() {
     let _gatekeeper = start_gatekeeper(&pair.tested);
     let (ca, kubeconfig) = (pair.tested.scratch.path("ca.crt"), pair.tested.kubeconfig("admin"));
     let (mut applied, mut same, mut stricter, mut wrong) = (Vec::new(), 0, Vec::new(), Vec::new());
-    for (round, group) in fixtures().into_iter().filter(|group| group.settings != json!({"plugins": []})).enumerate() {
+    for (round, group) in fixtures().into_iter().enumerate() {
         group.namespaces.iter().for_each(|namespace| pair.store(namespace));
         pair.refer_to(&group.settings);
         let (cluster, server) = (&pair.tested, Server::start(&pair.tested, &group.settings, &[]));

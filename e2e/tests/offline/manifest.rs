@@ -126,8 +126,6 @@ fn the_cel_host_says_what_it_cannot_do() {
     cel(json!({"pools": pools(400)}), &[]).exits(0);
     cel(json!({"pools": pools(2000)}), &[]).exits(2).complains("replace similar pools by one");
     let keys = |count| (0..count).map(|index| json!({"key": format!("k{index}")})).collect::<Value>();
-    cel(json!({"podTolerationRestriction": {"default": keys(100)}}), &[]).exits(0);
-    cel(json!({"podTolerationRestriction": {"default": keys(200)}}), &[])
-        .exits(2)
-        .complains("limit on the cost of CEL");
+    cel(json!({"podTolerationRestriction": {"default": keys(70)}}), &[]).exits(0);
+    cel(json!({"podTolerationRestriction": {"default": keys(80)}}), &[]).exits(2).complains("limit on the cost of CEL");
 }

@@ -23,7 +23,21 @@ struct Review<'a> {
 }
 
 pub async fn answer(reviewer: Arc<Reviewer>, phase: Phase, body: Body) -> Result<Json<Value>, Rejection> {
-    reviewer.run(&body, || respond(&body, |request, identity| reviewer.admit(phase, request, identity))).await
+    let job = || respond(&body, |request, identity| reviewer.admit(phase, request, identity));
+    reviewer.run(body.values, || affinity_bytes(&body.text), job).await
+}
+
+/// Of a review's Pod or template, or the size of all of it if that cannot be told.
+fn affinity_bytes(review: &str) -> usize {
+    #[derive(Deserialize)]
+    struct Part<'a> {
+        #[serde(borrow, alias = "object", alias = "spec", alias = "template")]
+        request: Option<Box<Part<'a>>>,
+        affinity: Option<&'a RawValue>,
+    }
+    let Ok(outermost) = serde_json::from_str::<Part>(review) else { return review.len() };
+    let parts = std::iter::successors(Some(&outermost), |part| part.request.as_deref());
+    parts.filter_map(|part| part.affinity).map(|affinity| affinity.get().len()).sum()
 }
 
 pub fn answer_probe(body: &Body) -> Result<Json<Value>, Rejection> {

@@ -16,6 +16,8 @@ use super::Rejection;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Evaluation takes memory by the value, not by the byte. A large Pod has a few thousand.
 pub const MOST_VALUES: usize = 200_000;
+/// As in `{},`.
+pub const LEAST_BYTES_PER_VALUE: usize = 3;
 /// Ordinary requests never wait behind large ones.
 const SMALL: usize = 64 << 10;
 

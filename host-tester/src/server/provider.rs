@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Rejection,
-    body::Body,
+    body::{Body, LEAST_BYTES_PER_VALUE, MOST_VALUES},
     malformed,
     reviewer::{Identity, Reviewer},
 };
@@ -32,7 +32,7 @@ pub async fn answer(reviewer: Arc<Reviewer>, body: Body) -> Result<impl IntoResp
             .map_err(|error| malformed("a ProviderRequest", &error))?;
         let items = keys.request.keys.into_iter().map(|key| match verdict(&reviewer, &key) {
             Some(verdict) => json!({"key": key, "value": verdict}),
-            None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\""}),
+            None => json!({"key": key, "error": "a key must be JSON with an admission request under \"request\", within the server's limits"}),
         });
         Ok::<_, Rejection>(Json(json!({
             "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
@@ -42,7 +42,7 @@ pub async fn answer(reviewer: Arc<Reviewer>, body: Body) -> Result<impl IntoResp
         })))
     };
     // Gatekeeper opens a connection for every call and never closes one.
-    Ok(([(CONNECTION, "close")], reviewer.run(&body, job).await?))
+    Ok(([(CONNECTION, "close")], reviewer.run(body.text.len() / LEAST_BYTES_PER_VALUE, || 0, job).await?))
 }
 
 /// Gatekeeper has no warnings but a Constraint's violations, so those take a Constraint and a call of their own.
@@ -65,6 +65,7 @@ struct Key {
 }
 
 fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
+    podfence_preview::json::count_values(key).ok().filter(|values| *values <= MOST_VALUES)?;
     let Key { request, ask } = Key::deserialize(podfence_preview::json::parse(key).ok()?).ok()?;
     let mut request = Value::from(request);
     // Gatekeeper's audit sends a stored object with no operation and no user.

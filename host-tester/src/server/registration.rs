@@ -4,12 +4,13 @@
 //! renders ever changes. They fail closed only once the API server has shown that it can reach the server.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -29,7 +30,7 @@ use crate::{
     cluster::{self, status_of},
     deploy::webhooks::Service,
     diagnostic::one_line,
-    files,
+    files::Text,
 };
 
 /// The route that refuses every request, with these words, to show that it was reached.
@@ -38,6 +39,8 @@ pub const PROBE_ANSWER: &str = "podfence is reachable";
 
 const RETRY: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_secs(3);
+/// For another replica's CA, as during a roll-out that switches to cert-manager.
+const OTHERS_TRUSTED_FOR: Duration = Duration::from_secs(600);
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Registration {
@@ -50,6 +53,39 @@ pub struct Registration {
 pub enum Trust {
     File(PathBuf),
     Own { certificates: Certificates, tls: RustlsConfig },
+}
+
+impl Trust {
+    /// Only once the webhooks trust it, or while they cannot refuse anything.
+    fn show_newest(&self) -> Result<()> {
+        if let Self::Own { certificates, tls } = self {
+            tls.reload_from_config(tls::config_of(certificates.serving())?);
+        }
+        Ok(())
+    }
+}
+
+/// Since when each certificate in the webhooks' CA bundle has not been this replica's own.
+#[derive(Default)]
+struct Bundle(BTreeMap<String, Instant>);
+
+impl Bundle {
+    /// Sorted, so that all replicas write the same. `stored` and the result are in base64.
+    fn merge(&mut self, own: &str, stored: &Value) -> String {
+        const END: &str = "-----END CERTIFICATE-----";
+        let split = |pem: &str| -> BTreeSet<_> {
+            pem.split_inclusive(END)
+                .filter(|part| part.ends_with(END))
+                .map(|part| format!("{}\n", part.trim()))
+                .collect()
+        };
+        let stored = BASE64_STANDARD.decode(stored.as_str().unwrap_or_default()).unwrap_or_default();
+        let (mut all, stored) = (split(own), split(&String::from_utf8_lossy(&stored)));
+        let since = |pem: &String| (pem.clone(), self.0.get(pem).copied().unwrap_or_else(Instant::now));
+        self.0 = stored.difference(&all).map(since).collect();
+        all.extend(self.0.iter().filter(|(_, since)| since.elapsed() < OTHERS_TRUSTED_FOR).map(|(pem, _)| pem.clone()));
+        BASE64_STANDARD.encode(String::from_iter(all))
+    }
 }
 
 impl Registration {
@@ -71,9 +107,9 @@ impl Registration {
     }
 
     pub async fn keep_current(self: Arc<Self>, mut trust: Trust, versions: Arc<Versions>) {
-        let mut last = Err(String::new());
+        let (mut last, mut bundle) = (Err(String::new()), Bundle::default());
         loop {
-            let outcome = async { timeout(PATIENCE, self.reconcile(&mut trust, &versions)).await? }.await;
+            let outcome = async { timeout(PATIENCE, self.reconcile(&mut trust, &mut bundle, &versions)).await? }.await;
             let outcome = outcome.map_err(|error| one_line(&error));
             match &outcome {
                 _ if outcome == last => {}
@@ -90,25 +126,28 @@ impl Registration {
         self.is_complete.load(Ordering::Relaxed)
     }
 
-    async fn reconcile(&self, trust: &mut Trust, versions: &Versions) -> Result<()> {
-        let bundle = match trust {
-            Trust::File(path) => files::read_bytes(path)?,
+    async fn reconcile(&self, trust: &mut Trust, bundle: &mut Bundle, versions: &Versions) -> Result<()> {
+        let own = match trust {
+            Trust::File(path) => Text::read(path)?.content,
             Trust::Own { certificates, .. } => {
                 *certificates = Certificates::share(&self.client, &self.service, Some(certificates)).await?;
-                certificates.bundle().into()
+                certificates.bundle()
             }
         };
+        let (mut mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
+        let bundle = bundle.merge(&own, &mutating["webhooks"][0]["clientConfig"]["caBundle"]);
         let trusting = |mut webhook: Value| {
-            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&bundle).into();
+            webhook["clientConfig"]["caBundle"] = bundle.as_str().into();
             webhook
         };
         let version = versions.in_force();
         // Settings that switch everything off need no webhook.
         let wanted = |phase| Vec::from_iter(self.service.webhook_for(phase, &version.installation).map(trusting));
-        let (mut mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
 
-        let is_proven = validating["webhooks"][0].is_object() || mutating["webhooks"][0]["failurePolicy"] == "Fail";
-        if !is_proven && !wanted(Phase::Mutate).is_empty() {
+        let fails_closed = |webhook: &Value| webhook["failurePolicy"] == "Fail";
+        let is_proven = [&mutating, &validating].iter().any(|stored| fails_closed(&stored["webhooks"][0]));
+        if !is_proven && wanted(Phase::Mutate).iter().any(fails_closed) {
+            trust.show_newest()?;
             let mut harmless = wanted(Phase::Mutate);
             harmless[0]["failurePolicy"] = "Ignore".into();
             harmless.push(trusting(self.probe_webhook()));
@@ -124,10 +163,7 @@ impl Registration {
         }
         self.set(Phase::Mutate, mutating, wanted(Phase::Mutate)).await?;
         self.set(Phase::Validate, validating, wanted(Phase::Validate)).await?;
-        if let Trust::Own { certificates, tls } = trust {
-            tls.reload_from_config(tls::config_of(certificates.serving())?);
-        }
-        Ok(())
+        trust.show_newest()
     }
 
     /// Called only for dry runs on the server's own Secret.
@@ -180,5 +216,21 @@ impl Registration {
         let patch =
             json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
         cluster::patch(&self.client, &self.path(phase), &patch).await.context("cannot update a webhook configuration")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replicas_with_different_authorities_agree_on_a_bundle_until_one_is_gone() {
+        let [a, b] = ["a", "b"].map(|name| format!("-----BEGIN CERTIFICATE-----\n{name}\n-----END CERTIFICATE-----\n"));
+        let (mut old, mut new) = (Bundle::default(), Bundle::default());
+        let both = new.merge(&a, &old.merge(&b, &Value::Null).into());
+        assert_eq!([&both, &old.merge(&b, &both.as_str().into())], [&BASE64_STANDARD.encode(format!("{a}{b}")); 2]);
+
+        new.0.insert(b, Instant::now() - OTHERS_TRUSTED_FOR);
+        assert_eq!(new.merge(&a, &both.into()), BASE64_STANDARD.encode(a));
     }
 }

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tokio::{runtime::Handle, sync::Semaphore};
 
 use super::{
-    body::{Body, MOST_VALUES},
+    body::{LEAST_BYTES_PER_VALUE, MOST_VALUES},
     metrics::{Metrics, State},
     namespaces::Cache,
     registration::Registration,
@@ -72,9 +72,12 @@ impl Reviewer {
 
     /// A module may spin and a lookup blocks, so another thread takes over the other connections.
     /// The job stays on this one, which saves two wake-ups.
-    pub async fn run<T>(&self, body: &Body, job: impl FnOnce() -> T) -> T {
-        let copies = if body.text.contains("nodeSelectorTerms") { self.versions.in_force().most_copies } else { 1 };
-        let weight = (body.values * copies).clamp(MOST_VALUES / CONCURRENT_EVALUATIONS, MOST_VALUES);
+    ///
+    /// `affinity_bytes` is asked only if the pools can multiply a Pod's terms.
+    pub async fn run<T>(&self, values: usize, affinity_bytes: impl FnOnce() -> usize, job: impl FnOnce() -> T) -> T {
+        let copies = self.versions.in_force().most_copies;
+        let copied = if copies > 1 { affinity_bytes() / LEAST_BYTES_PER_VALUE * copies } else { 0 };
+        let weight = (values + copied).clamp(MOST_VALUES / CONCURRENT_EVALUATIONS, MOST_VALUES);
         let _permit = self.work.acquire_many(weight as u32).await;
         tokio::task::block_in_place(job)
     }

@@ -360,12 +360,12 @@ fn define_reserved(program: &mut Program, all: &[Reserved]) {
     program.define("reservedAt", literal::table(&json!(positions)));
 }
 
-/// `added` of them become the Pod's, beside the few that it has anyway.
+/// `added` of them become the Pod's, beside the few that it has anyway. The fence then counts those twice.
 fn check_comparable(list: &[Toleration], added: usize, source: &str) -> Result<()> {
     const USUAL: usize = 16;
     const EXACT_IN_JSON: u64 = 1 << 53;
     ensure!(
-        list.len() * (added + USUAL) <= MOST_COMPARISONS,
+        list.len() * (2 * added + USUAL) <= MOST_COMPARISONS,
         "{source} has {} tolerations, too many for the API server's limit on the cost of CEL; replace some by one with \
          operator Exists, or choose another host",
         list.len()
