@@ -354,11 +354,11 @@ spec:
               && (t.operator == 'Exists' || t.operator in ['', 'Equal'] && wanted.operator == 'Equal' && t.value == wanted.value)
               && (t.effect != 'NoExecute' || !has(t.tolerationSeconds)
                 || has(wanted.tolerationSeconds) && wanted.tolerationSeconds <= t.tolerationSeconds)))), wanted)
-  - name: tolerations
-    expression: "variables.ownTolerations + variables.addedTolerations"
   - name: tolerationEdits
     expression: |
-      size(variables.addedTolerations) == 0 ? [] : [{'path': dyn('/spec/tolerations'), 'value': dyn(variables.tolerations)}]
+      // The Pod's own are not written again: CEL would turn a very large tolerationSeconds into text.
+      (has(variables.spec.tolerations) || size(variables.addedTolerations) == 0 ? [] : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}])
+      + variables.addedTolerations.map(t, {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)})
   - name: placementEdits
     expression: |
       variables.selectorEdits
@@ -1167,16 +1167,16 @@ spec:
     expression: |
       variables.judgedTolerations.filter(t, (t.key != '' && !(t.key in variables.reservedAt) ? [] : t.key == '' || !(t.operator in ['', 'Equal']) ? variables.reservedTaints
         : (variables.reservedAt[t.key][?t.value].orValue([]) + variables.reservedAt[t.key][?'*'].orValue([])).map(at, variables.reservedTaints[at])).exists(r, (!has(r.fixedValues) ? ((t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect) && (t.operator in ['', 'Equal'] ? t.value == r.value : t.operator == 'Exists'
-          || t.value.matches('^[-+]?[0-9]{1,18}$') && r.value.matches('^[-+]?[0-9]{1,18}$')
-            && (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value)))) && !(r.pool in variables.ownPools)
+          || [t.value, r.value].all(number, number.matches('^[-+]?[0-9]+$')) && (!t.value.matches('^[-+]?[0-9]{1,18}$') || !r.value.matches('^[-+]?[0-9]{1,18}$')
+            || (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value))))) && !(r.pool in variables.ownPools)
           : (t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect) && !(t.operator in ['', 'Equal'] && (t.value in r.fixedValues
             || r.pool in variables.usablePools && variables.poolTaints[r.pool].exists(own, own.key == r.key && own.value == t.value))))))
   - name: trespasses
     expression: |
       variables.trespassers.transformList(i, t, i < 3, [(t.key != '' && !(t.key in variables.reservedAt) ? [] : t.key == '' || !(t.operator in ['', 'Equal']) ? variables.reservedTaints
         : (variables.reservedAt[t.key][?t.value].orValue([]) + variables.reservedAt[t.key][?'*'].orValue([])).map(at, variables.reservedTaints[at])).filter(r, (!has(r.fixedValues) ? ((t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect) && (t.operator in ['', 'Equal'] ? t.value == r.value : t.operator == 'Exists'
-          || t.value.matches('^[-+]?[0-9]{1,18}$') && r.value.matches('^[-+]?[0-9]{1,18}$')
-            && (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value)))) && !(r.pool in variables.ownPools)
+          || [t.value, r.value].all(number, number.matches('^[-+]?[0-9]+$')) && (!t.value.matches('^[-+]?[0-9]{1,18}$') || !r.value.matches('^[-+]?[0-9]{1,18}$')
+            || (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value))))) && !(r.pool in variables.ownPools)
           : (t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect) && !(t.operator in ['', 'Equal'] && (t.value in r.fixedValues
             || r.pool in variables.usablePools && variables.poolTaints[r.pool].exists(own, own.key == r.key && own.value == t.value)))))[0]].map(r,
         'toleration %s tolerates %s of exclusive %s, and namespace %s %s; remove the toleration, or narrow its key and value'.format([

@@ -19,8 +19,8 @@ fn use_settings(pair: &mut Pair, settings: &Value) {
 
 #[test]
 fn every_fixture_gets_the_modules_verdict() {
-    // docs/cel.md lists these.
-    let known = [""; 0];
+    // It gives a field twice. docs/cel.md lists that.
+    let known = ["annotations are read as Go reads them"];
     let (mut pair, mut compared, mut invalid, mut differences) = (Pair::start(&cel::FLAGS), 0, Vec::new(), Vec::new());
     for group in fixtures().into_iter().filter(|group| group.settings["compatibility"] != "strict") {
         group.namespaces.iter().for_each(|namespace| pair.store(namespace));

@@ -74,9 +74,9 @@ impl Metrics {
     pub fn encode(&self, state: &State) -> String {
         let mut gauges = Registry::with_prefix("podfence");
         for (name, help, holds) in [
-            ("namespace_watch_up", "1 while the cache of Namespaces is current", Some(state.is_watching)),
-            ("settings_current", "0 while the newest settings cannot be used", Some(state.has_latest_settings)),
-            ("webhooks_registered", "1 while the webhooks are as the settings need them", state.is_registered),
+            ("namespace_watch_up", "Whether the cache of Namespaces is current", Some(state.is_watching)),
+            ("settings_current", "Whether the newest settings could be used", Some(state.has_latest_settings)),
+            ("webhooks_registered", "Whether the webhooks are as the settings need them", state.is_registered),
         ] {
             holds.into_iter().for_each(|holds| gauges.register(name, help, ConstGauge::new(i64::from(holds))));
         }

@@ -96,7 +96,7 @@ pub async fn serve(loader: Loader, cluster: &ClusterArgs, listeners: Listeners) 
         };
         tokio::spawn(registration.clone().keep_current(trust, versions.clone()));
     }
-    let reviewer = Arc::new(Reviewer::new(versions, namespaces::Cache::watch(client, watching), registration));
+    let reviewer = Arc::new(Reviewer::new(versions, namespaces::Cache::watch(client, watching), registration)?);
     let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness)).route(
         "/metrics",
         get(async |State(reviewer): State<Arc<Reviewer>>| {

@@ -6,7 +6,9 @@ use std::{
     time::Instant,
 };
 
+use anyhow::Result;
 use podfence_policy::{FindingType, Reply, ReportedFinding, internal::Verdict, settings::Phase};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{runtime::Handle, sync::Semaphore};
@@ -25,6 +27,8 @@ use crate::{
 
 /// Enough to leave room for lookups that wait on the API server.
 const CONCURRENT_EVALUATIONS: usize = 16;
+/// The most JSON values in an ordinary request.
+const ORDINARY: usize = MOST_VALUES / CONCURRENT_EVALUATIONS;
 
 /// What the server itself reads of a request.
 #[derive(Default, Deserialize)]
@@ -49,6 +53,9 @@ pub struct Reviewer {
     metrics: Metrics,
     /// One permit for each JSON value that is being worked on.
     work: Semaphore,
+    /// One thread, because the allocator keeps for each thread what that has once needed.
+    heavy_work: ThreadPool,
+    runtime: Handle,
     registration: Option<Arc<Registration>>,
     pub versions: Arc<Versions>,
     pub namespaces: Arc<Cache>,
@@ -56,9 +63,21 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    pub fn new(versions: Arc<Versions>, namespaces: Arc<Cache>, registration: Option<Arc<Registration>>) -> Self {
-        let work = Semaphore::new(MOST_VALUES);
-        Self { metrics: Metrics::new(), work, registration, versions, namespaces, stopping: false.into() }
+    pub fn new(
+        versions: Arc<Versions>,
+        namespaces: Arc<Cache>,
+        registration: Option<Arc<Registration>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            metrics: Metrics::new(),
+            work: Semaphore::new(MOST_VALUES),
+            heavy_work: ThreadPoolBuilder::new().num_threads(1).build()?,
+            runtime: Handle::current(),
+            registration,
+            versions,
+            namespaces,
+            stopping: false.into(),
+        })
     }
 
     pub fn metrics(&self) -> String {
@@ -74,12 +93,17 @@ impl Reviewer {
     /// The job stays on this one, which saves two wake-ups.
     ///
     /// `affinity_bytes` is asked only if the pools can multiply a Pod's terms.
-    pub async fn run<T>(&self, values: usize, affinity_bytes: impl FnOnce() -> usize, job: impl FnOnce() -> T) -> T {
+    pub async fn run<T: Send>(
+        &self,
+        values: usize,
+        affinity_bytes: impl FnOnce() -> usize,
+        job: impl FnOnce() -> T + Send,
+    ) -> T {
         let copies = self.versions.in_force().most_copies;
         let copied = if copies > 1 { affinity_bytes() / LEAST_BYTES_PER_VALUE * copies } else { 0 };
-        let weight = (values + copied).clamp(MOST_VALUES / CONCURRENT_EVALUATIONS, MOST_VALUES);
+        let weight = (values + copied).clamp(ORDINARY, MOST_VALUES);
         let _permit = self.work.acquire_many(weight as u32).await;
-        tokio::task::block_in_place(job)
+        tokio::task::block_in_place(|| if weight == ORDINARY { job() } else { self.heavy_work.install(job) })
     }
 
     pub fn is_monitoring(&self) -> bool {
@@ -128,7 +152,7 @@ impl Reviewer {
         }
         let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request).accepted;
         let registration = self.registration.as_ref().filter(|_| only_lacks_edits())?;
-        admitted().filter(|_| Handle::current().block_on(registration.is_being_removed()))
+        admitted().filter(|_| self.runtime.block_on(registration.is_being_removed()))
     }
 
     fn record(&self, phase: Phase, monitor: bool, identity: &Identity, decide: impl FnOnce() -> Reply) -> Reply {
