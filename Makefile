@@ -32,18 +32,20 @@ build: wasm ## Build artifacts/podfence.wasm and target/release/podfence
 	$(CARGO) build $(NATIVE)
 	"$(PODFENCE)" $(ANNOTATE)
 
+# Unoptimised, unless there is a release build to use.
+demo: PROFILE := $(if $(wildcard $(PODFENCE)),release,demo)
 demo: wasm ## Run two AdmissionReviews through the module: one is changed, one refused
-	$(CARGO) build --locked --profile demo --package podfence
-	"$(TARGET)/demo/podfence" $(ANNOTATE)
+	$(CARGO) build $(if $(filter release,$(PROFILE)),$(NATIVE),--locked --profile demo --package podfence)
+	"$(TARGET)/$(PROFILE)/podfence" $(ANNOTATE)
 	@echo
-	@"$(TARGET)/demo/podfence" run --module $(MODULE) e2e/demo; test $$? = 1
+	@"$(TARGET)/$(PROFILE)/podfence" run --module $(MODULE) e2e/demo; test $$? = 1
 
 test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)
 
 e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some, ONLY=--ignored those under other hosts
 	@.ci/install cluster curl registry image
-	$(CARGO) test $(NATIVE) --test live -- --test-threads 1 --nocapture $(ONLY)
+	$(CARGO) test $(NATIVE) --test live -- --test-threads 2 --nocapture $(ONLY)
 
 web: toolchain $(WEB)/node_modules ## Build the playground into artifacts/web/
 	$(CARGO) rustc $(WASM) --package podfence-web --crate-type cdylib

@@ -240,7 +240,7 @@ spec:
             cpu: "100m"
             memory: "128Mi"
           limits:
-            memory: "512Mi"
+            memory: "1Gi"
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

@@ -17,7 +17,7 @@ imagePullSecrets: []
 replicas: 2
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 512Mi}
+  limits: {memory: 1Gi}
 
 # An existing PriorityClass. By default, the chart makes one.
 priorityClassName: ""
