@@ -87,11 +87,11 @@ bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, 
 fuzz: export RUSTFLAGS := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 -Coverflow-checks \
 	-Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
 	-Cllvm-args=-sanitizer-coverage-trace-compares
-fuzz: toolchain ## Fuzz each parser with libFuzzer; SECONDS=60 for each, ONLY=settings picks some
+fuzz: toolchain ## Fuzz each parser with libFuzzer; SECONDS=60 for each, BYTES=4096 at most, ONLY=settings picks some
 	for parser in $(or $(ONLY),annotations exceptions variables requests settings manifests suites); do \
 		mkdir -p "$(TARGET)/corpus/$$parser" && PARSER=$$parser \
 		$(CARGO) run --locked --release --target host-tuple --package podfence-preview --features fuzz --example fuzz -- \
-			-max_total_time=$(or $(SECONDS),60) -max_len=4096 -timeout=5 -artifact_prefix="$(TARGET)/" -print_final_stats=1 \
+			-max_total_time=$(or $(SECONDS),60) -max_len=$(or $(BYTES),4096) -timeout=5 -artifact_prefix="$(TARGET)/" -print_final_stats=1 \
 			"$(TARGET)/corpus/$$parser" e2e/demo e2e/recipes e2e/suites || exit; \
 	done
 

@@ -109,7 +109,8 @@ fn homeless(count: usize) -> Vec<Value> {
 fn suite(scratch: &Scratch, count: usize) -> Vec<String> {
     let case =
         |team: String| json!({"name": team, "object": pod(&team, "app", json!({})), "expect": {"allowed": true}});
-    let suite = json!({"settings": own_pools(count), "cases": teams(count).map(case).collect::<Value>()});
+    let namespaces: Value = teams(count).map(|team| (team, json!({}))).collect();
+    let suite = json!({"settings": own_pools(count), "namespaces": namespaces, "cases": teams(count).map(case).collect::<Value>()});
     words(&["test", &scratch.write("suite.json", suite.to_string())])
 }
 
