@@ -126,7 +126,7 @@ impl Site {
 
     fn wait_until_it_fails_closed(&self) {
         let is_closed = |webhooks: &Value| items(webhooks).len() == 1 && webhooks[0]["failurePolicy"] == "Fail";
-        eventually("both webhooks", || when(self.webhooks(), |both| both.iter().all(is_closed)));
+        eventually("both webhooks", || when(self.webhooks().to_vec(), |both| both.iter().all(is_closed)));
     }
 
     fn wait_for_metric(&self, line: &str) {
