@@ -33,12 +33,15 @@ build: wasm ## Build artifacts/podfence.wasm and target/release/podfence
 	"$(PODFENCE)" $(ANNOTATE)
 
 # Unoptimised, unless there is a release build to use.
-demo: PROFILE := $(if $(wildcard $(PODFENCE)),release,demo)
+ifeq ($(wildcard $(PODFENCE)),)
+demo: NATIVE := --locked --profile demo --package podfence
+demo: PODFENCE := $(TARGET)/demo/podfence
+endif
 demo: wasm ## Run two AdmissionReviews through the module: one is changed, one refused
-	$(CARGO) build $(if $(filter release,$(PROFILE)),$(NATIVE),--locked --profile demo --package podfence)
-	"$(TARGET)/$(PROFILE)/podfence" $(ANNOTATE)
+	$(CARGO) build $(NATIVE)
+	"$(PODFENCE)" $(ANNOTATE)
 	@echo
-	@"$(TARGET)/$(PROFILE)/podfence" run --module $(MODULE) e2e/demo; test $$? = 1
+	@"$(PODFENCE)" run --module $(MODULE) e2e/demo; test $$? = 1
 
 test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)

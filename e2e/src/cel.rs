@@ -14,6 +14,9 @@ use crate::{
 pub const FLAGS: [&str; 2] =
     ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
 
+pub const MUTATING: &str = "MutatingAdmissionPolicy";
+pub const VALIDATING: &str = "ValidatingAdmissionPolicy";
+
 pub fn policies(settings: &Value, flags: &[&str]) -> Vec<Value> {
     manifests(&[&["--host", "cel", "--kubernetes-version", "1.34"], flags].concat(), &settings.to_string())
 }
@@ -34,6 +37,15 @@ pub fn is_of_half(object: &Value, half: &str) -> bool {
     object["metadata"]["labels"]["app.kubernetes.io/component"] == half
 }
 
+/// Stores a policy that podfence did not print, and its binding.
+pub fn store(cluster: &Cluster, kind: &str, name: &str, spec: Value, binding: Value) {
+    let version = format!("admissionregistration.k8s.io/{}", if kind == MUTATING { "v1beta1" } else { "v1" });
+    let object =
+        |kind: &str, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+    cluster.replace(&object(kind, spec));
+    cluster.replace(&object(&format!("{kind}Binding"), merged(binding, json!({"policyName": name}))));
+}
+
 /// Waits until the API server acts on every policy, binding and Namespace written so far. It gets the changes
 /// of each kind in order, so it has them all once it has a newer one of each.
 pub fn settle(cluster: &Cluster) {
@@ -45,17 +57,11 @@ pub fn settle(cluster: &Cluster) {
     let mutation = json!({"reinvocationPolicy": "Never", "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]});
     let message = format!("'{stamp} ' + object.data.mutated + ' ' + namespaceObject.metadata.annotations.stamp");
     let validation = json!({"validations": [{"expression": "false", "messageExpression": message}]});
-    for (kind, version, spec, binding) in [
-        ("MutatingAdmissionPolicy", "v1beta1", mutation, json!({})),
-        ("ValidatingAdmissionPolicy", "v1", validation, json!({"validationActions": ["Deny"]})),
-    ] {
-        let object = |kind: &str, spec| {
-            let version = format!("admissionregistration.k8s.io/{version}");
-            json!({"apiVersion": version, "kind": kind, "metadata": {"name": "settle"}, "spec": spec})
-        };
-        cluster.replace(&object(kind, merged(spec, json!({"matchConstraints": {"resourceRules": [configmaps]}}))));
-        let binding = merged(binding, json!({"policyName": "settle", "matchResources": stamped}));
-        cluster.replace(&object(&format!("{kind}Binding"), binding));
+    for (kind, spec, binding) in
+        [(MUTATING, mutation, json!({})), (VALIDATING, validation, json!({"validationActions": ["Deny"]}))]
+    {
+        let spec = merged(spec, json!({"matchConstraints": {"resourceRules": [configmaps]}}));
+        store(cluster, kind, "settle", spec, merged(binding, json!({"matchResources": stamped})));
     }
     cluster.replace(&namespace("settle", json!({"stamp": stamp})));
     let metadata = json!({"name": "probe", "namespace": "settle", "labels": {"stamp": stamp}});

@@ -38,9 +38,15 @@ pub fn run() {
     hook("wasm", true, format!("{}/mutate", wasm.client.url));
     hook("both", true, format!("{}/mutate", native.client.url));
     hook("both", false, format!("{}/validate", native.client.url));
-    add_hand_written_policies(&cluster);
     hook("both-placed", true, format!("{}/mutate", native.client.url));
     hook("both-placed", false, format!("{}/validate", native.client.url));
+    for mut installed in native.configurations(&cluster) {
+        let webhook = &mut installed["webhooks"][0];
+        webhook["namespaceSelector"] = only("installed");
+        webhook["matchConditions"].as_array_mut().expect("conditions").retain(|it| it["name"] != "bypass");
+        cluster.store(&installed);
+    }
+    add_hand_written_policies(&cluster);
     let pool =
         |index| merged(exclusive_pool(&format!("team-{index}")), json!({"namespaces": [format!("team-{index}-*")]}));
     let pools = json!({"pools": (0..60).map(pool).collect::<Value>()});
@@ -60,11 +66,13 @@ pub fn run() {
         ("`serve --module`", "wasm", &cluster.api),
         ("`serve`, mutating and validating", "both", &cluster.api),
         ("the same, for a Pod that needs no change", "both-placed", &cluster.api),
+        ("`serve`, with the match conditions and reinvocation that it is installed with", "installed", &cluster.api),
         ("`--host cel`", "cel", &cluster.api),
         ("the same, for a Pod that needs no change", "cel-placed", &cluster.api),
         ("`--host cel` with 60 exclusive pools", "team-59-cel", &cluster.api),
         ("hand-written CEL, JSONPatch", "cel-patch", &cluster.api),
         ("hand-written CEL, JSONPatch, reinvoked for sidecars", "cel-again", &cluster.api),
+        ("the same, with a validating policy that only says `true`", "cel-floor", &cluster.api),
         ("hand-written CEL, ApplyConfiguration", "cel-apply", &cluster.api),
     ];
     if let Some(server) = &kubewarden {
@@ -130,18 +138,17 @@ fn add_hand_written_policies(cluster: &Cluster) {
     // The selector and the tolerations are atomic, and an apply configuration may not touch those.
     let by_apply =
         json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(&placement)]);
-    for (name, mutations) in [("cel-patch", &by_patch), ("cel-again", &by_patch), ("cel-apply", &by_apply)] {
-        let object = |kind, spec| {
-            json!({
-                "apiVersion": "admissionregistration.k8s.io/v1beta1",
-                "kind": kind,
-                "metadata": {"name": name},
-                "spec": spec,
-            })
-        };
-        let matching = json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
-        let policy = json!({"matchConstraints": matching, "reinvocationPolicy": if name == "cel-again" { "IfNeeded" } else { "Never" }, "mutations": mutations});
-        cluster.store(&object("MutatingAdmissionPolicy", policy));
-        cluster.store(&object("MutatingAdmissionPolicyBinding", json!({"policyName": name})));
+    let matching = |name| json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
+    for (name, mutations, reinvocation) in [
+        ("cel-patch", &by_patch, "Never"),
+        ("cel-again", &by_patch, "IfNeeded"),
+        ("cel-floor", &by_patch, "IfNeeded"),
+        ("cel-apply", &by_apply, "Never"),
+    ] {
+        let policy =
+            json!({"matchConstraints": matching(name), "reinvocationPolicy": reinvocation, "mutations": mutations});
+        cel::store(cluster, cel::MUTATING, name, policy, json!({}));
     }
+    let policy = json!({"matchConstraints": matching("cel-floor"), "validations": [{"expression": "true"}]});
+    cel::store(cluster, cel::VALIDATING, "cel-floor", policy, json!({"validationActions": ["Deny"]}));
 }
