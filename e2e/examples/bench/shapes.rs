@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{scale::time_and_memory, table};
 
+const ROUNDS: usize = 9;
+
 /// The command line for a size, with its files written.
 type Shape = fn(&Scratch, usize) -> Vec<String>;
 
@@ -27,13 +29,16 @@ pub fn run() {
     ];
     table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
     for (name, size, exit, shape) in shapes {
-        let scratch = Scratch::default();
-        let [(small_time, small_memory), (time, memory)] = [size / 10, size].map(|size| {
-            let args = shape(&scratch, size);
-            (0..3)
-                .map(|_| time_and_memory(&args.iter().map(String::as_str).collect::<Vec<_>>(), exit))
-                .min()
-                .expect("a run")
+        let inputs = [size / 10, size].map(|size| {
+            let scratch = Scratch::default();
+            (shape(&scratch, size), scratch)
+        });
+        let measure = |args: &[String]| time_and_memory(&args.iter().map(String::as_str).collect::<Vec<_>>(), exit);
+        // The sizes take turns, so that a slow spell of the machine affects both.
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| inputs.each_ref().map(|(args, _)| measure(args))).collect();
+        let [(small_time, small_memory), (time, memory)] = [0, 1].map(|size| {
+            let mut runs: Vec<_> = rounds.iter().map(|round| round[size]).collect();
+            *runs.select_nth_unstable(ROUNDS / 2).1
         });
         let (slower, larger) = (time.div_duration_f64(small_time), memory as f64 / small_memory as f64);
         println!(
