@@ -2,6 +2,7 @@
 
 mod adoption;
 mod audit;
+mod budget;
 mod cel;
 mod cel_parity;
 mod chart;

@@ -21,7 +21,8 @@ pub enum Part<'a> {
 }
 
 pub fn is_variable(value: &str) -> bool {
-    value.contains(OPENING)
+    // The module asks this often, and `contains` takes longer to set up its search than this takes in all.
+    value.as_bytes().windows(OPENING.len()).any(|window| window == OPENING.as_bytes())
 }
 
 /// Splits a value of checked settings.

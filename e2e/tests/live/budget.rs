@@ -1,0 +1,21 @@
+//! The module's cost for objects as an API server sends them, with their defaults and managed fields.
+
+use podfence_e2e::{
+    cluster::Cluster,
+    meter::Meter,
+    objects::{annotated_namespace, creating, merged, service_pod, tenant, tenants_pool},
+};
+use serde_json::json;
+
+#[test]
+fn a_typical_pod_stays_within_the_budget_of_instructions() {
+    let (cluster, meter) = (Cluster::start(&[]), Meter::default());
+    let shop = cluster.store(&merged(annotated_namespace("shop"), tenant("shop")));
+    let pod = merged(cluster.api.dry_run(&service_pod("shop", 2, 12)).ok(), json!({"status": null}));
+
+    for settings in [json!({}), json!({"pools": [tenants_pool()]})] {
+        let measured = meter.validate(&creating(&pod), &settings, &shop);
+        assert!(measured.reply["mutated_object"].is_object());
+        assert!(measured.instructions < 750_000, "{} instructions with {settings}", measured.instructions);
+    }
+}
