@@ -4,6 +4,9 @@
 use serde_json::{Value, json};
 use wasmtime::{Caller, Config, Engine, Extern, InstancePre, Linker, Module, Store, Val};
 
+/// The instructions that the module may spend on a typical Pod.
+pub const TYPICAL_BUDGET: u64 = 750_000;
+
 const TANK: u64 = 20_000_000_000;
 
 pub struct Meter {

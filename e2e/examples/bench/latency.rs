@@ -10,7 +10,7 @@ use podfence_e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::{percentile, table, timed};
+use crate::{percentile_ms, table, timed};
 
 const WARM_UP: usize = 100;
 const ROUNDS: usize = 1000;
@@ -114,10 +114,10 @@ pub fn run() {
     }
 
     table(&["Mechanism", "Median", "Added", "p99"]);
-    let baseline = percentile(&mut samples[0], 50);
+    let baseline = percentile_ms(&mut samples[0], 50);
     for ((name, ..), samples) in rows.iter().zip(&mut samples) {
-        let median = percentile(samples, 50);
-        println!("| {name} | {median:.2} ms | {:.2} ms | {:.2} ms |", median - baseline, percentile(samples, 99));
+        let median = percentile_ms(samples, 50);
+        println!("| {name} | {median:.2} ms | {:.2} ms | {:.2} ms |", median - baseline, percentile_ms(samples, 99));
     }
 }
 

@@ -27,8 +27,11 @@ fn timed<T>(job: impl FnOnce() -> T) -> (T, Duration) {
     (job(), started.elapsed())
 }
 
-/// In milliseconds.
-fn percentile(samples: &mut [Duration], percent: usize) -> f64 {
+fn percentile<T: Copy + Ord>(samples: &mut [T], percent: usize) -> T {
     samples.sort_unstable();
-    samples[samples.len() * percent / 100].as_secs_f64() * 1000.0
+    samples[samples.len() * percent / 100]
+}
+
+fn percentile_ms(samples: &mut [Duration], percent: usize) -> f64 {
+    percentile(samples, percent).as_secs_f64() * 1000.0
 }

@@ -13,7 +13,7 @@ use podfence_e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::{percentile, table, timed};
+use crate::{percentile_ms, table, timed};
 
 const CONNECTIONS: usize = 4;
 const REQUESTS: usize = 20_000;
@@ -84,7 +84,7 @@ fn load(name: &str, client: &Client, route: &str, request: &Value) {
     let rate = REQUESTS as f64 / took.as_secs_f64();
     println!(
         "| {name} | {rate:.0} | {:.2} ms | {:.2} ms |",
-        percentile(&mut samples, 50),
-        percentile(&mut samples, 99)
+        percentile_ms(&mut samples, 50),
+        percentile_ms(&mut samples, 99)
     );
 }

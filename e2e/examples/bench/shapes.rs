@@ -3,7 +3,7 @@
 use podfence_e2e::{Scratch, http::collection, objects::*, proxy};
 use serde_json::{Value, json};
 
-use crate::{scale::time_and_memory, table};
+use crate::{percentile, scale::time_and_memory, table};
 
 const ROUNDS: usize = 9;
 
@@ -36,9 +36,9 @@ pub fn run() {
         let measure = |args: &[String]| time_and_memory(&args.iter().map(String::as_str).collect::<Vec<_>>(), exit);
         // The sizes take turns, so that a slow spell of the machine affects both.
         let rounds: Vec<_> = (0..ROUNDS).map(|_| inputs.each_ref().map(|(args, _)| measure(args))).collect();
-        let [(small_time, small_memory), (time, memory)] = [0, 1].map(|size| {
-            let mut runs: Vec<_> = rounds.iter().map(|round| round[size]).collect();
-            *runs.select_nth_unstable(ROUNDS / 2).1
+        let [(small_time, small_memory), (time, memory)] = [0, 1].map(|input| {
+            let mut runs: Vec<_> = rounds.iter().map(|round| round[input]).collect();
+            percentile(&mut runs, 50)
         });
         let (slower, larger) = (time.div_duration_f64(small_time), memory as f64 / small_memory as f64);
         println!(

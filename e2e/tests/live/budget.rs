@@ -2,7 +2,7 @@
 
 use podfence_e2e::{
     cluster::Cluster,
-    meter::Meter,
+    meter::{Meter, TYPICAL_BUDGET},
     objects::{annotated_namespace, creating, merged, service_pod, tenant, tenants_pool},
 };
 use serde_json::json;
@@ -16,6 +16,6 @@ fn a_typical_pod_stays_within_the_budget_of_instructions() {
     for settings in [json!({}), json!({"pools": [tenants_pool()]})] {
         let measured = meter.validate(&creating(&pod), &settings, &shop);
         assert!(measured.reply["mutated_object"].is_object());
-        assert!(measured.instructions < 750_000, "{} instructions with {settings}", measured.instructions);
+        assert!(measured.instructions < TYPICAL_BUDGET, "{} instructions with {settings}", measured.instructions);
     }
 }

@@ -3,7 +3,7 @@
 use podfence_e2e::{
     Scratch, assert_contains,
     cli::podfence,
-    meter::Meter,
+    meter::{Meter, TYPICAL_BUDGET},
     module,
     objects::{
         annotated_namespace, creating, exclusive_pool, merged, namespace, pod, service_pod, tenant, tenants_pool,
@@ -34,10 +34,10 @@ fn stays_within_its_budget_of_size_and_instructions() {
         measured.instructions
     };
     let (typical, large) = (cost(service_pod("shop", 3, 30), json!({})), cost(service_pod("shop", 24, 60), json!({})));
-    assert!(typical < 750_000 && large < 5_000_000, "{typical} and {large} instructions");
+    assert!(typical < TYPICAL_BUDGET && large < 5_000_000, "{typical} and {large} instructions");
 
     let as_tenant = cost(service_pod("shop", 2, 12), json!({"pools": [tenants_pool()]}));
-    assert!(as_tenant < 750_000, "{as_tenant} instructions");
+    assert!(as_tenant < TYPICAL_BUDGET, "{as_tenant} instructions");
 
     let pools =
         |count| json!({"pools": (0..count).map(|index| exclusive_pool(&format!("team-{index}"))).collect::<Value>()});
