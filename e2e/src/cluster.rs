@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     Scratch,
     http::{Client, Response, path_of},
+    objects::{creating, merged},
     pki::Authority,
     process::{Process, eventually, free_port, when},
 };
@@ -133,6 +134,12 @@ impl Cluster {
     #[track_caller]
     pub fn replace(&self, object: &Value) {
         self.api.as_user("bypass").replace(object);
+    }
+
+    /// The request to create a Pod, with the defaults and managed fields that the API server adds.
+    #[track_caller]
+    pub fn request_for(&self, pod: &Value) -> Value {
+        creating(&merged(self.api.dry_run(pod).ok(), json!({"status": null})))
     }
 
     pub fn add_node(&self, name: &str, labels: Value, taints: Value) {

@@ -7,7 +7,7 @@ use podfence_e2e::{
     http::Client,
     meter::Meter,
     module,
-    objects::{annotated_namespace, creating, exclusive_pool, merged, review_of, service_pod, tenant, tenants_pool},
+    objects::{annotated_namespace, exclusive_pool, merged, review_of, service_pod, tenant, tenants_pool},
     process::is_on_path,
     webhook::{PolicyServer, Server, manifests},
 };
@@ -22,9 +22,8 @@ pub fn run() {
     let cluster = Cluster::start(&[]);
     let shop = cluster.store(&merged(annotated_namespace("shop"), tenant("shop")));
     (1..1000).for_each(|index| drop(cluster.store(&tenant(&format!("tenant-{index}")))));
-    // By way of the API server, for its defaults and managed fields.
-    let request = |pod| creating(&merged(cluster.api.dry_run(&pod).ok(), json!({"status": null})));
-    let (typical, large) = (request(service_pod("shop", 2, 12)), request(service_pod("shop", 12, 60)));
+    let typical = cluster.request_for(&service_pod("shop", 2, 12));
+    let large = cluster.request_for(&service_pod("shop", 12, 60));
     let pools = json!({
         "pools": (1..500).map(|index| format!("team-{index}")).chain(["shop".into()]).map(|name| exclusive_pool(&name)).collect::<Value>(),
     });

@@ -3,7 +3,7 @@
 use podfence_e2e::{
     cluster::Cluster,
     meter::{Meter, TYPICAL_BUDGET},
-    objects::{annotated_namespace, creating, merged, service_pod, tenant, tenants_pool},
+    objects::{annotated_namespace, merged, service_pod, tenant, tenants_pool},
 };
 use serde_json::json;
 
@@ -11,10 +11,10 @@ use serde_json::json;
 fn a_typical_pod_stays_within_the_budget_of_instructions() {
     let (cluster, meter) = (Cluster::start(&[]), Meter::default());
     let shop = cluster.store(&merged(annotated_namespace("shop"), tenant("shop")));
-    let pod = merged(cluster.api.dry_run(&service_pod("shop", 2, 12)).ok(), json!({"status": null}));
+    let request = cluster.request_for(&service_pod("shop", 2, 12));
 
     for settings in [json!({}), json!({"pools": [tenants_pool()]})] {
-        let measured = meter.validate(&creating(&pod), &settings, &shop);
+        let measured = meter.validate(&request, &settings, &shop);
         assert!(measured.reply["mutated_object"].is_object());
         assert!(measured.instructions < TYPICAL_BUDGET, "{} instructions with {settings}", measured.instructions);
     }
