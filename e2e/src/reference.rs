@@ -1,6 +1,6 @@
 //! A cluster in which the module decides. Other hosts are held against its answers.
 
-use podfence_policy::{Namespaces, internal::tolerations::is_covered};
+use podfence_policy::{Namespaces, kubernetes::tolerations::is_covered};
 use serde_json::{Value, json};
 
 use crate::{

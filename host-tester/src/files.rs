@@ -7,46 +7,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use podfence_preview::{Problem, decode, documents, slips_in};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use podfence_preview::{Text, documents};
 use serde_json::Value;
 
-use crate::diagnostic::Diagnostic;
-
-#[derive(Clone, PartialEq)]
-pub struct Text {
-    pub name: String,
-    pub content: String,
+/// `-` is standard input.
+pub fn read_text(path: &Path) -> Result<Text> {
+    let mut bytes = Vec::new();
+    open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", name(path)))?;
+    Ok(Text::decode(name(path), &bytes)?)
 }
 
-impl Text {
-    /// `-` is standard input.
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", name(path)))?;
-        Self::decode(name(path), &bytes)
-    }
-
-    pub fn decode(name: String, bytes: &[u8]) -> Result<Self> {
-        let content = decode(bytes).map_err(|problem| Diagnostic::new(&name, "", problem))?.into_owned();
-        Ok(Self { name, content })
-    }
-
-    pub fn single_object(&self) -> Result<Value> {
-        let mut documents = documents(&self.content);
-        match (documents.next().transpose().map_err(|problem| self.error(problem))?, documents.next()) {
-            (Some(document), None) if document.value.is_object() => Ok(document.value),
-            _ => Err(anyhow!("{} must hold exactly one YAML or JSON object", self.name)),
-        }
-    }
-
-    /// A note on each repeated key.
-    pub fn slips(&self) -> Vec<String> {
-        slips_in(&self.content).iter().map(|slip| format!("{}:{}: {}", self.name, slip.line, slip.message)).collect()
-    }
-
-    pub fn error(&self, problem: Problem) -> anyhow::Error {
-        Diagnostic::new(&self.name, &self.content, problem).into()
+pub fn single_object(text: &Text) -> Result<Value> {
+    let mut documents = documents(&text.content);
+    match (documents.next().transpose().map_err(|problem| text.error(problem))?, documents.next()) {
+        (Some(document), None) if document.value.is_object() => Ok(document.value),
+        _ => Err(anyhow!("{} must hold exactly one YAML or JSON object", text.name)),
     }
 }
 
@@ -67,14 +42,6 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_bytes(path)?).collect();
-    certificates
-        .ok()
-        .filter(|found| !found.is_empty())
-        .with_context(|| format!("{} holds no PEM certificate", path.display()))
 }
 
 /// The file is either complete or as it was before.

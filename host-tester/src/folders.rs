@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use globset::GlobSet;
-use podfence_preview::{Inputs, documents};
+use podfence_preview::{Diagnostic, Inputs, documents};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::{diagnostic::Diagnostic, files::Text};
+use crate::files::read_text;
 
 /// A named file whatever it is called; in a folder, every YAML or JSON file that is not hidden, sorted.
 pub fn expand(path: &Path) -> Vec<Result<PathBuf>> {
@@ -81,7 +81,7 @@ pub fn read_manifests(paths: &[PathBuf], excluded: &GlobSet, inputs: &mut Inputs
     let is_fragment =
         |file: &&PathBuf| !paths.contains(file) && file.canonicalize().is_ok_and(|it| fragments.contains(&it));
     for file in files.iter().filter(|file| fragments.is_empty() || !is_fragment(file)) {
-        let Ok(text) = Text::read(file).map_err(|error| errors.push(error)) else { continue };
+        let Ok(text) = read_text(file).map_err(|error| errors.push(error)) else { continue };
         let problems = inputs.read(&text.name, &text.content);
         let lines: Vec<_> = if problems.is_empty() { Vec::new() } else { text.content.lines().collect() };
         for problem in problems {
@@ -105,7 +105,7 @@ fn fragments_of(kustomization: &Path, folder: &Path) -> Vec<PathBuf> {
             _ => {}
         }
     }
-    let content = Text::read(kustomization).map(|text| text.content).unwrap_or_default();
+    let content = read_text(kustomization).map(|text| text.content).unwrap_or_default();
     let (parsed, mut names) = (documents(&content).flatten().collect::<Vec<_>>(), Vec::new());
     parsed.iter().for_each(|document| strings(&document.value, &mut names));
     names.into_iter().filter_map(|name| folder.join(name).canonicalize().ok()).collect()

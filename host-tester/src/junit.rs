@@ -1,12 +1,10 @@
 //! Results as JUnit XML, for CI systems.
 
 use anyhow::Result;
+use podfence_preview::text::one_line;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::{
-    diagnostic,
-    terminal::{self, Inert},
-};
+use crate::terminal::{self, Inert};
 
 pub struct Entry {
     pub suite: String,
@@ -22,7 +20,7 @@ pub enum Status {
 
 impl Entry {
     pub fn unreadable(error: &anyhow::Error) -> Self {
-        let message = diagnostic::one_line(error);
+        let message = one_line(error);
         Self { suite: "unreadable input".into(), name: message.clone(), status: Status::Broken(message) }
     }
 }

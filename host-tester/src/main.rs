@@ -1,10 +1,7 @@
-//! Try, ship, serve and audit the podfence admission policy. No rule lives in this crate.
+//! Try, ship, serve and audit the podfence admission policy. This crate is only arguments, files, the terminal
+//! and the wasmtime engine.
 
-mod audit;
-mod cluster;
 mod commands;
-mod deploy;
-mod diagnostic;
 mod engine;
 mod files;
 mod folders;
@@ -12,7 +9,7 @@ mod junit;
 mod metadata;
 mod options;
 mod registry;
-mod server;
+mod source;
 mod terminal;
 
 use std::process::ExitCode;

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use podfence_policy::{Policy, internal::is_namespace_name, settings::Mode};
-use podfence_preview::read_settings;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use podfence_client::Target;
+use podfence_export::Settings;
+use podfence_policy::kubernetes::is_namespace_name;
+use podfence_preview::Text;
 
 use crate::{
     engine::{Module, Runtime},
-    files::{self, Text},
+    files,
     registry::Registry,
     terminal,
 };
@@ -25,12 +25,6 @@ pub struct SettingsArgs {
     pub settings_json: Option<String>,
 }
 
-/// Valid settings, as written and as understood.
-pub struct Settings {
-    pub json: Value,
-    pub policy: Policy,
-}
-
 impl SettingsArgs {
     pub fn load(&self) -> Result<Settings> {
         Settings::read(&self.text()?, terminal::note)
@@ -38,7 +32,7 @@ impl SettingsArgs {
 
     pub fn text(&self) -> Result<Text> {
         match &self.settings {
-            Some(path) => Text::read(path),
+            Some(path) => files::read_text(path),
             None => {
                 Ok(Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() })
             }
@@ -46,35 +40,23 @@ impl SettingsArgs {
     }
 }
 
-impl Settings {
-    pub fn read(text: &Text, note: impl Fn(&str)) -> Result<Self> {
-        let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
-        text.slips().iter().chain(&policy.settings().warnings()).for_each(|it| note(it));
-        Ok(Self { json, policy })
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// By default $KUBECONFIG, then ~/.kube/config, then the Pod's service account
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long)]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    /// As they are enforced, without `monitor`.
-    pub fn in_phase(&self, phase: &str) -> Value {
-        let mut json = self.json.clone();
-        json_patch::merge(&mut json, &json!({"phase": phase, "monitor": null}));
-        json
-    }
-
-    /// The same for the same rules, however the file is laid out, and whichever phase it is for.
-    pub fn digest(&self) -> String {
-        let mut json = self.in_phase("mutate");
-        json.sort_all_objects();
-        format!("sha256:{}", checksum(&json))
-    }
-
-    /// The same for mutation, once every wave has been rolled out.
-    pub fn without_warning_exceptions(&self) -> Value {
-        let mut json = self.in_phase("mutate");
-        if let Some(Value::Array(written)) = json.get_mut("exceptions") {
-            let mut modes = self.policy.settings().exceptions.iter().map(|exception| exception.mode);
-            written.retain(|_| modes.next() != Some(Mode::Warn));
-        }
-        json
+    pub fn target(&self) -> Target {
+        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
 }
 
@@ -111,8 +93,4 @@ pub fn namespace_name(name: &str) -> Result<String> {
         "{name:?} is not a valid name: use at most 63 lower-case letters, digits and inner dashes"
     );
     Ok(name.into())
-}
-
-pub fn checksum(value: &Value) -> String {
-    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
 }

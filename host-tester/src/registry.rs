@@ -11,8 +11,9 @@ use oci_client::{
     manifest::{OciImageManifest, WASM_CONFIG_MEDIA_TYPE, WASM_LAYER_MEDIA_TYPE},
     secrets::RegistryAuth,
 };
-
-use crate::{cluster::block_on, diagnostic, files::read_certificates};
+use podfence_client::block_on;
+use podfence_preview::text::one_line;
+use podfence_server::read_certificates;
 
 #[derive(clap::Args)]
 pub struct Registry {
@@ -106,7 +107,7 @@ impl Registry {
             }
             Error::RequestError(cause) => {
                 let cause = anyhow!(cause.without_url());
-                let detail = diagnostic::one_line(&cause);
+                let detail = one_line(&cause);
                 let hint = match () {
                     () if detail.contains("certificate") => "pass its CA certificate with --ca-file",
                     () if detail.contains("corrupt message") && !self.plain_http => {

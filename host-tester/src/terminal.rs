@@ -8,9 +8,11 @@ use std::{
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use podfence_preview::Problem;
-
-use crate::diagnostic::{Diagnostic, inert_json, is_hazard, one_line};
+use podfence_preview::{
+    Diagnostic, Problem,
+    text::{inert_json, is_hazard, one_line},
+};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -111,4 +113,25 @@ fn render(diagnostic: &Diagnostic) -> String {
     let marker = AnnotationKind::Primary.span(start..start + first.len_utf8());
     let snippet = Snippet::source(&diagnostic.source_line).path(&file).line_start(*line).annotation(marker);
     Renderer::styled().render(&[Level::ERROR.primary_title(&message).element(snippet)]) + "\n"
+}
+
+/// Standard error, for lines of JSON that may hold a tenant's text.
+struct InertLog;
+
+impl std::io::Write for InertLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(inert_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn log_as_json(level: tracing::Level) {
+    // At debug level, libraries would log whole objects.
+    let ours = Targets::new().with_target("podfence_server", level);
+    let json = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(|| InertLog);
+    tracing_subscriber::registry().with(json).with(ours).init();
 }

@@ -6,6 +6,8 @@
 //! ```
 //!
 //! [`Policy::review`] is a pure function, but for the Namespace that it gets through [`Namespaces`].
+//! Tools that audit a cluster or export the rules read them in [`constraints`], and share Kubernetes' own
+//! semantics through [`kubernetes`].
 //!
 //! ```
 //! let policy = podfence_policy::Policy::new("{}")?;
@@ -31,14 +33,11 @@
     )
 )]
 
-#[expect(missing_docs, reason = "mostly reached through `internal`")]
-mod constraints;
+pub mod constraints;
 mod evaluate;
 mod findings;
-#[expect(missing_docs, reason = "mostly reached through `internal`")]
 mod json;
-#[expect(missing_docs, reason = "mostly reached through `internal`")]
-mod kubernetes;
+pub mod kubernetes;
 #[cfg(all(feature = "wapc", target_arch = "wasm32"))]
 mod kubewarden;
 pub mod limits;
@@ -47,8 +46,6 @@ mod placement;
 mod policy;
 mod reply;
 pub mod settings;
-#[expect(missing_docs, reason = "reached through `internal`")]
-mod standing;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -61,30 +58,4 @@ pub use kubernetes::{
 };
 pub use placement::Placement;
 pub use policy::{Policy, complete_pod};
-pub use reply::{Change, FindingType, Reply, ReportedFinding};
-
-/// For this workspace's own crates, as is every item that the docs hide. These may change in any
-/// release: their enums are exhaustive so that a new variant breaks each consumer that ignores it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        constraints::{
-            Condition, Constraint, Exemption, LookupError, Members, NamespaceRules, OwnPool, PoolId, Requirement,
-            Reserved, RuleSet, Source, Stage,
-        },
-        json::Shape,
-        kubernetes::{
-            annotations::Annotation,
-            labels::{is_namespace_name, keys_of, selects},
-            pod::MIRROR_ANNOTATION,
-            tolerations,
-            workload::{api_server_tolerations, daemon_tolerations},
-        },
-        notes::about_namespace,
-        reply::{Explain, Verdict},
-        standing::Standing,
-    };
-
-    /// All that any rule reads of a Pod.
-    pub const POD_FIELDS: Shape = <crate::kubernetes::pod::Pod as crate::kubernetes::pod::Shaped>::SHAPE;
-}
+pub use reply::{Change, FindingType, Reply, ReportedFinding, Verdict};

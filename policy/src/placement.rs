@@ -3,9 +3,8 @@
 use k8s_openapi::api::core::v1::Toleration;
 
 use crate::{
-    constraints::{Constraint, Demand, LookupError, NamespaceRules, PoolId, Requirement, Stage},
+    constraints::{Addition, Asked, Constraint, Demand, LookupError, NamespaceRules, PoolId},
     kubernetes::labels::Labels,
-    notes,
     settings::{Pool, Settings},
 };
 
@@ -29,17 +28,14 @@ pub struct Placement<'a> {
 
 impl<'a> Placement<'a> {
     pub(crate) fn of(settings: &'a Settings, rules: &NamespaceRules) -> Result<Self, LookupError> {
-        let mut placement = Self { problems: notes::about_namespace(rules)?, ..Self::default() };
-        let mut constraints: Vec<&Constraint> = Vec::new();
-        for stage in [Stage::Nodes, Stage::DefaultTolerations] {
-            constraints.extend(rules.constraints(stage)?.into_iter().flatten());
-        }
+        let mut placement = Self { problems: rules.problems()?, ..Self::default() };
+        let constraints = rules.placement(&Asked::default())?;
         placement.demands = Demand::of_constraints(&constraints);
-        for Constraint { requirement, source } in constraints {
-            match requirement {
-                Requirement::NodeSelector(labels) if !source.is_pool() => placement.selector = labels.clone(),
-                Requirement::DefaultTolerations(defaults) => placement.default_tolerations = defaults.clone(),
-                _ => {}
+        for Constraint { requirement, .. } in constraints.into_iter().filter(|it| !it.source.is_pool()) {
+            match requirement.addition() {
+                Some(Addition::Labels(labels)) => placement.selector = labels.clone(),
+                Some(Addition::Tolerations(defaults)) => placement.default_tolerations = defaults.into_owned(),
+                Some(Addition::RequiredTerms(_) | Addition::PreferredTerms(_)) | None => {}
             }
         }
         for (index, pool) in settings.pools.iter().enumerate() {

@@ -46,12 +46,12 @@ impl Policy {
         &self.settings
     }
 
-    #[doc(hidden)]
+    /// Its rules, as data.
     pub fn rules(&self) -> &RuleSet {
         &self.rules
     }
 
-    #[doc(hidden)]
+    /// Its rules as they are for one Namespace.
     pub fn rules_of<'a>(&'a self, namespace: &'a str, namespaces: &'a dyn Namespaces) -> NamespaceRules<'a> {
         NamespaceRules::new(&self.settings, &self.rules, namespace, namespaces)
     }

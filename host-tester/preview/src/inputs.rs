@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podfence_policy::{
-    Policy, Workload,
-    internal::{Annotation, about_namespace},
-};
+use podfence_policy::{Policy, Workload, kubernetes::Annotation};
 use serde_json::Value;
 
 use crate::{
@@ -78,8 +75,7 @@ impl Inputs {
             .replaced
             .iter()
             .map(|name| format!("Namespace {name:?} is given twice, and differently; the last one counts"));
-        let problems =
-            self.namespaces.names().flat_map(|name| about_namespace(&policy.rules_of(name, &self.namespaces)));
+        let problems = self.namespaces.names().flat_map(|name| policy.rules_of(name, &self.namespaces).problems());
         let for_openshift = self.written_namespaces.iter().filter(|(_, (_, it))| {
             let annotations = &it["metadata"]["annotations"];
             annotations[OPENSHIFT_SELECTOR].is_string() && annotations[Annotation::NodeSelector.key()].is_null()
@@ -93,14 +89,12 @@ impl Inputs {
     }
 
     /// Those that a subject is in, and that were not given.
-    #[doc(hidden)]
     pub fn missing_namespaces(&self) -> BTreeSet<&str> {
         let used = self.subjects.iter().filter(|it| it.kind != "Namespace").map(|it| it.namespace.as_str());
         used.filter(|name| !name.is_empty() && !self.namespaces.contains(name)).collect()
     }
 
     /// The kind of each object that leads to Pods and was not judged, with a note that says so.
-    #[doc(hidden)]
     pub fn unjudged(&self) -> Vec<(&str, &str)> {
         let judged: BTreeSet<_> = self.subjects.iter().map(|it| [&it.kind, &it.namespace, &it.name]).collect();
         let open =
@@ -109,20 +103,17 @@ impl Inputs {
     }
 
     /// Records something that leads to Pods, and cannot be read as it is.
-    #[doc(hidden)]
     pub fn pass_over(&mut self, kind: &str, note: String) {
         *self.skipped.entry(kind.into()).or_default() += 1;
         self.unjudged.push(Unjudged { kind: kind.into(), note, stand_in: None });
     }
 
     /// Each Namespace manifest, with its file and line.
-    #[doc(hidden)]
     pub fn written_namespaces(&self) -> impl Iterator<Item = &(String, Value)> {
         self.written_namespaces.values()
     }
 
     /// What a Node says that it has room for, or null.
-    #[doc(hidden)]
     pub fn capacity_of(&self, node: &Node) -> &Value {
         self.capacities.get(&node.name).unwrap_or(&Value::Null)
     }

@@ -16,7 +16,6 @@ pub fn check_nesting(text: &str) -> Result<(), Problem> {
 }
 
 /// The same, and says roughly how many values there are.
-#[doc(hidden)]
 pub fn count_values(text: &str) -> Result<usize, Problem> {
     let (mut depth, mut line, mut in_string, mut values) = (0_usize, 1, false, 1);
     let mut bytes = text.bytes();

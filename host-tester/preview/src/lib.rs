@@ -4,6 +4,8 @@
 
 mod custom;
 mod document;
+mod engine;
+mod file;
 mod inputs;
 pub mod json;
 mod manifest;
@@ -15,9 +17,12 @@ mod request;
 mod settings;
 mod string_fields;
 pub mod suite;
+pub mod text;
 pub mod yaml;
 
 pub use document::{Document, decode, documents};
+pub use engine::{Engine, SharedNamespaces};
+pub use file::{Diagnostic, Text};
 pub use inputs::Inputs;
 pub use manifest::{pod_of, workload_of};
 pub use namespace_set::NamespaceSet;

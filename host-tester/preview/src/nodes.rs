@@ -92,23 +92,22 @@ impl Needs {
         named.into_iter().chain(unmet).chain(taints).collect()
     }
 
-    #[doc(hidden)]
+    /// Its selector and required affinity.
     pub fn demand(&self) -> &Demand {
         &self.demand
     }
 
-    #[doc(hidden)]
+    /// Its tolerations.
     pub fn tolerations(&self) -> &[Toleration] {
         &self.tolerations
     }
 
-    #[doc(hidden)]
+    /// Whether it skips the scheduler.
     pub fn names_a_node(&self) -> bool {
         !self.node_name.is_empty()
     }
 
     /// Its demand, as one for each label and one for its affinity.
-    #[doc(hidden)]
     pub fn separate_demands(&self) -> impl Iterator<Item = Demand> {
         let of_label = |(key, value): (&String, &String)| Demand {
             selector: [(key.clone(), value.clone())].into(),
@@ -121,13 +120,12 @@ impl Needs {
             .chain([Demand { terms: self.demand.terms.clone(), ..Demand::default() }])
     }
 
-    #[doc(hidden)]
+    /// Whether it names a Node, and not this one.
     pub fn names_another(&self, node: &Node) -> bool {
         !self.node_name.is_empty() && self.node_name != node.name
     }
 
     /// A Pod that names its node skips the scheduler, and only NoExecute still turns it away.
-    #[doc(hidden)]
     pub fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
         node.taints.iter().filter(|taint| {
             let applies = if self.node_name.is_empty() { taint.repels() } else { taint.effect == Effect::NoExecute };

@@ -1,6 +1,6 @@
 //! What became of one object.
 
-use podfence_policy::{Change, FindingType, Reply, ReportedFinding, internal::Verdict};
+use podfence_policy::{Change, FindingType, Reply, ReportedFinding, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -39,13 +39,16 @@ pub struct Outcome {
 }
 
 /// An outcome with the findings behind it.
-#[doc(hidden)]
 #[derive(Debug, Serialize)]
 pub struct Explained {
+    /// What became of the object.
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// Each edit, violation and warning.
     pub findings: Vec<ReportedFinding>,
+    /// The names of those that applied.
     pub exceptions: Vec<String>,
+    /// In one word.
     #[serde(skip)]
     pub verdict: Verdict,
 }

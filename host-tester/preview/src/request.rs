@@ -39,7 +39,6 @@ impl User {
 }
 
 /// The name in URLs and webhook rules of any kind that the policy judges.
-#[doc(hidden)]
 pub fn resource_of(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }
@@ -83,7 +82,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    #[doc(hidden)]
+    /// An AdmissionRequest, to be evaluated as it is.
     pub fn of_request(source: String, request: &Value) -> Self {
         let name = Some(text(request, "/name")).filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| name_of(&request["object"])).into();
@@ -159,7 +158,7 @@ impl Subject {
         self.explain(review).map(|explained| explained.outcome)
     }
 
-    #[doc(hidden)]
+    /// The same, with the findings.
     pub fn explain(self, review: impl Fn(&str) -> Result<Reply, String>) -> Result<Explained, String> {
         let mut reply = review(&self.request)?.with_findings();
         if let Some(daemon_set) = self.daemon_set.as_ref().filter(|_| reply.accepted) {
@@ -176,7 +175,6 @@ impl Subject {
 }
 
 /// `pod_of`, with the owner by which exceptions know a DaemonSet's Pods.
-#[doc(hidden)]
 pub fn owned_pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
     let mut pod = pod_of(object, namespace)?;
     if workload_of(object) == Some(Workload::DaemonSet) {

@@ -6,10 +6,8 @@ use serde_json::{Value, json};
 use crate::{Document, Problem, documents, manifest::text, yaml};
 
 /// Carries the settings on objects that have no other place for them.
-#[doc(hidden)]
 pub const SETTINGS_ANNOTATION: &str = "podfence/settings";
 /// The key of the settings in the server's ConfigMap.
-#[doc(hidden)]
 pub const SETTINGS_FILE: &str = "settings.yaml";
 
 /// Reads valid settings from YAML or JSON: either bare, or from what `podfence manifest` or the Helm
@@ -39,7 +37,6 @@ pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
 }
 
 /// What is valid in a file of settings or a suite, but loses some of it.
-#[doc(hidden)]
 pub fn slips_in(text: &str) -> Vec<Problem> {
     documents(text).flatten().flat_map(|document| document.repeated_keys()).collect()
 }

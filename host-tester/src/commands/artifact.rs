@@ -3,17 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use podfence_preview::yaml;
+use podfence_preview::{Text, yaml};
 
-use crate::{
-    Exit,
-    engine::Module,
-    files::{self, Text},
-    metadata::Metadata,
-    options::read_module,
-    registry::Registry,
-    terminal,
-};
+use crate::{Exit, engine::Module, files, metadata::Metadata, options::read_module, registry::Registry, terminal};
 
 #[derive(clap::Args)]
 pub struct Annotate {
@@ -33,13 +25,13 @@ pub struct Annotate {
 impl Annotate {
     pub fn run(self) -> Result<Exit> {
         let text = match &self.metadata {
-            Some(path) => Text::read(path)?,
+            Some(path) => files::read_text(path)?,
             None => Text { name: "metadata.yml".into(), content: include_str!("../../../metadata.yml").into() },
         };
         let invalid = || format!("{} is not valid metadata", text.name);
-        let mut metadata: Metadata = serde_json::from_value(text.single_object()?).with_context(invalid)?;
+        let mut metadata: Metadata = serde_json::from_value(files::single_object(&text)?).with_context(invalid)?;
         if let Some(usage) = &self.usage {
-            metadata.annotations.insert("io.kubewarden.policy.usage".into(), Text::read(usage)?.content);
+            metadata.annotations.insert("io.kubewarden.policy.usage".into(), files::read_text(usage)?.content);
         }
 
         let (name, module) = (files::name(&self.module), files::read_bytes(&self.module)?);

@@ -1,20 +1,17 @@
 //! `podfence explain`
 
 use anyhow::{Context, Result};
+use podfence_audit::{
+    Audit, Loaded, Snapshot,
+    explain::{AppliedException, Explanation, NodeGroup, PodState},
+};
 use podfence_policy::Workload;
+use podfence_preview::text::{count, some_of};
 
 use crate::{
     Exit,
-    audit::{
-        Audit,
-        explain::{AppliedException, Explanation, NodeGroup, PodState},
-        snapshot::Snapshot,
-        some_of,
-        source::{Loaded, Source},
-    },
-    cluster,
-    diagnostic::count,
     options::{ModuleArgs, SettingsArgs, namespace_name},
+    source::Source,
     terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
 
@@ -74,8 +71,8 @@ impl Args {
         let settings = self.settings.load()?;
         let engine = self.module.load()?.with_settings(&settings.in_phase("mutate"))?;
         let empty = || Snapshot::new(settings.policy.settings());
-        let Loaded { snapshot, notes, .. } = self.source.load(empty, Some(&self.namespace), &cluster::runtime()?)?;
-        notes.iter().for_each(|note| terminal::note(note));
+        let (Loaded { snapshot, .. }, _) =
+            self.source.load(empty, Some(&self.namespace), &podfence_client::runtime()?)?;
         let audit = Audit::new(&snapshot, &settings.policy, &engine, None)?;
         let explanation = audit.explain(self.target.kind, &self.target.name, &self.namespace)?;
         match self.output.as_str() {

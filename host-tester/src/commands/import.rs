@@ -7,7 +7,11 @@ use podfence_policy::Policy;
 use podfence_preview::yaml;
 use serde_json::{Value, json};
 
-use crate::{Exit, files::Text, terminal};
+use crate::{
+    Exit,
+    files::{read_text, single_object},
+    terminal,
+};
 
 const PLUGINS: [&str; 4] =
     ["PodNodeSelector", "PodTolerationRestriction", "AlwaysPullImages", "ExtendedResourceToleration"];
@@ -79,7 +83,7 @@ impl Args {
 
 /// Each plugin's name and configuration, whether that is inline or in a file of its own.
 fn plugin_configurations(file: &Path) -> Result<Vec<(String, Value)>> {
-    let root = Text::read(file)?.single_object()?;
+    let root = single_object(&read_text(file)?)?;
     ensure!(root["kind"] == "AdmissionConfiguration", "{} is not an AdmissionConfiguration", file.display());
     ensure!(root["plugins"].is_array() || root["plugins"].is_null(), "plugins must be a list");
     let mut found: Vec<(String, Value)> = Vec::new();
@@ -91,11 +95,9 @@ fn plugin_configurations(file: &Path) -> Result<Vec<(String, Value)>> {
         }
         let configuration = match (&plugin["configuration"], plugin["path"].as_str().filter(|path| !path.is_empty())) {
             (Value::Null, Some(path)) if PLUGINS.contains(&name) || name == "PodSecurity" => {
-                let text = Text::read(&file.parent().unwrap_or(file).join(path));
-                text.with_context(|| {
-                    format!("cannot follow the path of {name}; copy that file here, or correct the path")
-                })?
-                .single_object()?
+                let text = read_text(&file.parent().unwrap_or(file).join(path));
+                let fix = || format!("cannot follow the path of {name}; copy that file here, or correct the path");
+                single_object(&text.with_context(fix)?)?
             }
             (inline, _) => inline.clone(),
         };

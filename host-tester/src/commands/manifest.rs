@@ -4,18 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use globset::GlobSet;
+use podfence_export::{Installation, cel, excluded_namespaces, gatekeeper, kubewarden, webhook};
 use podfence_preview::{Inputs, NamespaceSet, User, yaml};
+use podfence_server::read_certificates;
 use serde_json::Value;
 
 use crate::{
-    Exit,
-    audit::source,
-    cluster::ClusterArgs,
-    deploy::{Installation, cel, excluded_namespaces, gatekeeper, kubewarden, webhook},
-    files, folders,
-    options::{SettingsArgs, namespace_name},
+    Exit, files, folders,
+    options::{ClusterArgs, SettingsArgs, namespace_name},
     registry::parse_reference,
-    terminal,
+    source, terminal,
 };
 
 #[derive(clap::Args)]
@@ -192,7 +190,7 @@ impl Args {
             self.provider_url.clone().unwrap_or_else(|| format!("https://{}.{namespace}.svc/gatekeeper", self.name));
         ensure!(url.starts_with("https://"), "Gatekeeper calls only https:// providers");
         let ca_bundle =
-            self.ca_bundle.as_deref().map(|path| files::read_certificates(path).and_then(|_| files::read_bytes(path)));
+            self.ca_bundle.as_deref().map(|path| read_certificates(path).and_then(|_| files::read_bytes(path)));
         let ca_bundle = ca_bundle.transpose()?;
         let holds_a_key = ca_bundle.as_ref().is_some_and(|pem| String::from_utf8_lossy(pem).contains("PRIVATE KEY"));
         ensure!(!holds_a_key, "--ca-bundle holds a private key, which would be published; pass the certificate alone");

@@ -3,14 +3,13 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use podfence_export::webhooks::Service;
+use podfence_server::{Listeners, Loader, Origin, TlsFiles};
 
 use crate::{
-    Exit,
-    cluster::{self, ClusterArgs},
-    deploy::webhooks::Service,
-    files,
-    options::{ModuleArgs, SettingsArgs, namespace_name},
-    server::{self, Listeners, Loader, Origin, TlsFiles},
+    Exit, files,
+    options::{ClusterArgs, ModuleArgs, SettingsArgs, namespace_name},
+    terminal,
 };
 
 #[derive(clap::Args)]
@@ -82,10 +81,11 @@ impl Args {
             self.register.is_none() || tls.is_some() == self.ca_bundle.is_some(),
             "to register webhooks with --cert-file, pass its CA as --ca-bundle"
         );
-        let (runtime, threads) = (self.module.load()?, cluster::runtime()?);
+        let (runtime, threads) = (Box::new(self.module.load()?), podfence_client::runtime()?);
+        let cluster = self.cluster.target();
         let origin = match (self.settings_config_map, &self.settings.settings) {
             (Some((namespace, name)), _) => {
-                Origin::ConfigMap { client: threads.block_on(self.cluster.connect())?.client, namespace, name }
+                Origin::ConfigMap { client: threads.block_on(cluster.connect())?.client, namespace, name }
             }
             // A pipe can be read only once.
             (_, Some(path)) if path.is_file() && !files::is_stdin(path) => Origin::File(path.clone()),
@@ -101,9 +101,9 @@ impl Args {
             service,
             ca_bundle: self.ca_bundle,
         };
-        server::log_as_json(self.log_level);
+        terminal::log_as_json(self.log_level);
         let loader = Loader { origin, runtime, monitor: self.monitor, own_namespace };
-        threads.block_on(server::serve(loader, &self.cluster, listeners))?;
+        threads.block_on(podfence_server::serve(loader, &cluster, listeners))?;
         Ok(Exit::Passed)
     }
 }

@@ -3,21 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use podfence_audit::{Loaded, Snapshot};
 use podfence_policy::settings::Settings;
+use podfence_preview::{Diagnostic, text::count};
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
 use super::import;
 use crate::{
     Exit,
-    audit::{
-        self,
-        snapshot::Snapshot,
-        source::{Loaded, Source},
-    },
-    cluster,
-    diagnostic::{Diagnostic, count},
     options::{ModuleArgs, SettingsArgs},
+    source::Source,
     terminal,
 };
 
@@ -68,10 +64,9 @@ fn check(settings: SettingsArgs, module: &ModuleArgs) -> Result<Exit> {
 }
 
 fn suggest(source: &Source) -> Result<Exit> {
-    let Loaded { snapshot, notes, .. } = source.load(Snapshot::with_app_labels, None, &cluster::runtime()?)?;
-    notes.iter().for_each(|note| terminal::note(note));
-    ensure!(!snapshot.fleet().places.is_empty(), "there are no Nodes to make pools of; add them to the dump");
-    let suggestion = audit::suggest::suggest(&snapshot)?;
+    let (Loaded { snapshot, .. }, _) = source.load(Snapshot::with_app_labels, None, &podfence_client::runtime()?)?;
+    ensure!(snapshot.has_places(), "there are no Nodes to make pools of; add them to the dump");
+    let suggestion = podfence_audit::suggest::suggest(&snapshot)?;
     if let Some(first) = suggestion.remaining.first() {
         let findings = count(suggestion.remaining.len(), "finding");
         terminal::note(&format!(

@@ -8,16 +8,17 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use podfence_preview::{
-    documents,
+    SharedNamespaces, Text, documents,
     suite::{Case, Suite},
+    text::{count, one_line},
 };
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    Exit, diagnostic,
-    engine::{Explain, Runtime, SharedNamespaces},
-    files::Text,
+    Exit,
+    engine::{Explain, Runtime},
+    files::read_text,
     folders, junit,
     options::ModuleArgs,
     terminal::{self, BAD, FAINT, GOOD, PLAIN, Page, STRONG},
@@ -73,13 +74,13 @@ impl Args {
         match self.output {
             Format::Text => {
                 let mut page = text(&results);
-                let counts = format!("{passed} passed, {failed} failed, {}", diagnostic::count(errors.len(), "error"));
+                let counts = format!("{passed} passed, {failed} failed, {}", count(errors.len(), "error"));
                 page.line(&[(STRONG, &counts), (FAINT, &format!("  ({engine})"))]);
                 page.print()
             }
             Format::Json => terminal::print_json(&json!({
                 "results": results,
-                "errors": errors.iter().map(diagnostic::one_line).collect::<Vec<_>>(),
+                "errors": errors.iter().map(one_line).collect::<Vec<_>>(),
                 "summary": {"passed": passed, "failed": failed, "errors": errors.len(), "engine": engine},
             })),
             Format::Junit => {
@@ -96,11 +97,11 @@ impl Args {
 
     /// A folder may also hold the settings and manifests that its suites refer to.
     fn run_file(&self, file: &Path, in_folder: bool, runtime: &Runtime, results: &mut Vec<CaseResult>) -> Result<()> {
-        let text = Text::read(file)?;
+        let text = read_text(file)?;
         let read_beside = |name: &str| {
-            let read = Text::read(&file.parent().unwrap_or(file).join(name));
+            let read = read_text(&file.parent().unwrap_or(file).join(name));
             read.iter().flat_map(Text::slips).for_each(|slip| terminal::note(&slip));
-            read.map(|text| text.content).map_err(|error| diagnostic::one_line(&error))
+            read.map(|text| text.content).map_err(|error| one_line(&error))
         };
         if !in_folder || documents(&text.content).flatten().any(|document| Suite::is_one(&document)) {
             text.slips().iter().for_each(|slip| terminal::note(slip));
@@ -120,7 +121,7 @@ impl Args {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(unknown) => unknown.insert(runtime.with_settings(settings)?),
                 };
-                let failures = case.failures(engine.review(&case.request.to_string(), &namespaces, Explain::No)?);
+                let failures = case.failures(engine.answer(&case.request.to_string(), &namespaces, Explain::No)?);
                 results.push(CaseResult {
                     suite: text.name.clone(),
                     name: case.name,

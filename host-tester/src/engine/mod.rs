@@ -5,14 +5,19 @@ mod wasm;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use podfence_policy::{Namespaces, Policy, Reply};
+use podfence_policy::{Policy, Reply};
+use podfence_preview::{SharedNamespaces, text::one_line};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use podfence_policy::internal::Explain;
 pub use wasm::Module;
 
-pub type SharedNamespaces = Arc<dyn Namespaces + Send + Sync>;
+/// Whether to ask a module for its findings, which Kubewarden never does.
+#[derive(Clone, Copy)]
+pub enum Explain {
+    Yes,
+    No,
+}
 
 pub enum Runtime {
     CompiledIn,
@@ -53,7 +58,7 @@ impl Runtime {
 
 impl Engine {
     /// Fails only if the module itself does.
-    pub fn review(&self, request: &str, namespaces: &SharedNamespaces, explain: Explain) -> Result<Reply> {
+    pub fn answer(&self, request: &str, namespaces: &SharedNamespaces, explain: Explain) -> Result<Reply> {
         match self {
             Self::CompiledIn(policy) => Ok(policy.review(request, &**namespaces)),
             Self::Wasm { module, settings } => {
@@ -63,6 +68,22 @@ impl Engine {
                 decode(module, &reply).map(Reply::with_findings)
             }
         }
+    }
+}
+
+impl podfence_preview::Engine for Engine {
+    fn review(&self, request: &str, namespaces: &SharedNamespaces) -> Result<Reply, String> {
+        self.answer(request, namespaces, Explain::Yes).map_err(|error| one_line(&error))
+    }
+}
+
+impl podfence_server::Runtime for Runtime {
+    fn name(&self) -> String {
+        self.name()
+    }
+
+    fn engine_for(&self, settings: &Value) -> Result<Box<dyn podfence_preview::Engine>> {
+        Ok(Box::new(self.with_settings(settings)?))
     }
 }
 

@@ -8,11 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use podfence_preview::SharedNamespaces;
 use serde::Deserialize;
 use wapc::WapcHost;
 use wasmtime_provider::{EpochDeadlines, ResourceLimits, WasmtimeEngineProviderBuilder, WasmtimeEngineProviderPre};
-
-use super::SharedNamespaces;
 
 /// policy-server's default.
 const TIME_LIMIT: Duration = Duration::from_secs(2);

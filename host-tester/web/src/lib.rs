@@ -6,7 +6,7 @@ mod fit;
 
 use std::collections::BTreeMap;
 
-use podfence_policy::{Policy, internal::Annotation};
+use podfence_policy::{Policy, kubernetes::Annotation};
 use podfence_preview::{Explained, Inputs, Problem, User, decode, documents, read_settings, slips_in};
 use serde::Serialize;
 use serde_json::json;

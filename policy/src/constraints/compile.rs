@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{
     Constraint, Requirement, ReservedTaints, Rules, Source, Stage,
+    index::NameIndex,
     membership::{MemberIndex, PoolId},
+    requests::Offers,
 };
 use crate::{
     kubernetes::{annotations::Annotation, tolerations::Taint},
@@ -14,6 +16,7 @@ use crate::{
 /// When a constraint holds for a Pod.
 #[derive(Clone, Debug)]
 pub enum Condition {
+    /// For every Pod.
     Always,
     /// In the namespace of this name.
     InNamespace(String),
@@ -23,7 +26,9 @@ pub enum Condition {
     /// A cluster-wide default. The Namespace's `annotation`, even an empty one, gives the constraint its
     /// value instead. Without that, it is void where one of `yields_to` places the Pod.
     Default {
+        /// The one that replaces it.
         annotation: Annotation,
+        /// In the order of the settings.
         yields_to: Vec<PoolId>,
     },
 }
@@ -35,8 +40,8 @@ pub struct RuleSet {
     pub(super) by_pool: Vec<Vec<Constraint>>,
     pub(super) by_namespace: BTreeMap<String, Constraint>,
     pub(super) members: MemberIndex,
-    /// Places in the settings' exceptions, under each name if they only list whole names, and else under `*`.
-    pub(super) exceptions: BTreeMap<String, Vec<usize>>,
+    pub(super) offers: Offers,
+    pub(super) exceptions: NameIndex,
     /// By pool: if it is one on request, those that it replaces. Empty if none is.
     replaced: Vec<Option<Vec<PoolId>>>,
     /// By pool: if it has variables, the taints that they must not give, with the pools that have those.
@@ -46,17 +51,25 @@ pub struct RuleSet {
 }
 
 impl RuleSet {
-    pub fn compile(settings: &Settings) -> Self {
+    pub(crate) fn compile(settings: &Settings) -> Self {
         let by_pool: Vec<_> = settings.pools.iter().map(constraints_of_pool).collect();
         let stages = by_pool.iter().flatten().map(|constraint| constraint.requirement.stage());
         // That is where a Namespace that gives a variable no value is refused.
         let stages = stages.chain(settings.pools.iter().any(Pool::has_variables).then_some(Stage::Nodes));
+        let (mut members, mut offers) = (MemberIndex::default(), Offers::default());
+        for (place, pool) in settings.pools.iter().enumerate() {
+            match &pool.on_request {
+                Some(on_request) if !pool.has_variables() => offers.add(pool, on_request, place),
+                _ => members.add(pool, place),
+            }
+        }
         Self {
             general: general(settings),
             pool_stages: stages.fold(0, |bits, stage| bits | 1 << stage as u32),
             by_pool,
             by_namespace: selector_whitelists(settings),
-            members: MemberIndex::new(&settings.pools),
+            members,
+            offers,
             exceptions: exceptions_by_namespace(&settings.exceptions),
             replaced: replacements(&settings.pools),
             taken: settings.pools.iter().map(|pool| taken_values(pool, &settings.pools)).collect(),
@@ -75,10 +88,11 @@ impl RuleSet {
     }
 
     /// The pools that `pool` replaces, if it is one on request.
-    pub fn replaced_by(&self, pool: PoolId) -> Option<&[PoolId]> {
+    pub(crate) fn replaced_by(&self, pool: PoolId) -> Option<&[PoolId]> {
         self.replaced.get(pool.0)?.as_deref()
     }
 
+    /// Whether what a Pod asks for can decide where it goes.
     pub fn has_pools_on_request(&self) -> bool {
         !self.replaced.is_empty()
     }
@@ -96,7 +110,7 @@ impl RuleSet {
     }
 
     /// Whether `exception` lifts a rule that has any constraint.
-    pub fn is_touched_by(&self, exception: &Exception) -> bool {
+    pub(crate) fn is_touched_by(&self, exception: &Exception) -> bool {
         let lifted = Rules::of(exception.lifted_rules());
         let general = self.general.iter().map(|(_, constraint)| constraint.requirement.stage().rule());
         // Whatever is not general places Pods.
@@ -160,13 +174,12 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
     all
 }
 
-fn exceptions_by_namespace(exceptions: &[Exception]) -> BTreeMap<String, Vec<usize>> {
-    let mut index = BTreeMap::<_, Vec<_>>::new();
-    for (position, exception) in exceptions.iter().enumerate() {
-        let names = exception.namespaces.as_ref().filter(|_| exception.namespace_selector.is_none());
-        match names.filter(|names| !names.0.iter().any(|name| name.contains('*'))) {
-            Some(names) => names.0.iter().for_each(|name| index.entry(name.clone()).or_default().push(position)),
-            None => index.entry("*".into()).or_default().push(position),
+fn exceptions_by_namespace(exceptions: &[Exception]) -> NameIndex {
+    let mut index = NameIndex::default();
+    for (place, exception) in exceptions.iter().enumerate() {
+        match exception.namespaces.as_ref().filter(|_| exception.namespace_selector.is_none()) {
+            Some(names) => names.0.iter().for_each(|pattern| index.add(pattern, place)),
+            None => index.add("*", place),
         }
     }
     index
@@ -199,16 +212,29 @@ fn taken_values(pool: &Pool, all: &[Pool]) -> Option<Vec<(PoolId, Taint)>> {
 }
 
 pub(super) fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
+    // Every field is named, so that a new one cannot go without a constraint unnoticed.
+    let Pool {
+        name,
+        node_selector,
+        taints,
+        node_affinity: _,
+        zones: _,
+        zone_ids: _,
+        namespaces: _,
+        namespace_selector: _,
+        exclusive: _,
+        on_request: _,
+    } = pool;
     let mut requirements = Vec::new();
-    requirements.extend(pool.node_selector.as_ref().map(|selector| Requirement::NodeSelector(selector.0.clone())));
+    requirements.extend(node_selector.as_ref().map(|selector| Requirement::NodeSelector(selector.0.clone())));
     requirements.extend(pool.required_terms().into_iter().map(Requirement::RequiredAffinity));
     if !pool.preferred_terms().is_empty() {
         requirements.push(Requirement::PreferredAffinity(pool.preferred_terms().to_vec()));
     }
-    if !pool.taints.is_empty() {
-        requirements.push(Requirement::TolerateTaints(pool.taints.clone()));
+    if !taints.is_empty() {
+        requirements.push(Requirement::TolerateTaints(taints.clone()));
     }
-    let source = Source::Pool(pool.name.as_str().into());
+    let source = Source::Pool(name.as_str().into());
     requirements.into_iter().map(|requirement| Constraint { requirement, source: source.clone() }).collect()
 }
 

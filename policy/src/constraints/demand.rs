@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::NodeSelectorTerm;
 
-use super::{Constraint, Requirement, Source};
+use super::{Addition, Constraint, Source};
 use crate::{
     kubernetes::{
         affinity::{self, Conjunction},
@@ -41,10 +41,10 @@ impl Demand {
             let mut demand = Self::default();
             for Constraint { requirement, source } in of_one_source {
                 demand.source = source.to_string();
-                if let Requirement::NodeSelector(labels) = requirement {
-                    demand.selector = labels.clone();
-                } else if let Requirement::RequiredAffinity(terms) = requirement {
-                    demand.terms.push(terms.clone());
+                match requirement.addition() {
+                    Some(Addition::Labels(labels)) => demand.selector = labels.clone(),
+                    Some(Addition::RequiredTerms(terms)) => demand.terms.push(terms.to_vec()),
+                    Some(Addition::PreferredTerms(_) | Addition::Tolerations(_)) | None => {}
                 }
             }
             demands.extend((!demand.is_empty()).then_some(demand));
@@ -70,7 +70,6 @@ impl Demand {
     }
 
     /// Whether one node could meet them all, given the right labels.
-    #[doc(hidden)]
     pub fn are_compatible(demands: &[&Self]) -> bool {
         fn extends<'a>(chosen: &Conjunction<'a>, rest: &[&'a Vec<NodeSelectorTerm>], selector: &Labels) -> bool {
             let Some((terms, rest)) = rest.split_first() else { return true };

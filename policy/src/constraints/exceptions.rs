@@ -1,7 +1,5 @@
 //! Which exceptions a Pod falls under, and so which rules it is held to.
 
-use std::collections::BTreeSet;
-
 use super::{LookupError, Members, NamespaceRules};
 use crate::{
     kubernetes::{
@@ -81,9 +79,8 @@ impl<'a> Members<'a> {
 impl<'c> NamespaceRules<'c> {
     /// Those that its name does not rule out, in the order of the settings.
     pub(crate) fn possible_exceptions(&self) -> impl Iterator<Item = &'c Exception> {
-        let mut positions = BTreeSet::<usize>::new();
-        positions.extend([self.name, "*"].into_iter().filter_map(|name| self.rules.exceptions.get(name)).flatten());
-        positions.into_iter().filter_map(|position| self.settings.exceptions.get(position))
+        let places = self.rules.exceptions.candidates(self.name);
+        places.into_iter().filter_map(|place| self.settings.exceptions.get(place))
     }
 }
 

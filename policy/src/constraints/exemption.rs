@@ -11,16 +11,20 @@ use crate::{
 /// Why a request is accepted unchanged.
 #[derive(Clone, Copy)]
 pub enum Exemption<'a> {
+    /// Its namespace is exempt.
     Namespace(&'a str),
+    /// Its user is.
     User(&'a str),
+    /// A group of that user is.
     Group(&'a str),
 }
 
 impl<'a> Exemption<'a> {
-    pub fn of(exempt: &Exempt, namespace: &'a str, user: &'a User) -> Option<Self> {
+    pub(crate) fn of(exempt: &Exempt, namespace: &'a str, user: &'a User) -> Option<Self> {
         Self::of_namespace(exempt, namespace).or_else(|| Self::of_user(exempt, user))
     }
 
+    /// Why all requests in this namespace are.
     pub fn of_namespace(exempt: &Exempt, namespace: &'a str) -> Option<Self> {
         exempt.namespaces.matches(namespace).then_some(Self::Namespace(namespace))
     }
@@ -30,7 +34,7 @@ impl<'a> Exemption<'a> {
         Exemption::of_user(exempt, &User::controller_of(kind)).is_some()
     }
 
-    pub fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {
+    pub(crate) fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {
         let by_name = exempt.users.names(user).then_some(Self::User(&user.username));
         by_name.or_else(|| exempt.groups.group_of(user).map(Self::Group))
     }

@@ -2,46 +2,61 @@
 //!
 //! `compile` turns settings into constraints with conditions, and `resolve` decides those conditions for
 //! one Namespace. Admission, the guard, audits and the exports all start from these.
+//!
+//! The enums here are exhaustive on purpose. A new kind of constraint adds a variant, so that a consumer stops
+//! compiling instead of enforcing less. Code that must compile with every release should use [`crate::Placement`].
 
 mod compile;
 mod demand;
 mod exceptions;
 mod exemption;
+mod index;
 mod membership;
 mod requests;
 mod reserved;
 mod resolve;
+mod stage;
+mod standing;
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, PreferredSchedulingTerm, Toleration};
 
 use crate::{
     kubernetes::{annotations::Annotation, labels::Labels, tolerations::Taint},
-    settings::{Patterns, Plugin, Rule},
+    settings::{Patterns, Plugin},
     text::{Plain, Quoted},
 };
 
 pub use compile::{Condition, RuleSet};
 pub use demand::Demand;
-pub use exceptions::{Claimant, Exceptions, Rules, names_user};
+pub(crate) use exceptions::{Claimant, Exceptions, Rules, names_user};
 pub use exemption::Exemption;
 pub use membership::{Members, PoolId};
-pub use requests::Asked;
+pub(crate) use requests::Asked;
 pub use reserved::{Reserved, ReservedTaints};
 pub use resolve::{LookupError, NamespaceRules, Namespaces, OwnPool, Unresolved};
+pub use stage::Stage;
+pub(crate) use stage::Step;
+pub use standing::Standing;
 
+/// One thing that is required of a Pod.
 #[derive(Clone, Debug)]
 pub struct Constraint {
+    /// What is required.
     pub requirement: Requirement,
+    /// Who says so.
     pub source: Source,
 }
 
-/// Match on this without a wildcard, so that a new kind fails to compile until it is handled everywhere.
+/// The kinds of constraint. Match on this without a wildcard or `if let`, or else ask for its [`Addition`].
 #[derive(Clone, Debug)]
 pub enum Requirement {
     /// Every image but these has the pull policy `Always`.
-    PullAlways { except: Patterns },
+    PullAlways {
+        /// Patterns of images.
+        except: Patterns,
+    },
     /// The Pod selects these labels.
     NodeSelector(Labels),
     /// Its node meets one of these terms.
@@ -68,23 +83,20 @@ pub enum Requirement {
     NoNodeName,
 }
 
-/// The steps of an evaluation, in upstream's order. Each kind of request takes some of them, and only
-/// their constraints are resolved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    ImagePull,
-    Nodes,
-    NodePreferences,
-    NodeLimits,
-    DefaultTolerations,
-    MemoryPressure,
-    ExtendedResources,
-    PoolTolerations,
-    TolerationLimits,
-    NodeName,
+/// What a constraint puts into every Pod that it applies to.
+pub enum Addition<'a> {
+    /// For its node selector.
+    Labels(&'a Labels),
+    /// Alternatives, ANDed into its required node affinity.
+    RequiredTerms(&'a [NodeSelectorTerm]),
+    /// For its preferred node affinity.
+    PreferredTerms(&'a [PreferredSchedulingTerm]),
+    /// For its tolerations.
+    Tolerations(Cow<'a, [Toleration]>),
 }
 
 impl Requirement {
+    /// When it is evaluated.
     pub fn stage(&self) -> Stage {
         match self {
             Self::PullAlways { .. } => Stage::ImagePull,
@@ -99,31 +111,31 @@ impl Requirement {
             Self::NoNodeName => Stage::NodeName,
         }
     }
-}
 
-impl Stage {
-    /// Whether an update of a Pod can reach it.
-    pub fn judges_updates(self, is_safe: bool) -> bool {
+    /// `None` if it only refuses, or if what it adds depends on the Pod.
+    pub fn addition(&self) -> Option<Addition<'_>> {
         match self {
-            Self::ImagePull | Self::TolerationLimits => true,
-            Self::Nodes | Self::NodeLimits => is_safe,
-            Self::MemoryPressure | Self::ExtendedResources => !is_safe,
-            Self::NodePreferences | Self::DefaultTolerations | Self::PoolTolerations | Self::NodeName => false,
+            Self::NodeSelector(labels) => Some(Addition::Labels(labels)),
+            Self::RequiredAffinity(terms) => Some(Addition::RequiredTerms(terms)),
+            Self::PreferredAffinity(terms) => Some(Addition::PreferredTerms(terms)),
+            Self::DefaultTolerations(defaults) => Some(Addition::Tolerations(defaults.into())),
+            Self::TolerateTaints(taints) => Some(Addition::Tolerations(taints.iter().map(Taint::toleration).collect())),
+            Self::PullAlways { .. }
+            | Self::SelectorWhitelist(_)
+            | Self::AllowedNodeLabels(_)
+            | Self::TolerateMemoryPressure
+            | Self::TolerateExtendedResources
+            | Self::TolerationWhitelist(_)
+            | Self::AvoidTaints(_)
+            | Self::NoNodeName => None,
         }
     }
 
-    pub fn rule(self) -> Rule {
-        match self {
-            Self::ImagePull => Rule::ImagePull,
-            Self::Nodes
-            | Self::NodePreferences
-            | Self::NodeLimits
-            | Self::DefaultTolerations
-            | Self::MemoryPressure
-            | Self::ExtendedResources
-            | Self::PoolTolerations => Rule::Placement,
-            Self::TolerationLimits => Rule::Tolerations,
-            Self::NodeName => Rule::NodeName,
+    /// The labels that it makes a Pod select.
+    pub fn selector(&self) -> Option<&Labels> {
+        match self.addition()? {
+            Addition::Labels(labels) => Some(labels),
+            Addition::RequiredTerms(_) | Addition::PreferredTerms(_) | Addition::Tolerations(_) => None,
         }
     }
 }
@@ -135,15 +147,18 @@ pub enum Source {
     Annotation(Annotation, Arc<str>),
     /// By its path.
     Setting(Arc<str>),
+    /// By its name.
     Pool(Arc<str>),
+    /// One that takes no settings for this.
     Plugin(Plugin),
 }
 
 impl Source {
-    pub fn setting(path: &str) -> Self {
+    pub(crate) fn setting(path: &str) -> Self {
         Self::Setting(path.into())
     }
 
+    /// Whether it is a pool.
     pub fn is_pool(&self) -> bool {
         matches!(self, Self::Pool(_))
     }

@@ -1,23 +1,84 @@
 //! Which pools on request a Pod asks for, and so which pools place it.
 
-use std::collections::BTreeSet;
-
-use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
-
-use super::{LookupError, NamespaceRules, OwnPool, PoolId, Requirement, RuleSet, Stage};
-use crate::kubernetes::{
-    affinity,
-    labels::{self, Labels},
-    pod::Pod,
-    tolerations::Taint,
-    workload,
+use k8s_openapi::{
+    api::core::v1::{NodeSelectorTerm, Toleration},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
+
+use super::{
+    LookupError, NamespaceRules, OwnPool, PoolId, Requirement, RuleSet,
+    index::{Index, Places, pair},
+};
+use crate::{
+    kubernetes::{
+        affinity,
+        labels::{self, Labels},
+        pod::Pod,
+        tolerations::{self, Taint},
+        workload,
+    },
+    settings::{OnRequest, Pool},
+};
+
+/// The pools on request that have no variables, by what a Pod must show to ask for them. A namespace may be offered
+/// hundreds, and its Pods should not pay for those that they do not ask for.
+#[derive(Clone, Debug, Default)]
+pub struct Offers {
+    pub all: Places,
+    index: Index,
+}
+
+impl Offers {
+    pub fn add(&mut self, pool: &Pool, OnRequest { resources, pod_selector, replaces: _ }: &OnRequest, place: usize) {
+        self.all.insert(place);
+        if let Some(labels) = pool.node_selector.as_ref().filter(|labels| !labels.0.is_empty()) {
+            let selector = LabelSelector { match_labels: Some(labels.0.clone()), match_expressions: None };
+            self.index.add_selector(&selector, place);
+        }
+        for Taint { key, value, .. } in &pool.taints {
+            self.index.add(key.clone(), place);
+            self.index.add(pair(key, value), place);
+        }
+        resources.iter().for_each(|resource| self.index.add(resource.clone(), place));
+        pod_selector.iter().for_each(|selector| self.index.add_selector(selector, place));
+    }
+
+    /// Those with a taint that `toleration` may name.
+    pub fn find_tolerated(&self, toleration: &Toleration, found: &mut Places) {
+        let key = toleration.key.as_deref().unwrap_or_default();
+        match tolerations::single_value(toleration) {
+            _ if self.all.is_empty() => {}
+            Some(value) => self.index.find(&pair(key, value), found),
+            None => self.index.find(key, found),
+        }
+    }
+
+    fn candidates(&self, pod: &Pod, wishes: &Wishes) -> Places {
+        let mut found = Places::new();
+        for labels in wishes.selectors.iter().chain([&&pod.metadata.labels]) {
+            self.index.find_selecting(labels, &mut found);
+        }
+        for term in wishes.terms.iter().copied().flatten() {
+            for requirement in term.match_expressions.iter().flatten() {
+                let value = affinity::single_value(requirement).unwrap_or_default();
+                self.index.find(&pair(&requirement.key, value), &mut found);
+            }
+        }
+        wishes.tolerations.iter().for_each(|toleration| self.find_tolerated(toleration, &mut found));
+        for resources in pod.spec.container_resources() {
+            for amounts in [&resources.requests, &resources.limits] {
+                amounts.keys().for_each(|name| self.index.find(name, &mut found));
+            }
+        }
+        found
+    }
+}
 
 /// The pools on request that one Pod asks for.
 #[derive(Default, PartialEq)]
 pub struct Asked {
-    pools: BTreeSet<PoolId>,
-    replaced: BTreeSet<PoolId>,
+    pub(super) pools: Places,
+    replaced: Places,
 }
 
 /// What a Pod has, or will be given, that can ask for a pool.
@@ -30,52 +91,45 @@ struct Wishes<'a> {
 impl Asked {
     /// What podfence adds can ask too. Counting that now makes the first pass give what a second would.
     pub fn by(pod: &Pod, namespace: &NamespaceRules) -> Result<Self, LookupError> {
-        let offered = namespace.pools_on_request()?;
-        if offered.is_empty() {
+        let rules = namespace.rules;
+        if !rules.has_pools_on_request() {
             return Ok(Self::default());
         }
-        let asked_by = |wishes: &Wishes| offered.iter().filter(|own| wishes.ask_for(own)).map(|own| own.id).collect();
-        let mut directly: Vec<_> = asked_by(&Wishes::of(pod));
-        directly.extend(offered.iter().filter(|own| own.is_named_by(pod)).map(|own| own.id));
-
-        let mut asked = Self::of(directly.iter(), namespace.rules);
-        for _ in 0..offered.len() {
-            let mut by_additions: Vec<_> = asked_by(&Wishes::after_placement(pod, namespace, &asked)?);
+        let asked_by = |wishes: &Wishes| -> Result<Vec<PoolId>, LookupError> {
+            let mut pools = namespace.pools_with(&rules.offers.candidates(pod, wishes))?;
+            pools.retain(|own| own.written.on_request.is_some() && (wishes.ask_for(own) || own.is_named_by(pod)));
+            Ok(pools.iter().map(|own| own.id).collect())
+        };
+        let directly = asked_by(&Wishes::of(pod))?;
+        let mut asked = Self::of(&directly, &[], rules);
+        for _ in namespace.settings.pools.iter().filter(|pool| pool.on_request.is_some()) {
+            let mut by_additions = asked_by(&Wishes::after_placement(pod, namespace, &asked)?)?;
             // A replaced pool leaves no trace on the Pod, so it must not replace others in its turn.
-            let all = Self::of(directly.iter().chain(&by_additions), namespace.rules);
-            by_additions.retain(|pool| !all.replaced.contains(pool));
-            let next = Self::of(directly.iter().chain(&by_additions), namespace.rules);
-            if std::mem::replace(&mut asked, next) == asked {
+            let all = Self::of(&directly, &by_additions, rules);
+            by_additions.retain(|pool| !all.replaced.contains(&pool.0));
+            if std::mem::replace(&mut asked, Self::of(&directly, &by_additions, rules)) == asked {
                 break;
             }
         }
         Ok(asked)
     }
 
-    fn of<'a>(pools: impl Iterator<Item = &'a PoolId>, rules: &RuleSet) -> Self {
+    fn of(directly: &[PoolId], by_additions: &[PoolId], rules: &RuleSet) -> Self {
         let mut asked = Self::default();
-        for pool in pools {
-            asked.pools.insert(*pool);
-            asked.replaced.extend(rules.replaced_by(*pool).unwrap_or_default());
+        for pool in directly.iter().chain(by_additions) {
+            asked.pools.insert(pool.0);
+            rules.replaced_by(*pool).unwrap_or_default().iter().for_each(|pool| _ = asked.replaced.insert(pool.0));
         }
         asked
     }
 
     /// Whether one of its namespace's pools is for this Pod, unless another replaces it.
     pub fn is_meant_for(&self, pool: PoolId, rules: &RuleSet) -> bool {
-        rules.replaced_by(pool).is_none() || self.pools.contains(&pool)
+        rules.replaced_by(pool).is_none() || self.pools.contains(&pool.0)
     }
 
     pub fn is_placed_by(&self, pool: PoolId, rules: &RuleSet) -> bool {
-        self.is_meant_for(pool, rules) && !self.replaced.contains(&pool)
-    }
-}
-
-impl NamespaceRules<'_> {
-    pub fn pools_on_request(&self) -> Result<Vec<OwnPool<'_>>, LookupError> {
-        let mut own = if self.rules.has_pools_on_request() { self.own_pools()? } else { Vec::new() };
-        own.retain(|own| own.written.on_request.is_some());
-        Ok(own)
+        self.is_meant_for(pool, rules) && !self.replaced.contains(&pool.0)
     }
 }
 
@@ -88,10 +142,9 @@ impl OwnPool<'_> {
     }
 
     /// The API server adds a toleration for a resource even to a request of zero, so that one asks for nothing.
-    pub fn is_asked_for_by(&self, toleration: &Toleration) -> bool {
-        let is_resource = |key| self.written.on_request.iter().any(|request| request.resources.contains(key));
-        toleration.key.as_ref().is_some_and(|key| {
-            !is_resource(key)
+    pub(crate) fn is_asked_for_by(&self, toleration: &Toleration) -> bool {
+        self.written.on_request.as_ref().zip(toleration.key.as_ref()).is_some_and(|(request, key)| {
+            !request.resources.contains(key)
                 && self.taints().iter().any(|taint| taint.key == *key && taint.is_tolerated_by(toleration))
         })
     }
@@ -104,13 +157,8 @@ impl<'a> Wishes<'a> {
     }
 
     fn after_placement(pod: &'a Pod, namespace: &'a NamespaceRules, asked: &Asked) -> Result<Self, LookupError> {
-        use Stage::*;
         let mut wishes = Self::of(pod);
-        for stage in [Nodes, DefaultTolerations, MemoryPressure, ExtendedResources, PoolTolerations] {
-            for constraint in namespace.constraints_for(stage, asked)?.into_iter().flatten() {
-                wishes.add(&constraint.requirement, pod);
-            }
-        }
+        namespace.placement(asked)?.iter().for_each(|constraint| wishes.add(&constraint.requirement, pod));
         Ok(wishes)
     }
 

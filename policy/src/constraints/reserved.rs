@@ -1,13 +1,13 @@
 //! The taints of exclusive pools, and which of them a toleration would get past.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::PoolId;
+use super::{
+    PoolId,
+    index::{Index, pair},
+};
 use crate::{
     kubernetes::tolerations::{self, Taint},
     settings::{Pool, variables},
@@ -16,8 +16,11 @@ use crate::{
 /// A taint that only the members of its pool may tolerate.
 #[derive(Clone, Debug)]
 pub struct Reserved {
+    /// The pool.
     pub pool: PoolId,
+    /// Its name.
     pub pool_name: Arc<str>,
+    /// As it is written.
     pub taint: Taint,
     /// If its value has a variable, it reserves every value of its key but these, which pools have fixed.
     pub every_value_but: Option<BTreeSet<String>>,
@@ -33,30 +36,27 @@ impl Reserved {
     }
 }
 
+/// The taints of all exclusive pools.
 #[derive(Clone, Debug, Default)]
 pub struct ReservedTaints {
     /// In the order of the settings.
     pub all: Vec<Reserved>,
     /// Positions in `all`, by `key=value`, or by the key alone for a variable. Most tolerations name one
     /// value, however many tenants there are.
-    by_label: BTreeMap<String, Vec<usize>>,
-    by_key: BTreeMap<String, Vec<usize>>,
+    by_label: Index,
+    by_key: Index,
 }
 
 impl ReservedTaints {
-    pub fn of(pools: &[Pool]) -> Self {
+    pub(crate) fn of(pools: &[Pool]) -> Self {
         let mut reserved = Self::default();
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.exclusive) {
             for taint in &pool.taints {
                 let every_value_but = variables::is_variable(&taint.value).then(|| fixed_values(pools, &taint.key));
-                let label = if every_value_but.is_some() {
-                    taint.key.clone()
-                } else {
-                    [&taint.key, "=", &taint.value].concat()
-                };
+                let label = if every_value_but.is_some() { taint.key.clone() } else { pair(&taint.key, &taint.value) };
                 let (position, pool_name) = (reserved.all.len(), pool.name.as_str().into());
-                reserved.by_label.entry(label).or_default().push(position);
-                reserved.by_key.entry(taint.key.clone()).or_default().push(position);
+                reserved.by_label.add(label, position);
+                reserved.by_key.add(taint.key.clone(), position);
                 reserved.all.push(Reserved { pool: PoolId(index), pool_name, taint: taint.clone(), every_value_but });
             }
         }
@@ -65,15 +65,13 @@ impl ReservedTaints {
 
     /// Those that `toleration` tolerates. The taints of one pool stand together.
     pub fn tolerated_by(&self, toleration: &Toleration) -> Vec<&Reserved> {
-        let at = |positions: Option<&Vec<usize>>| -> Vec<_> {
-            positions.into_iter().flatten().filter_map(|position| self.all.get(*position)).collect()
+        let at = |positions: &[usize]| -> Vec<_> {
+            positions.iter().filter_map(|position| self.all.get(*position)).collect()
         };
         let mut found = match (toleration.key.as_deref().unwrap_or_default(), tolerations::single_value(toleration)) {
             ("", _) => self.all.iter().collect(),
-            (key, Some(value)) => {
-                [at(self.by_label.get(&[key, "=", value].concat())), at(self.by_label.get(key))].concat()
-            }
-            (key, None) => at(self.by_key.get(key)),
+            (key, Some(value)) => [at(self.by_label.at(&pair(key, value))), at(self.by_label.at(key))].concat(),
+            (key, None) => at(self.by_key.at(key)),
         };
         found.retain(|reserved| reserved.is_tolerated_by(toleration));
         found

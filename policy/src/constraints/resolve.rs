@@ -5,9 +5,11 @@
 
 use std::{cell::OnceCell, fmt};
 
+use k8s_openapi::api::core::v1::Toleration;
+
 use super::{
     Asked, Condition, Constraint, Exemption, Members, PoolId, Requirement, RuleSet, Source, Stage,
-    compile::constraints_of_pool,
+    compile::constraints_of_pool, index::Places,
 };
 use crate::{
     kubernetes::{
@@ -16,7 +18,7 @@ use crate::{
         namespace::Namespace,
         tolerations::Taint,
     },
-    settings::{Pool, Settings},
+    settings::{Pool, Rule, Settings},
     text::{Plain, Quoted},
 };
 
@@ -51,12 +53,12 @@ impl std::error::Error for LookupError {}
 /// A constraint that this Namespace gives no usable value. It refuses the Pods that it would apply to.
 #[derive(Clone, Debug)]
 pub struct Unresolved {
-    pub source: Source,
-    pub problem: String,
+    pub(crate) source: Source,
+    pub(crate) problem: String,
 }
 
 impl Unresolved {
-    pub fn malformed(annotation: Annotation, namespace: &str, problem: &str) -> Self {
+    pub(crate) fn malformed(annotation: Annotation, namespace: &str, problem: &str) -> Self {
         Self {
             source: Source::Annotation(annotation, namespace.into()),
             problem: format!("is malformed: {problem}; write it as {}", annotation.form()),
@@ -75,16 +77,21 @@ type Resolved = Result<Constraint, Unresolved>;
 /// A pool that a Namespace is a member of, with its variables filled in.
 #[derive(Clone, Copy)]
 pub struct OwnPool<'a> {
+    /// Its place in the settings.
     pub id: PoolId,
+    /// As the settings have it.
     pub written: &'a Pool,
+    /// As it is for this Namespace, with its constraints.
     pub resolved: Result<(&'a Pool, &'a [Constraint]), &'a Unresolved>,
 }
 
 impl<'a> OwnPool<'a> {
+    /// `None` if the Namespace gives a variable no value.
     pub fn pool(&self) -> Option<&'a Pool> {
         self.resolved.ok().map(|(pool, _)| pool)
     }
 
+    /// Those that it has for this Namespace.
     pub fn taints(&self) -> &'a [Taint] {
         self.pool().map_or(&[], |pool| &pool.taints)
     }
@@ -92,33 +99,36 @@ impl<'a> OwnPool<'a> {
 
 type Expanded = Result<(Pool, Vec<Constraint>), Unresolved>;
 
+/// The rules as they are for one Namespace.
 pub struct NamespaceRules<'a> {
-    pub settings: &'a Settings,
-    pub rules: &'a RuleSet,
+    pub(crate) settings: &'a Settings,
+    pub(crate) rules: &'a RuleSet,
+    /// The name of the Namespace.
     pub name: &'a str,
     lookup: &'a dyn Namespaces,
     namespace: OnceCell<Result<Namespace, LookupError>>,
-    pools: OnceCell<Vec<PoolId>>,
-    /// For each of `pools` that has variables.
+    /// Its pools, but for the offers.
+    listed: OnceCell<Vec<PoolId>>,
+    /// For each of those that has variables.
     expanded: OnceCell<Vec<Option<Expanded>>>,
     annotated: [OnceCell<Resolved>; 3],
 }
 
 impl<'a> NamespaceRules<'a> {
-    pub fn new(settings: &'a Settings, rules: &'a RuleSet, name: &'a str, lookup: &'a dyn Namespaces) -> Self {
-        let (namespace, pools, expanded, annotated) = Default::default();
-        Self { settings, rules, name, lookup, namespace, pools, expanded, annotated }
+    pub(crate) fn new(settings: &'a Settings, rules: &'a RuleSet, name: &'a str, lookup: &'a dyn Namespaces) -> Self {
+        let (namespace, listed, expanded, annotated) = Default::default();
+        Self { settings, rules, name, lookup, namespace, listed, expanded, annotated }
     }
 
     /// For a Namespace that is being written, and so cannot be looked up.
-    pub fn of(settings: &'a Settings, rules: &'a RuleSet, namespace: &'a Namespace) -> Self {
+    pub(crate) fn of(settings: &'a Settings, rules: &'a RuleSet, namespace: &'a Namespace) -> Self {
         fn no_lookup(_: &str) -> Result<String, String> {
             Err(String::new())
         }
         Self { namespace: Ok(namespace.clone()).into(), ..Self::new(settings, rules, &namespace.name, &no_lookup) }
     }
 
-    pub fn namespace(&self) -> Result<&Namespace, LookupError> {
+    pub(crate) fn namespace(&self) -> Result<&Namespace, LookupError> {
         let look_up = || match Namespace::parse(&self.lookup.get(self.name)?) {
             Ok(namespace) if namespace.name == self.name => Ok(namespace),
             Ok(_) => Err("the host returned another object".to_owned()),
@@ -128,30 +138,55 @@ impl<'a> NamespaceRules<'a> {
         self.namespace.get_or_init(|| look_up().map_err(failed)).as_ref().map_err(Clone::clone)
     }
 
-    /// The pools that it is a member of, in the order of the settings.
-    pub fn pools(&self) -> Result<&[PoolId], LookupError> {
-        if let Some(pools) = self.pools.get() {
+    fn listed(&self) -> Result<&[PoolId], LookupError> {
+        if let Some(pools) = self.listed.get() {
             return Ok(pools);
         }
         let pools = self.rules.members.pools_of(&self.settings.pools, self.name, || Ok(&self.namespace()?.labels))?;
-        Ok(self.pools.get_or_init(|| pools))
+        Ok(self.listed.get_or_init(|| pools))
     }
 
-    pub fn is_member(&self, pool: PoolId) -> Result<bool, LookupError> {
-        Ok(self.pools()?.binary_search(&pool).is_ok())
+    /// Whether it is a member, whether or not the pool places a given Pod.
+    pub fn is_member(&self, id: PoolId) -> Result<bool, LookupError> {
+        match self.settings.pools.get(id.0).filter(|_| self.rules.offers.all.contains(&id.0)) {
+            Some(offer) => self.is_among(Members::of_pool(offer)),
+            None => Ok(self.listed()?.binary_search(&id).is_ok()),
+        }
     }
 
+    /// Whether it is one of `members`.
     pub fn is_among(&self, members: Members) -> Result<bool, LookupError> {
         members.include(self.name, || Ok(&self.namespace()?.labels))
     }
 
+    /// Whether no rule applies in it.
     pub fn is_exempt(&self) -> bool {
         Exemption::of_namespace(&self.settings.exempt, self.name).is_some()
     }
 
-    /// Its pools, whether or not they place a given Pod.
+    /// Its pools, in the order of the settings, whether or not they place a given Pod.
     pub fn own_pools(&self) -> Result<Vec<OwnPool<'_>>, LookupError> {
-        let ids = self.pools()?;
+        self.pools_with(&self.rules.offers.all)
+    }
+
+    /// Those that are not on request, or have variables. This costs the same however many others it is offered.
+    pub fn standing_pools(&self) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        self.pools_with(&Places::new())
+    }
+
+    /// The same, and at least those on request whose taints one of `tolerations` names.
+    pub(crate) fn pools_for(
+        &self,
+        tolerations: &mut dyn Iterator<Item = &Toleration>,
+    ) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        let mut offers = Places::new();
+        tolerations.for_each(|toleration| self.rules.offers.find_tolerated(toleration, &mut offers));
+        self.pools_with(&offers)
+    }
+
+    /// Its standing pools, and those of `offers` that it is a member of.
+    pub(super) fn pools_with(&self, offers: &Places) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        let ids = self.listed()?;
         if self.expanded.get().is_none() {
             let mut expanded = Vec::new();
             for id in ids {
@@ -159,15 +194,23 @@ impl<'a> NamespaceRules<'a> {
             }
             self.expanded.get_or_init(|| expanded);
         }
-        let own = ids.iter().zip(self.expanded.get().into_iter().flatten()).filter_map(|(&id, expanded)| {
-            let written = self.settings.pools.get(id.0)?;
-            let resolved = match expanded {
-                Some(expanded) => expanded.as_ref().map(|(pool, constraints)| (pool, constraints.as_slice())),
-                None => Ok((written, self.rules.by_pool.get(id.0)?.as_slice())),
-            };
-            Some(OwnPool { id, written, resolved })
-        });
-        Ok(own.collect())
+        let as_written = |id: PoolId| {
+            let (written, constraints) = self.settings.pools.get(id.0).zip(self.rules.by_pool.get(id.0))?;
+            Some(OwnPool { id, written, resolved: Ok((written, constraints)) })
+        };
+        let mut pools = Vec::new();
+        for (id, expanded) in ids.iter().zip(self.expanded.get().into_iter().flatten()) {
+            pools.extend(as_written(*id).map(|own| match expanded {
+                Some(it) => OwnPool { resolved: it.as_ref().map(|(pool, all)| (pool, all.as_slice())), ..own },
+                None => own,
+            }));
+        }
+        for own in offers.iter().filter_map(|place| as_written(PoolId(*place))) {
+            if self.rules.offers.all.contains(&own.id.0) && self.is_member(own.id)? {
+                pools.insert(pools.partition_point(|earlier| earlier.id < own.id), own);
+            }
+        }
+        Ok(pools)
     }
 
     fn expand(&self, id: PoolId) -> Result<Option<Expanded>, LookupError> {
@@ -200,7 +243,16 @@ impl<'a> NamespaceRules<'a> {
         self.constraints_for(stage, &Asked::default())
     }
 
-    pub fn constraints_for(
+    /// Those of all stages that place a Pod, as far as they can be resolved.
+    pub(crate) fn placement(&self, asked: &Asked) -> Result<Vec<&Constraint>, LookupError> {
+        let mut found = Vec::new();
+        for stage in Stage::ALL.iter().filter(|stage| stage.rule() == Rule::Placement) {
+            found.extend(self.constraints_for(*stage, asked)?.into_iter().flatten());
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn constraints_for(
         &self,
         stage: Stage,
         asked: &Asked,
@@ -214,11 +266,11 @@ impl<'a> NamespaceRules<'a> {
                     None if self.is_placed_by_any(yields_to, asked)? => {}
                     None => found.push(Ok(constraint)),
                 },
-                _ => found.push(Ok(constraint)),
+                Condition::Always | Condition::InNamespace(_) | Condition::PlacedBy(_) => found.push(Ok(constraint)),
             }
         }
         if self.rules.pools_have(stage) {
-            for OwnPool { id, resolved, .. } in self.own_pools()? {
+            for OwnPool { id, resolved, .. } in self.pools_with(&asked.pools)? {
                 match resolved {
                     Ok((_, own)) if asked.is_placed_by(id, self.rules) => {
                         found.extend(own.iter().filter(in_stage).map(Ok))
@@ -236,7 +288,8 @@ impl<'a> NamespaceRules<'a> {
     }
 
     fn is_placed_by_any(&self, pools: &[PoolId], asked: &Asked) -> Result<bool, LookupError> {
-        Ok(self.pools()?.iter().any(|own| pools.binary_search(own).is_ok() && asked.is_placed_by(*own, self.rules)))
+        let places = |own: &OwnPool| pools.binary_search(&own.id).is_ok() && asked.is_placed_by(own.id, self.rules);
+        Ok(!pools.is_empty() && self.pools_with(&asked.pools)?.iter().any(places))
     }
 
     /// The constraint that `annotation` gives, if the Namespace has it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::{NodeSelectorTerm as Term, PreferredSchedulingTerm};
 
 use crate::{
-    constraints::Requirement,
+    constraints::{Addition, Requirement},
     findings::{Kind, Violation},
     kubernetes::{affinity, labels::Labels, pod::Spec},
     settings::Patterns,
@@ -69,12 +69,12 @@ pub fn check<'c>(spec: &Spec, allowed: &'c Patterns, requirements: &[&Requiremen
     own.require(spec.required_terms().unwrap_or_default());
     own.required.retain(|it| !(is_pinned && it.is_field && it.operator == "In" && it.values.len() == 1));
     own.prefer(spec.preferred_terms());
-    for requirement in requirements {
-        match requirement {
-            Requirement::NodeSelector(labels) => given.select(labels),
-            Requirement::RequiredAffinity(terms) => given.require(terms),
-            Requirement::PreferredAffinity(terms) => given.prefer(terms),
-            _ => {}
+    for addition in requirements.iter().filter_map(|requirement| requirement.addition()) {
+        match addition {
+            Addition::Labels(labels) => given.select(labels),
+            Addition::RequiredTerms(terms) => given.require(terms),
+            Addition::PreferredTerms(terms) => given.prefer(terms),
+            Addition::Tolerations(_) => {}
         }
     }
 

@@ -7,7 +7,7 @@ use super::{
     toleration_list::TolerationList,
 };
 use crate::{
-    constraints::{Asked, Constraint, NamespaceRules, Requirement, Rules, Stage},
+    constraints::{Asked, Constraint, NamespaceRules, Requirement, Rules, Stage, Step},
     findings::{Error, Finding, Kind, ListedToleration, Violation},
     kubernetes::{
         pod::{MeasuredPod, Pod, Spec},
@@ -52,25 +52,32 @@ impl<'a, 'c> Draft<'a, 'c> {
         Self { context, change, pod, asked: Asked::default(), nodes, tolerations, findings: Vec::new() }
     }
 
-    /// Resolves the constraints of each stage in turn, and holds the draft against them.
-    pub fn run(&mut self, stages: &[Stage]) -> Result<(), Error> {
-        let rules = self.context.rules;
-        for &stage in stages.iter().filter(|stage| rules.contains(stage.rule())) {
-            if stage == Stage::Nodes {
-                self.asked = Asked::by(self.pod, self.context.namespace)?;
-            }
-            for resolved in self.context.namespace.constraints_for(stage, &self.asked)? {
-                match resolved {
-                    Ok(constraint) => self.meet(constraint)?,
-                    Err(unresolved) => {
-                        let violation = Kind::Violation(Violation::Unresolved(unresolved.clone()));
-                        self.findings.push(Finding::new(stage.rule(), &unresolved.source, violation));
-                    }
+    /// Runs those stages of `step` that this change can reach.
+    pub fn run(&mut self, step: Step) -> Result<(), Error> {
+        let is_strict_update = matches!(self.change, Change::StrictUpdate(_));
+        let is_reached = |stage: &&Stage| stage.step() == step && (!is_strict_update || stage.judges_updates(false));
+        Stage::ALL.iter().filter(is_reached).try_for_each(|stage| self.run_stage(*stage))
+    }
+
+    /// Resolves the constraints of `stage`, and holds the draft against them.
+    pub fn run_stage(&mut self, stage: Stage) -> Result<(), Error> {
+        if !self.context.rules.contains(stage.rule()) {
+            return Ok(());
+        }
+        if stage == Stage::Nodes {
+            self.asked = Asked::by(self.pod, self.context.namespace)?;
+        }
+        for resolved in self.context.namespace.constraints_for(stage, &self.asked)? {
+            match resolved {
+                Ok(constraint) => self.meet(constraint)?,
+                Err(unresolved) => {
+                    let violation = Kind::Violation(Violation::Unresolved(unresolved.clone()));
+                    self.findings.push(Finding::new(stage.rule(), &unresolved.source, violation));
                 }
             }
-            if stage == Stage::Nodes {
-                self.findings.extend(self.nodes.contradiction(self.context.namespace.settings.is_safe()));
-            }
+        }
+        if stage == Stage::Nodes {
+            self.findings.extend(self.nodes.contradiction(self.context.namespace.settings.is_safe()));
         }
         Ok(())
     }
@@ -104,7 +111,7 @@ impl<'a, 'c> Draft<'a, 'c> {
             }
             Requirement::TolerationWhitelist(allowed) if allowed.is_empty() => {}
             Requirement::TolerationWhitelist(allowed) => {
-                let whitelist = Whitelist::for_pod(allowed, self.pod, self.context)?;
+                let whitelist = Whitelist::for_pod(allowed, self.pod, &self.tolerations, self.context)?;
                 // Upstream holds every toleration against today's whitelist, even those that were there before.
                 let judged = self.judged_tolerations(matches!(self.change, Change::StrictUpdate(_)));
                 found = whitelist.check(&judged);

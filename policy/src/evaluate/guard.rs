@@ -63,10 +63,12 @@ fn pool_changes<'c>(
     after: &NamespaceRules,
     settings: &'c Settings,
 ) -> Result<Vec<GuardedAction<'c>>, LookupError> {
-    let mut involved = BTreeSet::<PoolId>::new();
-    involved.extend(before.pools()?.iter().chain(after.pools()?));
+    let mut involved = BTreeSet::new();
+    for rules in [before, after] {
+        rules.own_pools()?.iter().for_each(|own| _ = involved.insert(own.id.0));
+    }
     let mut actions = Vec::new();
-    for (id, pool) in involved.into_iter().filter_map(|id| Some((id, settings.pools.get(id.0)?))) {
+    for (id, pool) in involved.into_iter().filter_map(|place| Some((PoolId(place), settings.pools.get(place)?))) {
         match (before.is_member(id)?, after.is_member(id)?) {
             (false, true) => actions.push(GuardedAction::JoinPool(&pool.name)),
             (true, false) => actions.push(GuardedAction::LeavePool(&pool.name)),

@@ -50,7 +50,7 @@ fn can_match(selector: &Labels, terms: &Terms) -> bool {
 }
 
 fn selected_by(constraint: &Constraint) -> Option<&Labels> {
-    if let Requirement::NodeSelector(labels) = &constraint.requirement { Some(labels) } else { None }
+    constraint.requirement.selector()
 }
 
 impl<'a, 'c> NodeChoice<'a, 'c> {

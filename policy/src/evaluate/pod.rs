@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use super::draft::{Change, Draft};
 use crate::{
-    constraints::{
-        Source,
-        Stage::{self, *},
-    },
+    constraints::{Source, Step},
     findings::{Error, Finding, Kind, Violation, Warning, refuse_instead_of_editing},
     kubernetes::{
         pod::{MeasuredPod, Spec},
@@ -43,7 +40,7 @@ impl PodRequest {
             Self::Update { new, old } => strict_update(new, old, context),
             Self::AddEphemeralContainers { new, old } => {
                 let mut draft = Draft::new(new, Change::AddEphemeralContainers(&old.pod.spec), context);
-                draft.run(&[ImagePull])?;
+                draft.run(Step::Images)?;
                 Ok(draft.findings)
             }
         }
@@ -52,10 +49,7 @@ impl PodRequest {
 
 pub(super) fn create<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
     let mut draft = Draft::new(pod, Change::Create, context);
-    draft.run(&[ImagePull, Nodes, NodePreferences, NodeLimits])?;
-    add_tolerations(&mut draft, &[DefaultTolerations, MemoryPressure], &[ExtendedResources, PoolTolerations])?;
-    limit_tolerations(&mut draft, true)?;
-    draft.run(&[NodeName])?;
+    Step::ALL.iter().try_for_each(|step| take(*step, &mut draft))?;
     if draft.findings.iter().all(|finding| finding.violation().is_none()) && !context.user.is_audit() {
         let warnings = after_extended_resource_toleration(&mut draft, &pod.pod.spec)?;
         draft.findings.extend(warnings);
@@ -71,7 +65,7 @@ fn after_extended_resource_toleration<'c>(draft: &mut Draft<'_, 'c>, spec: &Spec
         return Ok(Vec::new());
     }
     let so_far = draft.findings.len();
-    draft.run(&[TolerationLimits])?;
+    draft.run(Step::TolerationLimits)?;
     let as_warning = |finding: Finding<'c>| match finding.kind {
         Kind::Violation(Violation::Unresolved(_)) | Kind::Edit(..) | Kind::Warning(_) => None,
         Kind::Violation(violation) => {
@@ -88,12 +82,12 @@ fn strict_update<'c>(
     context: Context<'_, 'c>,
 ) -> Result<Vec<Finding<'c>>, Error> {
     let mut draft = Draft::new(new, Change::StrictUpdate(&old.pod.spec), context);
-    draft.run(&[ImagePull])?;
-    add_tolerations(&mut draft, &[MemoryPressure], &[ExtendedResources])?;
-    if may_ask_anew(&draft, &new.pod.spec) {
-        draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
+    for &step in Step::ALL {
+        if step == Step::TolerationLimits && may_ask_anew(&draft, &new.pod.spec) {
+            draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
+        }
+        take(step, &mut draft)?;
     }
-    limit_tolerations(&mut draft, true)?;
     Ok(draft.findings)
 }
 
@@ -101,7 +95,7 @@ fn strict_update<'c>(
 fn safe_update<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
     let (spec, old_spec) = (&new.pod.spec, &old.pod.spec);
     let mut draft = Draft::new(new, Change::SafeUpdate(old_spec), context);
-    draft.run(&[ImagePull])?;
+    draft.run(Step::Images)?;
     // These can change while a Pod has scheduling gates.
     if spec.node_selector != old_spec.node_selector
         || spec.required_terms() != old_spec.required_terms()
@@ -122,16 +116,24 @@ fn may_ask_anew(draft: &Draft, spec: &Spec) -> bool {
         && !draft.judged_tolerations(false).is_empty()
 }
 
-fn add_tolerations(draft: &mut Draft, merged: &[Stage], appended: &[Stage]) -> Result<(), Error> {
-    draft.run(merged)?;
-    if draft.context.rules.contains(Rule::Placement) {
-        // Without the toleration that asked for a pool, a second pass would place the Pod elsewhere.
-        let offered = draft.context.namespace.pools_on_request()?;
-        let asks = |toleration: &_| offered.iter().any(|own| own.is_asked_for_by(toleration));
+fn take(step: Step, draft: &mut Draft) -> Result<(), Error> {
+    match step {
+        Step::Images | Step::NodeChoice | Step::NodeName => draft.run(step),
+        Step::MergedTolerations => draft.run(step).and_then(|()| drop_redundant_tolerations(draft)),
+        Step::AppendedTolerations => draft.run(step).map(|()| draft.findings.extend(draft.tolerations.edits())),
+        Step::TolerationLimits => limit_tolerations(draft, true),
+    }
+}
+
+/// Without the toleration that asked for a pool, a second pass would place the Pod elsewhere.
+fn drop_redundant_tolerations(draft: &mut Draft) -> Result<(), Error> {
+    let Context { namespace, rules, .. } = draft.context;
+    if rules.contains(Rule::Placement) {
+        let can_ask = namespace.rules.has_pools_on_request();
+        let pools = if can_ask { namespace.pools_for(&mut draft.tolerations.iter())? } else { Vec::new() };
+        let asks = |toleration: &_| pools.iter().any(|own| own.is_asked_for_by(toleration));
         draft.findings.extend(draft.tolerations.merge_defaults(&asks));
     }
-    draft.run(appended)?;
-    draft.findings.extend(draft.tolerations.edits());
     Ok(())
 }
 
@@ -141,12 +143,12 @@ fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
         return Ok(());
     }
     draft.tolerations.check_limit()?;
-    draft.run(&[TolerationLimits])
+    draft.run(Step::TolerationLimits)
 }
 
 fn choice_of_nodes<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
     let mut draft = Draft::new(pod, Change::Create, context);
-    draft.run(&[Nodes, NodePreferences, NodeLimits])?;
+    draft.run(Step::NodeChoice)?;
     Ok(refuse_instead_of_editing(draft.findings))
 }
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::draft::Context;
+use super::{draft::Context, toleration_list::TolerationList};
 use crate::{
     constraints::{LookupError, NamespaceRules, OwnPool, Reserved, ReservedTaints, Source},
     findings::{Finding, Kind, ListedToleration, Violation},
@@ -29,11 +29,15 @@ impl<'c> Whitelist<'c> {
         Self { allowed, is_safe: settings.is_safe(), granted: Vec::new(), from_controller: Vec::new() }
     }
 
-    pub(super) fn for_pod(allowed: &'c [Toleration], pod: &Pod, context: Context) -> Result<Self, LookupError> {
+    pub(super) fn for_pod(
+        allowed: &'c [Toleration],
+        pod: &Pod,
+        list: &TolerationList,
+        context: Context,
+    ) -> Result<Self, LookupError> {
         let mut whitelist = Self::new(allowed, context.namespace.settings);
-        whitelist
-            .granted
-            .extend(context.namespace.own_pools()?.iter().flat_map(OwnPool::taints).map(Taint::toleration));
+        let pools = context.namespace.pools_for(&mut list.iter())?;
+        whitelist.granted.extend(pools.iter().flat_map(OwnPool::taints).map(Taint::toleration));
         if whitelist.is_safe && context.user.vouches_for_daemon(pod) {
             whitelist.from_controller = workload::daemon_tolerations(pod.spec.host_network);
         }
@@ -108,7 +112,7 @@ pub fn check_reserved<'c>(
 
 /// The values of a reserved key that the namespace has as a member of that pool.
 fn own_values<'c>(reserved: &Reserved, namespace: &'c NamespaceRules) -> Result<Vec<&'c str>, LookupError> {
-    let own_pools = namespace.own_pools()?;
+    let own_pools = namespace.standing_pools()?;
     let taints = own_pools.iter().filter(|own| own.id == reserved.pool).flat_map(OwnPool::taints);
     Ok(taints.filter(|taint| taint.key == reserved.taint.key).map(|taint| taint.value.as_str()).collect())
 }

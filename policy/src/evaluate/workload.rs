@@ -8,7 +8,7 @@ use super::{
     pod,
 };
 use crate::{
-    constraints::{Claimant, Requirement, Stage},
+    constraints::{Addition, Claimant, Constraint, Stage, Step},
     findings::{self, Edit, Error, Finding, Kind, Need, Warning},
     json::{Json, Unreadable},
     kubernetes::{
@@ -75,14 +75,20 @@ impl<'j> Template<'j> {
         let settings = context.namespace.settings;
         let mutates = settings.mutate_daemon_sets && settings.phase == Phase::Mutate;
         let mut draft = Draft::new(&self.written, Change::Create, context);
-        draft.run(&[Stage::Nodes])?;
+        let stages = |is_merged: bool| {
+            let placing = Stage::ALL.iter().filter(|stage| stage.places_daemon_sets());
+            placing.filter(move |stage| (stage.step() == Step::MergedTolerations) == is_merged)
+        };
+        stages(false).try_for_each(|stage| draft.run_stage(*stage))?;
         let leaves_pods_pending = draft.findings.iter().any(|it| matches!(it.kind, Kind::Edit(_, Need::Required)));
 
-        // Without these, the controller would pass over the namespace's own tainted nodes.
-        draft.run(&[Stage::PoolTolerations])?;
-        for constraint in context.namespace.constraints(Stage::DefaultTolerations)?.into_iter().flatten() {
-            if let Requirement::DefaultTolerations(defaults) = &constraint.requirement {
-                draft.tolerations.add_uncovered(defaults, &constraint.source)?;
+        // A template loses none of its tolerations, so these are appended instead of merged.
+        for stage in stages(true) {
+            for Constraint { requirement, source } in context.namespace.constraints(*stage)?.into_iter().flatten() {
+                match requirement.addition() {
+                    Some(Addition::Tolerations(defaults)) => draft.tolerations.add_uncovered(&defaults, source)?,
+                    Some(Addition::Labels(_) | Addition::RequiredTerms(_) | Addition::PreferredTerms(_)) | None => {}
+                }
             }
         }
         let tolerations = draft.tolerations.edits();

@@ -11,13 +11,14 @@ use super::{Json, Unreadable};
 /// stays raw is opened when it is first needed. A list passes its shape on to its items.
 #[derive(Clone, Copy)]
 pub enum Shape {
+    /// All levels.
     Everything,
     /// This level, and below it the named members.
     Only(&'static [(&'static str, Shape)]),
 }
 
 impl Shape {
-    pub const TOP: Self = Self::Only(&[]);
+    pub(crate) const TOP: Self = Self::Only(&[]);
 
     /// The members that are named at this level.
     pub fn members(self) -> &'static [(&'static str, Shape)] {
@@ -27,6 +28,7 @@ impl Shape {
         }
     }
 
+    /// The shape of one member, unless it is left raw.
     pub fn of_member(self, key: &str) -> Option<Self> {
         match self {
             Self::Everything => Some(self),

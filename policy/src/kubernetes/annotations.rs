@@ -9,16 +9,22 @@ use crate::{
     limits,
 };
 
+/// An annotation of a Namespace that places its Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Annotation {
+    /// The labels that its Pods select.
     NodeSelector,
+    /// The tolerations that they get.
     DefaultTolerations,
+    /// The most that they may tolerate.
     TolerationsWhitelist,
 }
 
 impl Annotation {
+    /// All three.
     pub const ALL: [Self; 3] = [Self::NodeSelector, Self::DefaultTolerations, Self::TolerationsWhitelist];
 
+    /// As it is written in a Namespace.
     pub fn key(self) -> &'static str {
         match self {
             Self::NodeSelector => "scheduler.alpha.kubernetes.io/node-selector",

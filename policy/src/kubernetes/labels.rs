@@ -26,6 +26,7 @@ pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.as_bytes().split(|byte| *byte == b'.').all(is_part)
 }
 
+/// Whether a Namespace can have this name.
 pub fn is_namespace_name(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
 }
@@ -90,6 +91,7 @@ pub fn meets(actual: Option<&str>, operator: &str, values: &[String]) -> bool {
     }
 }
 
+/// Whether an object with these labels matches a label selector.
 pub fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
     selector.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
         && selector.match_expressions.iter().flatten().all(|requirement| {

@@ -1,11 +1,17 @@
 //! Kubernetes' own semantics, as the API server and the scheduler apply them. No policy here.
 
-pub mod affinity;
-pub mod annotations;
-pub mod labels;
-pub mod namespace;
-pub mod pod;
-pub mod request;
+pub(crate) mod affinity;
+pub(crate) mod annotations;
+pub(crate) mod labels;
+pub(crate) mod namespace;
+pub(crate) mod pod;
+pub(crate) mod request;
 pub mod tolerations;
-pub mod user;
-pub mod workload;
+pub(crate) mod user;
+pub(crate) mod workload;
+
+pub use crate::json::Shape;
+pub use annotations::Annotation;
+pub use labels::{is_namespace_name, keys_of, selects};
+pub use pod::{MIRROR_ANNOTATION, POD_FIELDS};
+pub use workload::{api_server_tolerations, daemon_tolerations, is_extended_resource, memory_pressure};

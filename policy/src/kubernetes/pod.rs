@@ -11,7 +11,10 @@ use serde::{Deserialize, Deserializer, de::Visitor};
 use super::{affinity, labels::Labels};
 use crate::json::{Json, Shape, Unreadable};
 
+/// Marks the API server's copy of a static Pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+/// All that any rule reads of a Pod.
+pub const POD_FIELDS: Shape = Pod::SHAPE;
 
 /// The members that a type reads of its JSON. One that names none reads all of it.
 pub trait Shaped {
@@ -105,7 +108,7 @@ shaped! {
 
     pub struct Resources {
         "requests" => pub requests: BTreeMap<String, Quantity>,
-        "limits" => limits: BTreeMap<String, Quantity>,
+        "limits" => pub limits: BTreeMap<String, Quantity>,
     }
 }
 

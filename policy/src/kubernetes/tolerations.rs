@@ -11,8 +11,8 @@ use crate::{
     text::{Plain, Quoted},
 };
 
-pub const NO_SCHEDULE: &str = "NoSchedule";
-pub const NO_EXECUTE: &str = "NoExecute";
+pub(crate) const NO_SCHEDULE: &str = "NoSchedule";
+pub(crate) const NO_EXECUTE: &str = "NoExecute";
 const EQUAL: &str = "Equal";
 const EXISTS: &str = "Exists";
 
@@ -112,6 +112,7 @@ pub fn single_value(toleration: &Toleration) -> Option<&str> {
     matches!(text(&toleration.operator), "" | EQUAL).then(|| text(&toleration.value))
 }
 
+/// A toleration for every value of a key.
 pub fn exists(key: &str, effect: &str, seconds: Option<i64>) -> Toleration {
     Toleration {
         key: Some(key.into()),
@@ -122,7 +123,7 @@ pub fn exists(key: &str, effect: &str, seconds: Option<i64>) -> Toleration {
     }
 }
 
-pub fn to_json(toleration: &Toleration) -> Json<'static> {
+pub(crate) fn to_json(toleration: &Toleration) -> Json<'static> {
     let texts = text_fields(toleration).into_iter().filter(|(_, value)| !value.is_empty());
     let seconds = toleration.toleration_seconds.map(|seconds| ("tolerationSeconds", Json::Number(seconds.into())));
     Json::object(texts.map(|(name, value)| (name, Json::text(value.to_owned()))).chain(seconds))
@@ -137,7 +138,7 @@ pub fn describe(toleration: &Toleration) -> String {
 }
 
 /// Why the API server would refuse a Pod with this toleration.
-pub fn check(toleration: &Toleration) -> Result<(), String> {
+pub(crate) fn check(toleration: &Toleration) -> Result<(), String> {
     let ([key, operator, value, effect], seconds) = identity(toleration);
     match operator {
         "" | EQUAL => labels::check_value(value)?,
@@ -161,7 +162,7 @@ pub fn check(toleration: &Toleration) -> Result<(), String> {
 }
 
 /// For each toleration, whether `earlier` lacks it.
-pub fn new_since<'a>(earlier: &'a [Toleration], list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
+pub(crate) fn new_since<'a>(earlier: &'a [Toleration], list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
     let mut known = BTreeSet::new();
     known.extend(earlier.iter().map(identity));
     list.map(|toleration| !known.contains(&identity(toleration))).collect()
@@ -170,10 +171,10 @@ pub fn new_since<'a>(earlier: &'a [Toleration], list: impl Iterator<Item = &'a T
 /// Decides which tolerations cover which. Every pair may be compared, so strings are numbered
 /// first: the cost then does not depend on how long a tenant makes them.
 #[derive(Default)]
-pub struct Coverage<'a>(BTreeMap<&'a str, u32>);
+pub(crate) struct Coverage<'a>(BTreeMap<&'a str, u32>);
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Entry {
+pub(crate) struct Entry {
     key: u32,
     operator: u32,
     value: u32,

@@ -31,7 +31,7 @@ pub enum Workload {
 }
 
 impl Workload {
-    #[doc(hidden)]
+    /// Every kind.
     pub const ALL: [Self; 7] = [
         Self::Deployment,
         Self::StatefulSet,
@@ -47,7 +47,7 @@ impl Workload {
         Self::ALL.into_iter().find(|workload| workload.group_and_kind() == (group, kind))
     }
 
-    #[doc(hidden)]
+    /// Its API group and its name.
     pub fn group_and_kind(self) -> (&'static str, &'static str) {
         match self {
             Self::Deployment => ("apps", "Deployment"),
@@ -62,7 +62,6 @@ impl Workload {
 
     /// Whether admission judges its template. A Deployment keeps old ReplicaSets, and must stay free
     /// to scale and roll back.
-    #[doc(hidden)]
     pub fn is_judged_early(self) -> bool {
         !matches!(self, Self::ReplicaSet | Self::ReplicationController)
     }
@@ -91,6 +90,7 @@ impl Workload {
         ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
 }
 
+/// What PodTolerationRestriction adds to a Pod that is not BestEffort.
 pub fn memory_pressure() -> Toleration {
     exists(MEMORY_PRESSURE, NO_SCHEDULE, None)
 }
@@ -104,18 +104,20 @@ pub fn is_automatic(toleration: &Toleration) -> bool {
     )
 }
 
+/// Whether this names a device, or another resource that Kubernetes itself does not define.
+pub fn is_extended_resource(name: &str) -> bool {
+    // Upstream also demands that the name be usable in a ResourceQuota, behind `requests.`.
+    name.contains('/')
+        && !name.contains("kubernetes.io/")
+        && !name.starts_with("requests.")
+        && labels::is_key(&format!("requests.{name}"))
+}
+
 /// What the ExtendedResourceToleration plugin adds: one for the taint named after each device.
 pub fn extended_resource_tolerations(spec: &Spec) -> Vec<Toleration> {
-    // Upstream also demands that the name be usable in a ResourceQuota, behind `requests.`.
-    let is_extended = |name: &&str| {
-        name.contains('/')
-            && !name.contains("kubernetes.io/")
-            && !name.starts_with("requests.")
-            && labels::is_key(&format!("requests.{name}"))
-    };
     let mut names = BTreeSet::new();
     let requested = spec.container_resources().flat_map(|resources| resources.requests.keys());
-    names.extend(requested.map(String::as_str).filter(is_extended));
+    names.extend(requested.map(String::as_str).filter(|name| is_extended_resource(name)));
     names.into_iter().map(|name| exists(name, NO_SCHEDULE, None)).collect()
 }
 

@@ -12,23 +12,25 @@ use crate::{
     text::Quoted,
 };
 
-/// A message for each annotation of a Namespace that is malformed or misspelt, and for each pool
-/// that its labels give no value.
-pub fn about_namespace(rules: &NamespaceRules) -> Result<Vec<String>, LookupError> {
-    let namespace = rules.namespace()?;
-    let mut notes = Vec::new();
-    for annotation in Annotation::ALL {
-        if let Some(Err(problem)) = namespace.annotation(annotation).map(|text| annotation.check(text)) {
-            notes.push(Unresolved::malformed(annotation, rules.name, &problem).to_string());
+impl NamespaceRules<'_> {
+    /// A message for each annotation that is malformed or misspelt, and for each pool that the Namespace's
+    /// labels give no value.
+    pub fn problems(&self) -> Result<Vec<String>, LookupError> {
+        let namespace = self.namespace()?;
+        let mut notes = Vec::new();
+        for annotation in Annotation::ALL {
+            if let Some(Err(problem)) = namespace.annotation(annotation).map(|text| annotation.check(text)) {
+                notes.push(Unresolved::malformed(annotation, self.name, &problem).to_string());
+            }
+            if let Some(typo) = namespace.misspelling_of(annotation) {
+                let (typo, name, meant) = (Quoted(typo), Quoted(self.name), annotation.key());
+                notes.push(format!("annotation {typo} of Namespace {name} has no effect; did you mean {meant}?"));
+            }
         }
-        if let Some(typo) = namespace.misspelling_of(annotation) {
-            let (typo, name, meant) = (Quoted(typo), Quoted(rules.name), annotation.key());
-            notes.push(format!("annotation {typo} of Namespace {name} has no effect; did you mean {meant}?"));
-        }
+        let unresolved = self.standing_pools()?.into_iter().filter(|own| own.written.on_request.is_none());
+        notes.extend(unresolved.filter_map(|own| own.resolved.err()).map(Unresolved::to_string));
+        Ok(notes)
     }
-    let unresolved = rules.own_pools()?.into_iter().filter(|own| own.written.on_request.is_none());
-    notes.extend(unresolved.filter_map(|own| own.resolved.err()).map(Unresolved::to_string));
-    Ok(notes)
 }
 
 impl Settings {

@@ -91,18 +91,19 @@ pub enum FindingType {
 }
 
 /// A reply in one word.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// As it was sent.
     Admitted,
+    /// Admitted with edits.
     Changed,
+    /// For breaking a rule.
     Refused,
     /// Refused because it could not be judged.
     Error,
 }
 
 /// Whether to fill in `changes` and `findings`, which Kubewarden has no use for.
-#[doc(hidden)]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Explain {
     Yes,
@@ -131,12 +132,11 @@ impl Reply {
     }
 
     /// A refusal for a fault of the host or the settings.
-    #[doc(hidden)]
     pub fn internal_error(message: String) -> Self {
         Self::refuse(INTERNAL_ERROR, message).with_findings()
     }
 
-    #[doc(hidden)]
+    /// In one word.
     pub fn verdict(&self) -> Verdict {
         match (self.accepted, self.code) {
             (true, _) if self.mutated_object.is_some() => Verdict::Changed,
@@ -147,7 +147,6 @@ impl Reply {
     }
 
     /// Gives findings to a reply that has only messages, as one from a module of an earlier release does.
-    #[doc(hidden)]
     pub fn with_findings(mut self) -> Self {
         if self.findings.is_empty() {
             let finding = |kind, source: &str, message: &String| ReportedFinding {
@@ -205,8 +204,7 @@ impl Reply {
         Ok(reply)
     }
 
-    /// Unless it has this one already.
-    #[doc(hidden)]
+    /// Adds a warning, unless it has this one already.
     pub fn add_warning(&mut self, finding: ReportedFinding) {
         if !self.warnings.iter().flatten().any(|warning| *warning == finding.message) {
             self.warn(Some(finding.message.clone()));

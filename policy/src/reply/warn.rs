@@ -10,7 +10,6 @@ use crate::{
 
 impl Reply {
     /// Turns the reply that enforcement gave into that of `monitor`.
-    #[doc(hidden)]
     pub fn monitored(self, phase: Phase) -> Self {
         let mut reply =
             Self { audit_annotations: self.audit_annotations, exceptions: self.exceptions, ..Self::accept() };

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::{
-    constraints::{Requirement, Source},
+    constraints::{Addition, Source},
     findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
     kubernetes::{affinity, labels, tolerations},
     limits,
@@ -163,16 +163,14 @@ pub fn announcement(edit: &Edit, source: &Source) -> Option<String> {
         .then(|| format!("{source} adds {edit}, which applies to new Pods from now on"))
 }
 
-impl Requirement {
-    /// What it adds to a Pod to place it.
-    pub fn additions(&self) -> Vec<String> {
+impl Addition<'_> {
+    /// Each thing that a Pod gets, in the words of a change.
+    pub fn describe(&self) -> Vec<String> {
         let edits: Vec<_> = match self {
-            Self::NodeSelector(labels) => labels.iter().map(|(key, value)| Edit::Select { key, value }).collect(),
-            Self::RequiredAffinity(wanted) => vec![Edit::Require { wanted, copies: Vec::new() }],
-            Self::PreferredAffinity(terms) => terms.iter().map(Edit::Prefer).collect(),
-            Self::DefaultTolerations(defaults) => defaults.iter().cloned().map(Edit::Tolerate).collect(),
-            Self::TolerateTaints(taints) => taints.iter().map(|taint| Edit::Tolerate(taint.toleration())).collect(),
-            _ => Vec::new(),
+            Self::Labels(labels) => labels.iter().map(|(key, value)| Edit::Select { key, value }).collect(),
+            Self::RequiredTerms(wanted) => vec![Edit::Require { wanted, copies: Vec::new() }],
+            Self::PreferredTerms(terms) => terms.iter().map(Edit::Prefer).collect(),
+            Self::Tolerations(tolerations) => tolerations.iter().cloned().map(Edit::Tolerate).collect(),
         };
         edits.iter().map(Edit::to_string).collect()
     }

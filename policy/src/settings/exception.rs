@@ -66,7 +66,6 @@ impl Exception {
     }
 
     /// Whether it holds for every Pod of the namespaces that it names.
-    #[doc(hidden)]
     pub fn covers_whole_namespaces(&self) -> bool {
         !self.has_who() && self.daemon_sets.is_none() && self.pod_selector.is_none()
     }
@@ -76,7 +75,6 @@ impl Exception {
     }
 
     /// Whether it goes by who sends a Pod.
-    #[doc(hidden)]
     pub fn has_who(&self) -> bool {
         self.users.is_some() || self.groups.is_some()
     }

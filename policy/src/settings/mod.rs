@@ -16,7 +16,6 @@ mod check_pools;
 mod exception;
 mod pool;
 mod selector;
-#[doc(hidden)]
 pub mod variables;
 
 use std::collections::BTreeMap;
@@ -232,7 +231,6 @@ impl Settings {
     }
 
     /// The keys of the Pod labels that any rule looks at.
-    #[doc(hidden)]
     pub fn pod_label_keys(&self) -> impl Iterator<Item = &str> {
         let of_pools = self.pools.iter().flat_map(|pool| &pool.on_request).flat_map(|it| &it.pod_selector);
         self.exceptions.iter().flat_map(|exception| &exception.pod_selector).chain(of_pools).flat_map(labels::keys_of)
@@ -245,7 +243,6 @@ impl Settings {
 
 impl PodSecurity {
     /// The key of the Namespace label that sets the level of `mode`.
-    #[doc(hidden)]
     pub fn label(mode: &str) -> String {
         format!("pod-security.kubernetes.io/{mode}")
     }

@@ -72,13 +72,11 @@ impl Pool {
     }
 
     /// Whether it means other nodes for each Namespace.
-    #[doc(hidden)]
     pub fn has_variables(&self) -> bool {
         self.values().iter().any(|value| variables::is_variable(value))
     }
 
     /// The Namespace labels that its variables read, apart from the name, which never changes.
-    #[doc(hidden)]
     pub fn variable_labels(&self) -> Vec<&str> {
         let mut keys = Vec::new();
         for value in self.values() {
@@ -92,17 +90,19 @@ impl Pool {
         keys
     }
 
-    /// The pool as it is for the Namespace with these labels, without its members.
+    /// The pool as it is for the Namespace with these labels, without what says whom it is for.
     pub(crate) fn expanded(&self, labels: &Labels) -> Result<Self, Unusable<'_>> {
         let mut expanded = Self {
             name: self.name.clone(),
+            namespaces: Patterns::default(),
+            namespace_selector: None,
             node_selector: self.node_selector.clone(),
             node_affinity: self.node_affinity.clone(),
             zones: self.zones.clone(),
             zone_ids: self.zone_ids.clone(),
             taints: self.taints.clone(),
             exclusive: self.exclusive,
-            ..Self::default()
+            on_request: None,
         };
         for (written, value) in self.values().into_iter().zip(expanded.values_mut()) {
             *value = variables::expand(written, labels)?;
@@ -111,7 +111,6 @@ impl Pool {
     }
 
     /// Each place where a variable may stand.
-    #[doc(hidden)]
     pub fn values(&self) -> Vec<&String> {
         let (mut terms, mut values) = (Vec::new(), Vec::new());
         if let Some(required) = &self.node_affinity.required_during_scheduling_ignored_during_execution {

@@ -15,11 +15,13 @@ const OPENING: &str = "$(";
 /// A piece of a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part<'a> {
+    /// Stands for itself.
     Text(&'a str),
     /// The Namespace's label with this key. Its name is one too.
     Label(&'a str),
 }
 
+/// Whether a value has a variable anywhere in it.
 pub fn is_variable(value: &str) -> bool {
     // The module asks this often, and `contains` takes longer to set up its search than this takes in all.
     value.as_bytes().windows(OPENING.len()).any(|window| window == OPENING.as_bytes())
@@ -47,18 +49,18 @@ fn parse(value: &str) -> Result<Vec<Part<'_>>, String> {
 }
 
 /// A value that a variable can give, and that suits every place where one may stand.
-pub fn example(value: &str) -> Result<String, String> {
+pub(crate) fn example(value: &str) -> Result<String, String> {
     Ok(parse(value)?.into_iter().map(|part| if let Part::Text(text) = part { text } else { "1" }).collect())
 }
 
-pub fn check_key(key: &str) -> Result<(), String> {
+pub(crate) fn check_key(key: &str) -> Result<(), String> {
     match is_variable(key) {
         true => Err(format!("{} is a key, and a variable may stand only in a value", Quoted(key))),
         false => labels::check_key(key),
     }
 }
 
-pub fn check_value(value: &str) -> Result<(), String> {
+pub(crate) fn check_value(value: &str) -> Result<(), String> {
     if !is_variable(value) {
         return labels::check_value(value);
     }
@@ -67,13 +69,13 @@ pub fn check_value(value: &str) -> Result<(), String> {
 
 /// Why a Namespace gives a variable no value.
 #[derive(Debug)]
-pub enum Unusable<'a> {
+pub(crate) enum Unusable<'a> {
     Missing { label: &'a str },
     Invalid { written: &'a str, value: String },
 }
 
 /// In one pass, so that a label's value stays a value, whatever it contains.
-pub fn expand<'a>(written: &'a str, labels: &Labels) -> Result<String, Unusable<'a>> {
+pub(crate) fn expand<'a>(written: &'a str, labels: &Labels) -> Result<String, Unusable<'a>> {
     let mut value = String::new();
     for part in parts(written) {
         value += match part {

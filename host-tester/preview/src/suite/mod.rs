@@ -81,7 +81,6 @@ impl Suite {
     }
 
     /// Leaves each case's settings null, and gives them beside the suite. Equal ones are one value.
-    #[doc(hidden)]
     pub fn read_apart(document: &Document, read_file: ReadFile) -> Result<(Self, Vec<Arc<Value>>), Problem> {
         let at = |path: &str, message: String| document.problem(path, format!("{path}: {message}"));
         let written = format::Suite::deserialize(&document.value);

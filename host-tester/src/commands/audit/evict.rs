@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use kube::Client;
+use podfence_audit::{
+    Audit, MisplacedPod,
+    eviction::{self, Eviction, Limits, Rehearsal, Status},
+};
+use podfence_client::Client;
 use podfence_policy::settings::Patterns;
+use podfence_preview::text::count;
 
 use super::text;
-use crate::{
-    audit::{
-        Audit, MisplacedPod,
-        eviction::{self, Eviction, Limits, Rehearsal, Status},
-    },
-    diagnostic::count,
-    terminal::{self, Page},
-};
+use crate::terminal::{self, Page};
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -5,22 +5,21 @@ mod policy_report;
 mod text;
 
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use k8s_openapi::jiff::Timestamp;
+use podfence_audit::{
+    Audit, Excepted, Finding, Kind, Loaded, Results, SYSTEM_NAMESPACES, Snapshot,
+    eviction::{Eviction, Status},
+    verify,
+};
 use podfence_policy::settings::Patterns;
 use podfence_preview::yaml;
 use serde::Serialize;
 
 use crate::{
     Exit,
-    audit::{
-        Audit, Excepted, Finding, Kind, Results,
-        eviction::{Eviction, Status},
-        snapshot::{SYSTEM_NAMESPACES, Snapshot},
-        source::{Loaded, Source},
-        verify,
-    },
-    cluster,
     options::{ModuleArgs, SettingsArgs},
+    source::Source,
     terminal::{self, Page},
 };
 
@@ -34,7 +33,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PATTERNS", value_delimiter = ',')]
     namespace: Option<Vec<String>>,
     /// Leave out findings of these types
-    #[arg(long, value_name = "TYPES", value_enum, value_delimiter = ',')]
+    #[arg(long, value_name = "TYPES", value_parser = finding_type(), value_delimiter = ',')]
     ignore: Vec<Kind>,
     /// Check by dry runs that the cluster applies these settings
     #[arg(long, conflicts_with = "dumps")]
@@ -46,6 +45,12 @@ pub struct Args {
     module: ModuleArgs,
     #[command(flatten, next_help_heading = "Eviction")]
     eviction: evict::Args,
+}
+
+fn finding_type() -> impl TypedValueParser<Value = Kind> {
+    let names = Kind::ALL.map(|kind| PossibleValue::new(kind.name()).help(kind.meaning()));
+    PossibleValuesParser::new(names)
+        .try_map(|name| Kind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("unknown"))
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -82,12 +87,11 @@ struct Summary {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let (settings, runtime, threads) = (self.settings.load()?, self.module.load()?, cluster::runtime()?);
+        let (settings, runtime, threads) = (self.settings.load()?, self.module.load()?, podfence_client::runtime()?);
         let engine = runtime.with_settings(&settings.without_warning_exceptions())?;
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
-        let Loaded { snapshot, connection, lacks_rights, notes } =
+        let (Loaded { snapshot, lacks_rights, .. }, connection) =
             self.source.load(|| Snapshot::new(settings.policy.settings()), None, &threads)?;
-        notes.iter().for_each(|note| terminal::note(note));
         ensure!(
             !lacks_rights || !self.eviction.evict,
             "--evict needs to list workloads and volumes, to know that a Pod can come back"

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
+use podfence_audit::{Excepted, Finding, Kind};
 use podfence_policy::Workload;
+use podfence_preview::text::some_of;
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::audit::{Excepted, Finding, Kind, some_of};
 
 /// Keeps a report within what etcd stores. Its summary counts all results.
 const LISTED: usize = 500;
@@ -32,7 +33,7 @@ pub fn of(report: &Report, namespaces: &[&str], time: Timestamp) -> Vec<Value> {
         let verdict = if mode.is_some() || *kind == Kind::Changed { "warn" } else { "fail" };
         let message = if nodes.is_empty() { message.clone() } else { format!("{message} (Nodes: {})", some_of(nodes)) };
         let resource = namespace.as_ref().map(|namespace| reference(namespace, workload.as_deref()));
-        results.entry(namespace.as_deref()).or_default().push(result(&kind.name(), verdict, message, resource));
+        results.entry(namespace.as_deref()).or_default().push(result(kind.name(), verdict, message, resource));
     }
     for Excepted { namespace, workload, exception, rules, .. } in &report.excepted {
         let message = format!("exception {exception:?} lifts {}", rules.join(", "));

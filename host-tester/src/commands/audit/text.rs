@@ -2,16 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::Summary;
-use crate::{
-    audit::{
-        Excepted, Finding, Kind,
-        eviction::{Eviction, Status},
-        some_of,
-    },
-    diagnostic::count,
-    terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
+use podfence_audit::{
+    Excepted, Finding, Kind,
+    eviction::{Eviction, Status},
 };
+use podfence_preview::text::{count, some_of};
+
+use super::Summary;
+use crate::terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG};
 
 /// A line for each type of finding, with the namespaces that have the most.
 pub fn overview(findings: &[Finding], excepted: &[Excepted]) -> Page {

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result};
-use podfence_preview::{Explained, Outcome, yaml};
+use podfence_preview::{
+    Explained, Outcome,
+    text::{count, one_line},
+    yaml,
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    diagnostic, junit,
+    junit,
     terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
 
@@ -78,7 +82,7 @@ fn with_summary(entries: impl IntoIterator<Item = Page>, summary: &Summary) -> P
         page.line(&[(FAINT, &format!("skipped  {}", kinds.join(", ")))]);
     }
     let Summary { allowed, changed, refused, skipped, errors, engine, .. } = summary;
-    let errors = diagnostic::count(*errors, "error");
+    let errors = count(*errors, "error");
     let counts = format!("{allowed} admitted ({changed} changed), {refused} refused, {skipped} skipped, {errors}");
     page.line(&[(STRONG, &counts), (FAINT, &format!("  ({engine})"))]);
     page
@@ -101,7 +105,7 @@ impl Format for Json {
             errors: Vec<String>,
             summary: &'a Summary,
         }
-        terminal::print_json(&Report { results, errors: errors.iter().map(diagnostic::one_line).collect(), summary })
+        terminal::print_json(&Report { results, errors: errors.iter().map(one_line).collect(), summary })
     }
 }
 

@@ -7,19 +7,16 @@ use std::{collections::HashSet, io::IsTerminal, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use globset::{Glob, GlobSet};
-use podfence_policy::{Policy, internal::Verdict};
-use podfence_preview::{Inputs, Subject, User};
+use podfence_policy::{Policy, Verdict};
+use podfence_preview::{Engine as _, Inputs, SharedNamespaces, Subject, User};
 use rayon::prelude::*;
 
 use crate::{
     Exit,
-    audit::source,
-    cluster::ClusterArgs,
-    diagnostic,
-    engine::{Engine, Explain, SharedNamespaces},
+    engine::Engine,
     files, folders,
-    options::{ModuleArgs, SettingsArgs, namespace_name},
-    terminal,
+    options::{ClusterArgs, ModuleArgs, SettingsArgs, namespace_name},
+    source, terminal,
 };
 
 use formats::{Format, Summary};
@@ -123,8 +120,7 @@ impl Args {
 
 fn evaluate<F: Format>(inputs: Inputs, mut errors: Vec<Error>, engine: &Engine, engine_name: String) -> Result<Exit> {
     let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
-    let review =
-        |request: &str| engine.review(request, &namespaces, Explain::Yes).map_err(|e| diagnostic::one_line(&e));
+    let review = |request: &str| engine.review(request, &namespaces);
     let judge = |subject: Subject| {
         let source = subject.source.clone();
         let explained = subject.explain(review).map_err(Error::msg).context(source)?;

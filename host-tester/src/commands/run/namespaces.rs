@@ -4,10 +4,10 @@ use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use podfence_policy::Policy;
-use podfence_preview::{Inputs, NamespaceSet, Subject, User, create_request, json};
+use podfence_preview::{Inputs, NamespaceSet, SharedNamespaces, Subject, User, create_request, json};
 use serde_json::{Value, json};
 
-use crate::engine::{Engine, Explain, SharedNamespaces};
+use crate::engine::{Engine, Explain};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -39,7 +39,7 @@ pub fn write_to(stored: Vec<Value>, inputs: &mut Inputs, user: &User, engine: &E
         if let Some(old) = old {
             (request["operation"], request["oldObject"]) = ("UPDATE".into(), old.clone());
         }
-        if engine.review(&request.to_string(), &none, Explain::No)?.accepted || old.is_none() {
+        if engine.answer(&request.to_string(), &none, Explain::No)?.accepted || old.is_none() {
             stored.insert(name, new);
         }
         writes.push(Subject::of_request(source.clone(), &request));

@@ -1,0 +1,177 @@
+//! Why one Pod is where it is, or nowhere.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use anyhow::{Context, Result};
+use podfence_policy::{
+    ReportedFinding, Workload,
+    constraints::{Exemption, Standing},
+    settings::Mode,
+};
+use podfence_preview::{nodes::Needs, text::some_of};
+use serde::Serialize;
+
+use super::{
+    Audit,
+    fleet::Place,
+    replay::{Replay, pod_in},
+    snapshot::{Controller, Pod},
+};
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// The Pod that is explained, or the workload's.
+    pub pods: Vec<PodState>,
+    /// Why no rule applies.
+    pub exempt: Option<String>,
+    pub exceptions: Vec<AppliedException>,
+    /// Whether such a Pod would be admitted now.
+    pub allowed: bool,
+    /// Why not, or else what its template gets. Of a Pod without a template: what it lacks.
+    pub findings: Vec<ReportedFinding>,
+    /// For a Pod without a template, which keeps no record of what was added: what the rules give such a Pod.
+    pub given: Vec<Given>,
+    /// Whether a stored Pod lacks something that it would get today.
+    pub outdated: bool,
+    /// The Nodes that fit come first, and have no reasons.
+    pub nodes: Vec<NodeGroup>,
+}
+
+#[derive(Serialize)]
+pub struct PodState {
+    pub name: String,
+    pub node: Option<String>,
+    /// Why it could not be scheduled there today, or what the scheduler says if it has no Node.
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct AppliedException {
+    pub name: String,
+    pub mode: &'static str,
+    pub rules: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct Given {
+    pub rule: &'static str,
+    pub source: String,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct NodeGroup {
+    pub reasons: Vec<String>,
+    pub names: Vec<String>,
+}
+
+impl Audit<'_> {
+    /// `kind` is a workload's, or `None` for a Pod.
+    pub fn explain(&self, kind: Option<Workload>, name: &str, namespace: &str) -> Result<Explanation> {
+        let kind_name = kind.map_or("Pod", |kind| kind.group_and_kind().1);
+        let (pods, controller) = self.find(kind, &format!("{kind_name}/{name}"), namespace)?;
+        let sender = controller.map(|controller| controller.kind);
+        let pod = pods.first().filter(|_| kind.is_none());
+        let next = controller.map(|it| self.replayer.replay(&it.json, namespace, sender)).transpose()?;
+        let stored = pod.map(|pod| self.replayer.replay(&pod.json, namespace, sender)).transpose()?;
+        let judged = next.as_ref().or(stored.as_ref()).context("there is neither a Pod nor a template")?;
+        let needs = stored.as_ref().map(|stored| &stored.own).or(judged.admitted.as_ref());
+
+        let exempt = Exemption::of_namespace(&self.policy.settings().exempt, namespace);
+        let json = pod.map(|pod| &pod.json).or(controller.map(|it| &it.json)).map_or("{}", |json| json);
+        let standing =
+            exempt.is_none().then(|| self.standing_of(namespace, &pod_in(json, namespace)?.to_string(), sender));
+        let standing = standing.transpose()?;
+        Ok(Explanation {
+            kind: kind_name.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            pods: pods.iter().map(|pod| self.state_of(pod, judged)).collect(),
+            exempt: exempt.map(|exemption| exemption.to_string()),
+            exceptions: standing.iter().flat_map(exceptions).collect(),
+            allowed: !judged.is_refused(),
+            findings: judged.findings.clone(),
+            given: standing.iter().filter(|_| next.is_none()).flat_map(given).collect(),
+            outdated: stored.as_ref().is_some_and(|stored| !stored.findings.is_empty()),
+            nodes: needs.map(|needs| self.group_nodes(needs)).unwrap_or_default(),
+        })
+    }
+
+    fn find(&self, kind: Option<Workload>, title: &str, namespace: &str) -> Result<(Vec<&Pod>, Option<&Controller>)> {
+        let (snapshot, prefix) = (self.snapshot, title.split_inclusive('/').next().unwrap_or_default());
+        let pods = || snapshot.pods.iter().filter(|pod| pod.namespace == namespace);
+        let missing = |names: Vec<&str>| {
+            let there = if names.is_empty() { "there is none".into() } else { format!("there are {}", some_of(names)) };
+            format!("cannot find {title} in namespace {namespace}; {there}")
+        };
+        if kind.is_none() {
+            let pod = pods().find(|pod| title.strip_prefix(prefix) == Some(&pod.name));
+            let pod = pod.with_context(|| missing(pods().map(|pod| pod.name.as_str()).collect()))?;
+            return Ok((vec![pod], snapshot.controller(pod)));
+        }
+        let controller = snapshot.controllers.get(&(namespace.into(), title.into())).with_context(|| {
+            let neighbours = snapshot.controllers.keys().filter(|(own, _)| own == namespace);
+            missing(neighbours.filter_map(|(_, name)| name.strip_prefix(prefix)).collect())
+        })?;
+        let own = pods().filter(|pod| pod.controller.as_deref() == Some(title) || snapshot.workload_of(pod) == title);
+        Ok((own.collect(), Some(controller)))
+    }
+
+    fn state_of(&self, pod: &Pod, judged: &Replay) -> PodState {
+        let on_node = self.snapshot.nodes.get(&pod.node).zip(judged.admitted.as_ref());
+        let problems =
+            on_node.map_or_else(|| Vec::from_iter(pod.unschedulable.clone()), |(node, needs)| needs.obstacles(node));
+        PodState { name: pod.name.clone(), node: Some(pod.node.clone()).filter(|node| !node.is_empty()), problems }
+    }
+
+    fn group_nodes(&self, needs: &Needs) -> Vec<NodeGroup> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &place in &self.fleet.places {
+            groups.entry(reasons(place, needs)).or_default().push(place.node().name.clone());
+        }
+        let mut groups: Vec<_> = groups.into_iter().map(|(reasons, names)| NodeGroup { reasons, names }).collect();
+        groups.sort_by_key(|group| (group.reasons.len(), Reverse(group.names.len())));
+        groups
+    }
+}
+
+/// They name no value of the Node's, so that a thousand other tenants' Nodes make one group.
+fn reasons(place: Place, needs: &Needs) -> Vec<String> {
+    let unmet = needs.separate_demands().filter(|demand| !place.meets(&[demand]));
+    let mut reasons: Vec<_> = unmet.map(|demand| format!("does not match {demand}")).collect();
+    if reasons.is_empty() && !place.meets(&[needs.demand()]) {
+        reasons.push(format!("cannot match {} at once", needs.demand()));
+    }
+    reasons.extend(needs.names_another(place.node()).then(|| "is not the node that the Pod names".into()));
+    reasons
+        .extend(needs.repelling(place.node()).map(|taint| format!("has a taint {} that is not tolerated", taint.key)));
+    reasons.dedup();
+    reasons
+}
+
+fn exceptions(standing: &Standing) -> Vec<AppliedException> {
+    let applied = standing.exceptions.iter().map(|exception| AppliedException {
+        name: exception.name.clone(),
+        mode: if exception.mode == Mode::Warn { "warn" } else { "skip" },
+        rules: exception.lifted_rules().iter().map(|rule| rule.name()).collect(),
+    });
+    applied.collect()
+}
+
+fn given(standing: &Standing) -> Vec<Given> {
+    let mut all = Vec::new();
+    for constraint in &standing.placement {
+        let (rule, source) = (constraint.requirement.stage().rule(), constraint.source.to_string());
+        let additions = constraint
+            .requirement
+            .addition()
+            .into_iter()
+            .flat_map(|addition| addition.describe())
+            .filter(|_| standing.warning_only(rule).is_none());
+        all.extend(additions.map(|message| Given { rule: rule.name(), source: source.clone(), message }));
+    }
+    all
+}

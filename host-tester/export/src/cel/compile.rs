@@ -1,0 +1,376 @@
+//! Constraints and settings to CEL programs. Each kind of constraint brings its fragment and fills its table.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::core::v1::Toleration;
+use podfence_policy::{
+    Demand, Policy, Workload,
+    constraints::{Condition, Constraint, Exemption, Members, PoolId, Requirement, Reserved},
+    kubernetes::{Annotation, MIRROR_ANNOTATION, api_server_tolerations, daemon_tolerations},
+    limits,
+    settings::{Exception, Mode, PodSecurity, Pool, Rule, Settings, variables::is_variable},
+};
+use serde_json::{Map, Value, json};
+
+use super::{link::Program, literal};
+
+/// Pairs of tolerations that one expression can compare within the API server's cost limit.
+const MOST_COMPARISONS: usize = 12_000;
+/// CEL has no loop that carries a result, so these two are written out step by step.
+const MOST_TERM_LISTS: usize = 8;
+const MOST_ASK_ROUNDS: usize = 4;
+
+macro_rules! fragment {
+    ($name:literal) => {
+        include_str!(concat!("fragments/", $name, ".cel"))
+    };
+}
+
+/// Which exceptions lift a rule.
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    /// All of them.
+    Enforced,
+    /// Those in `skip` only: what enforcement would do once nothing merely warns.
+    Forecast,
+}
+
+pub fn for_namespaces(policy: &Policy, view: View) -> Program {
+    let (settings, mut program) = (policy.settings(), common(policy.settings()));
+    program.include(fragment!("namespace"));
+    let levels = settings.pod_security.modes().map(|(mode, level)| (PodSecurity::label(mode), level.name()));
+    program.define("defaultLevels", literal::of(&levels.collect()));
+    if let Some(guard) = &settings.namespace_guard {
+        program.include(fragment!("guard"));
+        let trusted = [
+            "'system:masters' in @requesterGroups".into(),
+            literal::matches(&guard.trusted_users, "@requester"),
+            literal::matches_any(&guard.trusted_groups, "@requesterGroups"),
+            "@isExemptRequester".into(),
+        ];
+        program.define("isTrusted", literal::any(trusted));
+        let is_covered = |it: &Exception| Members::of_exception(it).map(literal::is_member);
+        let covering = settings.exceptions.iter().filter_map(|it| Some((it.name.as_str(), is_covered(it)?)));
+        program.define("coveringExceptions", literal::names_where(covering));
+        program.define("guardedLabels", by_pool(settings, |pool| json!(pool.variable_labels())));
+    }
+    if view == View::Forecast {
+        program.include(fragment!("forecast"));
+    }
+    program
+}
+
+pub fn for_daemon_sets(policy: &Policy) -> Result<Program> {
+    let mut program = for_pods(policy, View::Enforced)?;
+    program.include(fragment!("added-tolerations"));
+    program.include(fragment!("daemon-set"));
+    Ok(program)
+}
+
+pub fn for_pods(policy: &Policy, view: View) -> Result<Program> {
+    let settings = policy.settings();
+    let mut compiler = Compiler { settings, program: common(settings), tables: BTreeMap::new() };
+    compiler.define_what_kubernetes_does();
+    compiler.define_exceptions(view);
+    for (condition, constraint) in policy.rules().conditional_constraints() {
+        compiler.add(&condition, constraint)?;
+    }
+    compiler.define_variables(policy);
+    compiler.define_requests(policy);
+    if view == View::Forecast {
+        compiler.program.include(fragment!("forecast"));
+    }
+    Ok(compiler.finish())
+}
+
+fn common(settings: &Settings) -> Program {
+    let mut program = Program::default();
+    program.include(fragment!("helpers"));
+    program.include(fragment!("annotations"));
+    for (name, text) in [
+        ("selectorKey", Annotation::NodeSelector.key()),
+        ("defaultsKey", Annotation::DefaultTolerations.key()),
+        ("whitelistKey", Annotation::TolerationsWhitelist.key()),
+        ("selectorForm", Annotation::NodeSelector.form()),
+        ("tolerationsForm", Annotation::DefaultTolerations.form()),
+    ] {
+        program.define(name, literal::string(text));
+    }
+    let exempt = &settings.exempt;
+    let by_requester =
+        [literal::matches(&exempt.users, "@requester"), literal::matches_any(&exempt.groups, "@requesterGroups")];
+    program.define("isExemptNamespace", literal::matches(&exempt.namespaces, "@namespaceName"));
+    program.define("isExemptRequester", literal::any(by_requester));
+    program.define("isExempt", "@isExemptNamespace || @isExemptRequester");
+    let members = settings.pools.iter().map(|pool| (pool.name.as_str(), literal::is_member(Members::of_pool(pool))));
+    program.define("ownPools", literal::names_where(members));
+    program
+}
+
+/// A table without the pools for which `entry` gives an empty list.
+fn by_pool(settings: &Settings, entry: impl Fn(&Pool) -> Value) -> String {
+    let entries = settings.pools.iter().map(|pool| (&pool.name, entry(pool)));
+    literal::table(&entries.filter(|(_, entry)| *entry != json!([])).collect())
+}
+
+fn tolerations(list: &[Toleration]) -> String {
+    literal::table(&list.iter().map(literal::toleration).collect())
+}
+
+struct Compiler<'a> {
+    settings: &'a Settings,
+    program: Program,
+    /// Each by the name of a pool or a namespace. Values may hold a pool's variables.
+    tables: BTreeMap<&'static str, Map<String, Value>>,
+}
+
+impl Compiler<'_> {
+    fn define_what_kubernetes_does(&mut self) {
+        let program = &mut self.program;
+        for fragment in [fragment!("pod"), fragment!("pools"), fragment!("terms"), fragment!("tolerations")] {
+            program.include(fragment);
+        }
+        let judged = || Workload::ALL.into_iter().filter(|kind| kind.is_judged_early());
+        let exempt = judged().filter(|kind| Exemption::covers_controller(&self.settings.exempt, *kind));
+        for (name, value) in [
+            ("controllers", judged().map(|kind| (kind.group_and_kind().1, kind.controller())).collect()),
+            ("controllerGroups", json!(Workload::CONTROLLER_GROUPS)),
+            ("exemptKinds", exempt.map(|kind| kind.group_and_kind().1).collect()),
+            ("mirrorKey", json!(MIRROR_ANNOTATION)),
+            ("mostTerms", json!(limits::AFFINITY_TERMS)),
+            ("mostTolerations", json!(limits::TOLERATIONS)),
+            ("mostComparisons", json!(MOST_COMPARISONS)),
+            ("namespaceDefaults", json!([])),
+        ] {
+            program.define(name, literal::of(&value));
+        }
+        program.define("apiServerTolerations", tolerations(&api_server_tolerations()));
+        program.define("plainDaemonTolerations", tolerations(&daemon_tolerations(false)));
+        program.define("hostNetworkDaemonTolerations", tolerations(&daemon_tolerations(true)));
+    }
+
+    fn define_exceptions(&mut self, view: View) {
+        let applies = |it: &Exception| {
+            let by_name = it.users.iter().map(|users| literal::matches(users, "@sender"));
+            let by_group = it.groups.iter().map(|groups| literal::matches_any(groups, "@senderGroups"));
+            let conditions = [
+                Members::of_exception(it).map(literal::is_member),
+                it.has_who().then(|| literal::any(by_name.chain(by_group))),
+                it.daemon_sets.as_ref().map(|names| literal::matches_any(names, "@daemonSets")),
+                it.pod_selector.as_ref().map(|selector| literal::selects(selector, "@podLabels")),
+            ];
+            literal::all(conditions.into_iter().flatten())
+        };
+        let exceptions = &self.settings.exceptions;
+        self.program.define("exceptions", literal::names_where(exceptions.iter().map(|it| (&*it.name, applies(it)))));
+        let is_any_of = |is_wanted: &dyn Fn(&Exception) -> bool| {
+            let names: Value = exceptions.iter().filter(|it| is_wanted(it)).map(|it| it.name.as_str()).collect();
+            (names != json!([])).then(|| format!("@exceptions.exists(name, name in {})", literal::of(&names)))
+        };
+        for rule in Rule::ALL {
+            let lifts =
+                |it: &Exception| it.lifted_rules().contains(rule) && (view == View::Enforced || it.mode == Mode::Skip);
+            let name = format!("enforces{rule:?}");
+            self.program.define(&name, is_any_of(&lifts).map_or("true".into(), |is_lifted| format!("!{is_lifted}")));
+        }
+        self.program.define("isOnlyWarned", literal::any(is_any_of(&|it| it.mode == Mode::Warn)));
+    }
+
+    fn add(&mut self, condition: &Condition, Constraint { requirement, source }: &Constraint) -> Result<()> {
+        let owner = match condition {
+            Condition::PlacedBy(PoolId(index)) => self.settings.pools[*index].name.clone(),
+            Condition::InNamespace(name) => name.clone(),
+            Condition::Always | Condition::Default { .. } => String::new(),
+        };
+        let (program, origin) = (&mut self.program, literal::string(&source.to_string()));
+        let mut enter = |table, value: Value| _ = self.tables.entry(table).or_default().insert(owner.clone(), value);
+        match requirement {
+            Requirement::PullAlways { except } => {
+                program.include(fragment!("images"));
+                program.define("pullSource", origin);
+                program.define_macro("isExceptedImage", literal::matches(except, "image"));
+            }
+            Requirement::NodeSelector(labels) => {
+                program.include(fragment!("selector"));
+                let Condition::Default { yields_to, .. } = condition else {
+                    program.include(fragment!("contradiction"));
+                    enter("poolSelectors", json!(labels));
+                    return Ok(());
+                };
+                program.include(fragment!("default-selector"));
+                let yields_to = yields_to.iter().map(|pool| self.settings.pools[pool.0].name.as_str());
+                program.define("defaultYieldsTo", literal::of(&yields_to.collect()));
+                program.define("clusterSelector", literal::of(&json!(labels)));
+                program.define("clusterSelectorSource", origin);
+            }
+            Requirement::RequiredAffinity(terms) => {
+                program.include(fragment!("affinity-edits"));
+                program.include(fragment!("required-affinity"));
+                program.include(fragment!("contradiction"));
+                let mut demand = Demand::default();
+                demand.terms.push(terms.clone());
+                let entries = [
+                    ("poolTerms", terms.iter().map(literal::term).collect()),
+                    ("poolTermTexts", json!(demand.to_string())),
+                ];
+                for (table, entry) in entries {
+                    let lists = self.tables.entry(table).or_default().entry(&owner).or_insert(json!([]));
+                    lists.as_array_mut().into_iter().for_each(|lists| lists.push(entry.clone()));
+                }
+            }
+            Requirement::PreferredAffinity(terms) => {
+                program.include(fragment!("affinity-edits"));
+                program.include(fragment!("preferred-affinity"));
+                let terms = terms.iter().map(|it| json!({"weight": it.weight, "term": literal::term(&it.preference)}));
+                enter("poolPreferences", terms.collect());
+            }
+            Requirement::SelectorWhitelist(labels) => {
+                program.include(fragment!("selector-whitelist"));
+                enter("selectorWhitelists", json!(labels));
+                enter("selectorWhitelistSources", json!(source.to_string()));
+            }
+            Requirement::AllowedNodeLabels(allowed) => {
+                program.include(fragment!("allowed-labels"));
+                program.define_macro("isAllowedLabel", literal::matches(allowed, "key"));
+                let listed =
+                    if allowed.0.is_empty() { "no labels".into() } else { format!("only {}", allowed.0.join(", ")) };
+                program.define("allowedLabelsText", literal::string(&format!("{source} allows {listed}")));
+            }
+            Requirement::DefaultTolerations(defaults) => {
+                check_comparable(defaults, defaults.len(), &source.to_string())?;
+                program.include(fragment!("added-tolerations"));
+                program.include(fragment!("default-tolerations"));
+                program.define("clusterDefaults", tolerations(defaults));
+            }
+            Requirement::TolerateMemoryPressure => {
+                program.include(fragment!("added-tolerations"));
+                program.include(fragment!("memory-pressure"));
+            }
+            Requirement::TolerateExtendedResources => {
+                program.include(fragment!("added-tolerations"));
+                program.include(fragment!("devices"));
+            }
+            Requirement::TolerateTaints(taints) => {
+                let granted: Vec<_> = taints.iter().map(|taint| taint.toleration()).collect();
+                check_comparable(&granted, granted.len(), &source.to_string())?;
+                program.include(fragment!("added-tolerations"));
+                program.include(fragment!("pool-tolerations"));
+                enter("poolTaints", granted.iter().map(literal::toleration).collect());
+            }
+            Requirement::TolerationWhitelist(allowed) => {
+                check_comparable(allowed, 0, &source.to_string())?;
+                program.include(fragment!("whitelist"));
+                program.define("clusterWhitelist", tolerations(allowed));
+                program.define("clusterWhitelistSource", origin);
+            }
+            Requirement::AvoidTaints(reserved) => {
+                program.include(fragment!("exclusive"));
+                define_reserved(program, &reserved.all);
+            }
+            Requirement::NoNodeName => {
+                program.include(fragment!("node-name"));
+                let rule = if source.is_pool() {
+                    format!("exclusive {source} implies denyNodeName")
+                } else {
+                    format!("{source} forbids it")
+                };
+                program.define("nodeNameRule", literal::string(&rule));
+            }
+        }
+        Ok(())
+    }
+
+    fn define_variables(&mut self, policy: &Policy) {
+        let (pools, mut taken) = (&self.settings.pools, Map::new());
+        for (index, pool) in pools.iter().enumerate() {
+            let Some(fixed) = policy.rules().taken_from(PoolId(index)) else { continue };
+            self.program.include(fragment!("variables"));
+            let values =
+                pool.values().into_iter().filter(|value| is_variable(value)).map(|value| (value, value.as_str()));
+            self.tables.entry("poolValues").or_default().insert(pool.name.clone(), values.collect());
+            let clashes = fixed.iter().flat_map(|(owner, taint)| {
+                let own = pool.taints.iter().filter(|own| own.key == taint.key && is_variable(&own.value));
+                own.map(|own| json!({"written": own.value, "value": taint.value, "taint": taint.to_string(), "owner": pools[owner.0].name}))
+            });
+            taken.insert(pool.name.clone(), clashes.collect());
+        }
+        self.program.define("takenValues", literal::table(&taken.into()));
+        self.program.define("poolLabels", by_pool(self.settings, |pool| json!(pool.variable_labels())));
+    }
+
+    fn define_requests(&mut self, policy: &Policy) {
+        let on_request =
+            self.settings.pools.iter().filter_map(|pool| Some((pool.name.as_str(), pool.on_request.as_ref()?)));
+        let on_request: Vec<_> = on_request.collect();
+        if !policy.rules().has_pools_on_request() {
+            return;
+        }
+        self.program.include(fragment!("on-request"));
+        let replaced = on_request.iter().map(|(name, request)| (*name, json!(request.replaces)));
+        let selecting = on_request.iter().filter_map(|(name, request)| Some((*name, request.pod_selector.as_ref()?)));
+        let selecting = selecting.map(|(name, selector)| (name, literal::selects(selector, "@podLabels")));
+        let resources =
+            by_pool(self.settings, |pool| pool.on_request.iter().flat_map(|it| it.resources.clone()).collect());
+        self.program.define("replacedPools", literal::table(&replaced.collect()));
+        self.program.define("poolsNamedByLabels", literal::names_where(selecting));
+        self.program.define("poolResources", resources);
+        self.define_steps("askSteps", "askedDirectly", "askAgain", on_request.len().min(MOST_ASK_ROUNDS));
+    }
+
+    /// Defines `list` as `first`, and what `step` makes of each item to get the next.
+    fn define_steps(&mut self, list: &str, first: &str, step: &str, count: usize) {
+        let mut names = vec![format!("@{first}")];
+        for index in 0..count {
+            let name = format!("{step}{}", index + 1);
+            self.program.define(&name, format!("@{step}({}, {index})", names[index]));
+            names.push(format!("@{name}"));
+        }
+        self.program.define(list, format!("[dyn({})]", names.join("), dyn(")));
+    }
+
+    fn finish(mut self) -> Program {
+        let pools = &self.settings.pools;
+        let lists: usize = pools.iter().map(|pool| pool.required_terms().len()).sum();
+        self.define_steps("termSteps", "ownTerms", "narrowed", lists.min(MOST_TERM_LISTS));
+        let demands = pools.iter().map(|pool| (pool.name.clone(), json!(Demand::of_pool(pool).to_string())));
+        self.tables.insert("poolDemands", demands.collect());
+        for shared in ["poolSelectors", "poolTerms", "poolTaints"] {
+            self.tables.entry(shared).or_default();
+        }
+        for (name, table) in self.tables {
+            self.program.define(name, literal::table_of_pool_values(&table.into()));
+        }
+        self.program
+    }
+}
+
+fn define_reserved(program: &mut Program, all: &[Reserved]) {
+    let (mut taints, mut positions) = (Vec::new(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+    for (position, Reserved { pool_name, taint, every_value_but, .. }) in all.iter().enumerate() {
+        let mut entry = json!({"pool": **pool_name, "key": taint.key, "value": taint.value, "effect": taint.effect});
+        json_patch::merge(&mut entry, &json!({"fixedValues": every_value_but}));
+        taints.push(entry);
+        let value = if every_value_but.is_some() { "*" } else { &taint.value };
+        positions.entry(&taint.key).or_default().entry(value).or_default().push(position);
+    }
+    program.define("reservedTaints", literal::table(&taints.into()));
+    program.define("reservedAt", literal::table(&json!(positions)));
+}
+
+/// `added` of them become the Pod's, beside the few that it has anyway. The fence then counts those twice.
+fn check_comparable(list: &[Toleration], added: usize, source: &str) -> Result<()> {
+    const USUAL: usize = 16;
+    const EXACT_IN_JSON: u64 = 1 << 53;
+    ensure!(
+        list.len() * (2 * added + USUAL) <= MOST_COMPARISONS,
+        "{source} has {} tolerations, too many for the API server's limit on the cost of CEL; replace some by one with \
+         operator Exists, or choose another host",
+        list.len()
+    );
+    ensure!(
+        list.iter().filter_map(|it| it.toleration_seconds).all(|seconds| seconds.unsigned_abs() < EXACT_IN_JSON),
+        "{source} has a tolerationSeconds too large for CEL to write; leave it out to mean for ever"
+    );
+    Ok(())
+}

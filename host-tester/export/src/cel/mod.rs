@@ -1,0 +1,234 @@
+//! The settings as the API server's own admission policies.
+//!
+//! The mutating policies only ever add. The validating ones evaluate the same rules on the result, and are the fence.
+
+mod compile;
+mod link;
+pub(crate) mod literal;
+
+use anyhow::{Result, ensure};
+use podfence_policy::{
+    Policy,
+    constraints::Stage,
+    settings::{Compatibility, Mode},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Installation,
+    matching::{self, RuleWithOperations},
+};
+use compile::View;
+use link::Program;
+
+/// The API server's limit, in characters.
+const LONGEST_EXPRESSION: usize = 100_000;
+/// `kubectl apply` keeps a copy of each object in an annotation, and annotations may take 256 KiB.
+const LARGEST_OBJECT: usize = 250 << 10;
+/// The API server quotes a failed expression, so this comment reaches whoever is refused.
+const IF_IT_FAILS: &str =
+    "// If the cost limit is exceeded here, the object has too many tolerations or affinity requirements for CEL.";
+
+const MUTATING: &str = "MutatingAdmissionPolicy";
+const VALIDATING: &str = "ValidatingAdmissionPolicy";
+
+/// What the policies are made from.
+pub struct Export<'a> {
+    /// Their name, settings and scope.
+    pub installation: &'a Installation,
+    /// That of the mutating policies.
+    pub version: &'a str,
+    /// The fence also admits what these settings admit.
+    pub previous: Option<&'a Policy>,
+}
+
+/// A policy without `rules` is printed too, and idle, so that applying it replaces one that is no longer needed.
+struct Part<'r> {
+    name: &'static str,
+    rules: Vec<&'r RuleWithOperations>,
+}
+
+impl Export<'_> {
+    /// Each policy, followed by its binding.
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        let (policy, monitor) = (&self.installation.settings.policy, self.installation.monitor);
+        let settings = policy.settings();
+        ensure!(
+            [policy].into_iter().chain(self.previous).all(|it| it.settings().compatibility == Compatibility::Safe),
+            "the CEL policies cannot honour compatibility: strict; remove that setting, or choose another host"
+        );
+        let needed = matching::needed(policy)?;
+        let (of_namespaces, of_pods): (Vec<_>, Vec<_>) =
+            needed.iter().partition(|it| it.resources[0].starts_with("namespaces"));
+        let (created, daemon_sets) = (RuleWithOperations::of_new_pods(), RuleWithOperations::of_daemon_sets());
+        let debug_containers = of_pods.iter().copied().filter(|it| it.kinds.is_empty());
+        let edited = [&created].into_iter().chain(debug_containers).collect();
+        let places = Stage::ALL.iter().any(|stage| stage.places_daemon_sets() && policy.rules().has(*stage));
+        let labels = settings.pod_security.modes().next().is_some();
+        let foretells = monitor || settings.exceptions.iter().any(|exception| exception.mode == Mode::Warn);
+        let mutates_daemon_sets = settings.mutate_daemon_sets && !monitor;
+
+        let sparing = |mut program: Program| {
+            let is_excluded = literal::matches(&self.installation.excluded_families(), "@namespaceName");
+            program.define(
+                "isExempt",
+                literal::any(["@isExemptNamespace".into(), "@isExemptRequester".into(), is_excluded]),
+            );
+            program
+        };
+        let part = |name, is_needed: bool, rules| Part { name, rules: if is_needed { rules } else { Vec::new() } };
+        let (pods, templates) =
+            (sparing(compile::for_pods(policy, View::Enforced)?), sparing(compile::for_daemon_sets(policy)?));
+        let namespaces = compile::for_namespaces(policy, if monitor { View::Forecast } else { View::Enforced });
+        let previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
+        let previous_namespaces = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
+        let mut objects = [
+            self.mutating(part("pods", !monitor && !of_pods.is_empty(), edited), &pods),
+            self.mutating(part("daemon-sets", places && mutates_daemon_sets, vec![&daemon_sets]), &templates),
+            self.mutating(part("namespaces", !monitor && labels, of_namespaces.clone()), &namespaces),
+            self.fence(
+                part("pods", !monitor, of_pods.clone()),
+                &pods,
+                previous_pods.as_ref(),
+                !settings.exceptions.is_empty(),
+            ),
+            self.fence(
+                part("namespaces", !monitor, of_namespaces.clone()),
+                &namespaces,
+                previous_namespaces.as_ref(),
+                false,
+            ),
+            self.forecast(
+                part("pod-warnings", foretells, of_pods),
+                &sparing(compile::for_pods(policy, View::Forecast)?),
+            ),
+            self.forecast(part("namespace-warnings", monitor, of_namespaces), &namespaces),
+            self.advice(
+                part("daemon-set-warnings", places && !settings.mutate_daemon_sets, vec![&daemon_sets]),
+                &templates,
+            ),
+        ]
+        .concat();
+        objects[1]["metadata"]["annotations"] = self.installation.settings_annotation();
+        objects.iter().try_for_each(check_size)?;
+        Ok(objects)
+    }
+
+    fn mutating(&self, part: Part, program: &Program) -> Vec<Value> {
+        let expression = format!(
+            "{IF_IT_FAILS}\n\
+             // A test that fails spares the API server from decoding an unchanged object.\n\
+             size(variables.edits) == 0 ? [JSONPatch{{op: 'test', path: '/kind', value: ''}}] :\n  \
+             variables.edits.map(edit, JSONPatch{{op: 'add', path: variables.templatePath + edit.path, value: edit.value}})\n"
+        );
+        let spec = json!({
+            "failurePolicy": "Fail",
+            // So that a sidecar that a webhook injects later is seen too.
+            "reinvocationPolicy": "IfNeeded",
+            "variables": variables(program.link(&["edits", "templatePath"], "")),
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}],
+        });
+        self.with_binding(MUTATING, part, spec, json!({}))
+    }
+
+    fn fence(&self, part: Part, program: &Program, previous: Option<&Program>, has_exceptions: bool) -> Vec<Value> {
+        let mut linked = program.link(if has_exceptions { &["refusal", "exceptions"] } else { &["refusal"] }, "");
+        let mut holds = format!("{IF_IT_FAILS}\nsize(variables.violations) == 0");
+        if let Some(previous) = previous {
+            linked.extend(previous.link(&["violations"], "Before"));
+            holds += " || size(variables.violationsBefore) == 0";
+        }
+        let mut spec = json!({
+            "failurePolicy": "Fail",
+            "variables": variables(linked),
+            "validations": [validation(&(holds + "\n"), "size(variables.violations) == 0 ? '' : variables.refusal")],
+        });
+        if has_exceptions {
+            spec["auditAnnotations"] =
+                json!([{"key": "exceptions", "valueExpression": "string(variables.exceptions.join(','))"}]);
+        }
+        self.with_binding(VALIDATING, part, spec, json!({"validationActions": ["Deny"]}))
+    }
+
+    fn forecast(&self, part: Part, program: &Program) -> Vec<Value> {
+        let mut program = program.clone();
+        program.define(
+            "isForetold",
+            if self.installation.monitor || part.rules.is_empty() { "true" } else { "@isOnlyWarned" },
+        );
+        let about = |list: &str, message: &str| {
+            let is_quiet = format!("!variables.isForetold || size(variables.{list}) == 0");
+            validation(&is_quiet, &format!("{is_quiet} ? '' : variables.{message}"))
+        };
+        let validations = [about("violations", "wouldRefuse"), about("changes", "wouldChange")];
+        self.warning(part, program.link(&["isForetold", "wouldRefuse", "wouldChange"], ""), &validations)
+    }
+
+    fn advice(&self, part: Part, program: &Program) -> Vec<Value> {
+        let validations = [validation("!variables.isUnplaced", "variables.advice")];
+        self.warning(part, program.link(&["isUnplaced", "advice"], ""), &validations)
+    }
+
+    fn warning(&self, part: Part, linked: Vec<(String, String)>, validations: &[Value]) -> Vec<Value> {
+        let spec = json!({"failurePolicy": "Ignore", "variables": variables(linked), "validations": validations});
+        self.with_binding(VALIDATING, part, spec, json!({"validationActions": ["Warn", "Audit"]}))
+    }
+
+    fn with_binding(&self, kind: &str, part: Part, rest: Value, mut binding: Value) -> Vec<Value> {
+        let name = format!("{}-{}", self.installation.name, part.name);
+        let rules: Value = part.rules.iter().map(|rule| rule.to_json()).collect();
+        let mut spec = json!({"matchConstraints": {"resourceRules": rules}});
+        json_patch::merge(
+            &mut spec["matchConstraints"],
+            &json!({"namespaceSelector": self.installation.namespace_selector()}),
+        );
+        json_patch::merge(&mut spec, &if part.rules.is_empty() { idle(kind) } else { rest });
+        binding["policyName"] = name.as_str().into();
+
+        let (version, half) = if kind == MUTATING { (self.version, "mutating") } else { ("v1", "validating") };
+        let mut labels = self.installation.labels();
+        labels["app.kubernetes.io/component"] = half.into();
+        let object = |kind: &str, spec| {
+            let api_version = format!("admissionregistration.k8s.io/{version}");
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": labels}, "spec": spec})
+        };
+        vec![object(kind, spec), object(&format!("{kind}Binding"), binding)]
+    }
+}
+
+/// A policy needs a rule and an expression. This one is for a resource that no cluster has.
+fn idle(kind: &str) -> Value {
+    let rule = json!({"apiGroups": ["unused.invalid"], "apiVersions": ["v1"], "resources": ["unused"], "operations": ["CREATE"]});
+    let mut spec = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": null}});
+    if kind == MUTATING {
+        spec["reinvocationPolicy"] = "Never".into();
+        spec["mutations"] = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'test', path: '/kind', value: ''}]"}}]);
+    } else {
+        spec["validations"] = json!([{"expression": "true"}]);
+    }
+    spec
+}
+
+fn validation(holds: &str, message: &str) -> Value {
+    json!({"expression": holds, "messageExpression": format!("string({message})"), "reason": "Forbidden"})
+}
+
+fn variables(linked: Vec<(String, String)>) -> Value {
+    linked.into_iter().map(|(name, expression)| json!({"name": name, "expression": expression})).collect()
+}
+
+fn check_size(object: &Value) -> Result<()> {
+    let expressions =
+        object["spec"]["variables"].as_array().into_iter().flatten().filter_map(|it| it["expression"].as_str());
+    let (longest, bytes) = (expressions.map(str::len).max().unwrap_or(0), object.to_string().len());
+    ensure!(
+        longest <= LONGEST_EXPRESSION && bytes <= LARGEST_OBJECT,
+        "these settings are too large for the CEL host: policy {} would take {} KiB, of {} allowed, and its longest \
+         expression {longest} characters, of {LONGEST_EXPRESSION}; replace similar pools by one with \
+         $(namespace.labels.KEY), use patterns instead of lists of names, or choose another host",
+        object["metadata"]["name"],
+        bytes >> 10,
+        LARGEST_OBJECT >> 10
+    );
+    Ok(())
+}

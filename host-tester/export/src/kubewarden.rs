@@ -1,0 +1,44 @@
+//! Two ClusterAdmissionPolicies: Kubewarden makes a policy either mutating or validating, never both.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Installation, matching};
+
+/// Unless `enforce`, the second one only logs.
+pub fn policies(installation: &Installation, module: &str, policy_server: &str, enforce: bool) -> Result<Vec<Value>> {
+    let policy = |name: &str, phase: &str, monitor: bool| {
+        let spec = json!({
+            "policyServer": policy_server,
+            "module": module,
+            "mode": if monitor { "monitor" } else { "protect" },
+            "mutating": phase == "mutate",
+            // The audit counts a patch as a pass, so only the second policy has anything to report.
+            "backgroundAudit": phase == "validate",
+            "failurePolicy": matching::failure_policy(monitor),
+            "contextAwareResources": [{"apiVersion": "v1", "kind": "Namespace"}],
+        });
+        let mut spec = matching::with_matching(spec, installation)?;
+        spec["settings"] = installation.settings.in_phase(phase);
+        // Kubewarden's own monitor mode would show the second policy Pods that the first has not mutated.
+        if installation.monitor {
+            spec["settings"]["monitor"] = true.into();
+        }
+        Ok(json!({
+            "apiVersion": "policies.kubewarden.io/v1",
+            "kind": "ClusterAdmissionPolicy",
+            "metadata": {
+                "name": name,
+                "annotations": {
+                    "io.kubewarden.policy.category": "Multi-tenancy",
+                    "io.kubewarden.policy.severity": "high",
+                },
+            },
+            "spec": spec,
+        }))
+    };
+    let name = &installation.name;
+    [policy(name, "mutate", installation.monitor), policy(&format!("{name}-validate"), "validate", !enforce)]
+        .into_iter()
+        .collect()
+}

@@ -1,0 +1,70 @@
+//! What to apply to a cluster, for each host.
+
+pub mod cel;
+pub mod gatekeeper;
+pub mod kubewarden;
+mod matching;
+mod settings;
+pub mod webhook;
+pub mod webhooks;
+
+use anyhow::{Context, Result};
+use podfence_policy::{kubernetes::is_namespace_name, settings::Patterns};
+use podfence_preview::SETTINGS_ANNOTATION;
+use serde_json::{Value, json};
+
+pub use settings::Settings;
+
+/// What every host's manifests are made from.
+pub struct Installation {
+    /// The name of the objects.
+    pub name: String,
+    /// What to enforce.
+    pub settings: Settings,
+    /// Never sent to the policy, so that they keep working while it is down.
+    pub excluded_namespaces: Patterns,
+    /// Report, and neither refuse nor change anything.
+    pub monitor: bool,
+}
+
+impl Installation {
+    fn labels(&self) -> Value {
+        json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.name})
+    }
+
+    /// Leaves out the excluded namespaces that are whole names, and is null if there are none. Kubewarden would drop
+    /// `matchLabels` without a word.
+    fn namespace_selector(&self) -> Value {
+        let names: Vec<_> = self.excluded_namespaces.0.iter().filter(|name| !name.contains('*')).collect();
+        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
+        if names.is_empty() { Value::Null } else { json!({"matchExpressions": [excluded]}) }
+    }
+
+    /// The others, which no selector can express.
+    fn excluded_families(&self) -> Patterns {
+        Patterns(self.excluded_namespaces.0.iter().filter(|name| name.contains('*')).cloned().collect())
+    }
+
+    /// For `-s` to read the settings back, unless they are too large for an annotation.
+    fn settings_annotation(&self) -> Value {
+        const LARGEST: usize = 64 << 10;
+        let text = self.settings.json.to_string();
+        if text.len() <= LARGEST { json!({SETTINGS_ANNOTATION: text}) } else { json!({}) }
+    }
+}
+
+/// Each is a name, or one with `*` at an end, which is what every host can match.
+pub fn excluded_namespaces<'a>(written: impl IntoIterator<Item = &'a str>) -> Result<Patterns> {
+    let check = |pattern: &str| {
+        let example = if pattern == pattern.trim_matches('*') {
+            pattern.into()
+        } else {
+            format!("a{}a", pattern.trim_matches('*'))
+        };
+        let is_sound = is_namespace_name(&example) && !pattern.trim_matches('*').is_empty();
+        is_sound.then(|| pattern.to_owned()).with_context(|| {
+            format!("cannot exclude {pattern:?}; write a namespace's name, or part of one with * at an end, as in openshift-*")
+        })
+    };
+    written.into_iter().map(str::trim).filter(|it| !it.is_empty()).map(check).collect::<Result<_>>().map(Patterns)
+}

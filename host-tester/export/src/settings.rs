@@ -1,0 +1,53 @@
+//! Settings in the forms that hosts are given them.
+
+use anyhow::Result;
+use podfence_policy::{Policy, settings::Mode};
+use podfence_preview::{Text, read_settings};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// Valid settings.
+#[derive(Clone)]
+pub struct Settings {
+    /// As they are written.
+    pub json: Value,
+    /// As they are understood.
+    pub policy: Policy,
+}
+
+impl Settings {
+    /// Calls `note` for whatever is valid but probably wrong.
+    pub fn read(text: &Text, note: impl Fn(&str)) -> Result<Self> {
+        let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
+        text.slips().iter().chain(&policy.settings().warnings()).for_each(|it| note(it));
+        Ok(Self { json, policy })
+    }
+
+    /// As they are enforced, without `monitor`.
+    pub fn in_phase(&self, phase: &str) -> Value {
+        let mut json = self.json.clone();
+        json_patch::merge(&mut json, &json!({"phase": phase, "monitor": null}));
+        json
+    }
+
+    /// The same for the same rules, however the file is laid out, and whichever phase it is for.
+    pub fn digest(&self) -> String {
+        let mut json = self.in_phase("mutate");
+        json.sort_all_objects();
+        format!("sha256:{}", checksum(&json))
+    }
+
+    /// The same for mutation, once every wave has been rolled out.
+    pub fn without_warning_exceptions(&self) -> Value {
+        let mut json = self.in_phase("mutate");
+        if let Some(Value::Array(written)) = json.get_mut("exceptions") {
+            let mut modes = self.policy.settings().exceptions.iter().map(|exception| exception.mode);
+            written.retain(|_| modes.next() != Some(Mode::Warn));
+        }
+        json
+    }
+}
+
+pub fn checksum(value: &Value) -> String {
+    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,54 @@
+//! The two webhooks of `podfence serve`. `manifest` prints them, and under the chart the server registers them.
+
+use anyhow::Result;
+use podfence_policy::settings::Phase;
+use serde_json::{Value, json};
+
+use super::{Installation, matching};
+
+/// The Service in front of the server. The webhook configurations have its name.
+#[derive(Clone)]
+pub struct Service {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its port for admission.
+    pub port: u16,
+}
+
+impl Service {
+    /// Its name in DNS.
+    pub fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// A webhook for one route, so far without rules. It spells out the API server's defaults, so that it compares
+    /// equal to what is stored.
+    pub fn webhook(&self, route: &str, failure_policy: &str) -> Value {
+        let Self { namespace, name, port } = self;
+        json!({
+            "name": format!("{route}.{}", self.host()),
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": {"service": {"name": name, "namespace": namespace, "port": port, "path": format!("/{route}")}},
+            "sideEffects": "None",
+            "failurePolicy": failure_policy,
+            "matchPolicy": "Equivalent",
+            "objectSelector": {},
+            "timeoutSeconds": 5,
+        })
+    }
+
+    /// The whole webhook of one phase.
+    pub fn webhook_for(&self, phase: Phase, installation: &Installation) -> Result<Value> {
+        let route = if phase == Phase::Mutate { "mutate" } else { "validate" };
+        let mut webhook = self.webhook(route, matching::failure_policy(installation.monitor));
+        if phase == Phase::Mutate {
+            // So that a sidecar that a later webhook injects is seen too.
+            webhook["reinvocationPolicy"] = "IfNeeded".into();
+        }
+        let mut webhook = matching::with_matching(webhook, installation)?;
+        webhook["rules"].as_array_mut().into_iter().flatten().for_each(|rule| rule["scope"] = "*".into());
+        Ok(webhook)
+    }
+}

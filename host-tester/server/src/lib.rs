@@ -1,0 +1,176 @@
+//! The admission webhook: listeners, start-up and shutdown.
+
+mod admission;
+mod body;
+mod certificate;
+mod files;
+mod metrics;
+mod namespaces;
+mod patch;
+mod provider;
+mod registration;
+mod reviewer;
+mod tls;
+mod versions;
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, State},
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    middleware::map_response_with_state,
+    response::Response,
+    routing::{get, post},
+};
+use axum_server::{Handle, Server, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
+use hyper_util::rt::TokioTimer;
+use podfence_client::Target;
+use podfence_export::webhooks::Service;
+use podfence_policy::{limits::REQUEST_BYTES, settings::Phase};
+
+use registration::{PROBE_ROUTE, Registration, Trust};
+use reviewer::Reviewer;
+use versions::Versions;
+
+pub use tls::{TlsFiles, read_certificates};
+pub use versions::{Loader, Origin, Runtime};
+
+/// Longer than Go's clients keep an idle connection, so that they are the ones to close it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How the server is reached.
+pub struct Listeners {
+    /// For every route.
+    pub main: SocketAddr,
+    /// For probes and metrics alone, without TLS.
+    pub probes: Option<SocketAddr>,
+    /// Its certificate, unless it makes its own or needs none.
+    pub tls: Option<TlsFiles>,
+    /// How long it keeps accepting after the signal.
+    pub shutdown_delay: Duration,
+    /// The Service to register webhooks for.
+    pub service: Option<Service>,
+    /// The CA of `tls`, for those webhooks.
+    pub ca_bundle: Option<PathBuf>,
+}
+
+/// Answers requests until it gets a signal to stop.
+pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Result<()> {
+    let (versions, client) = (Versions::follow(loader).await?, cluster.connect().await?.client);
+    let mut tls = listeners.tls.map(TlsFiles::load_and_watch).transpose()?;
+    let watching = cluster.connect_with_patience(namespaces::LONGEST_SILENCE).await?.client;
+    let registration = listeners.service.map(|service| Registration::new(client.clone(), service));
+    if let Some(registration) = &registration {
+        let trust = match listeners.ca_bundle {
+            Some(path) => Trust::File(path),
+            None => {
+                let (trust, own) = registration.own_certificate().await?;
+                tls = Some(own);
+                trust
+            }
+        };
+        tokio::spawn(registration.clone().keep_current(trust, versions.clone()));
+    }
+    let reviewer = Arc::new(Reviewer::new(versions, namespaces::Cache::watch(client, watching), registration)?);
+    let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness)).route(
+        "/metrics",
+        get(async |State(reviewer): State<Arc<Reviewer>>| {
+            ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], reviewer.metrics())
+        }),
+    );
+    let routes = Router::new()
+        .route("/mutate", post(async |State(reviewer), body| admission::answer(reviewer, Phase::Mutate, body).await))
+        .route(
+            "/validate",
+            post(async |State(reviewer), body| admission::answer(reviewer, Phase::Validate, body).await),
+        )
+        .route("/gatekeeper", post(async |State(reviewer), body| provider::answer(reviewer, body).await))
+        .route(&format!("/{PROBE_ROUTE}"), post(async |body| admission::answer_probe(&body)))
+        .merge(probes.clone())
+        .layer(map_response_with_state(reviewer.clone(), close_while_stopping))
+        .layer(DefaultBodyLimit::max(REQUEST_BYTES))
+        .with_state(reviewer.clone())
+        .into_make_service();
+
+    let (handle, stop) = (Handle::new(), stop_signal()?);
+    if let Some(address) = listeners.probes {
+        tokio::spawn(bind(address, "probes")?.serve(probes.with_state(reviewer.clone()).into_make_service()));
+    }
+    let server = bind(listeners.main, "admission")?.handle(handle.clone());
+    tokio::spawn(async move {
+        stop.await;
+        tracing::info!("stopping");
+        reviewer.stopping.store(true, Ordering::Relaxed);
+        tokio::time::sleep(listeners.shutdown_delay).await;
+        handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
+    });
+    match tls {
+        Some(config) => server.acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor)).serve(routes).await,
+        None => server.acceptor(NoDelayAcceptor).serve(routes).await,
+    }?;
+    Ok(())
+}
+
+fn bind(address: SocketAddr, purpose: &str) -> Result<Server<SocketAddr>> {
+    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    tracing::info!(address = %listener.local_addr()?, purpose, "listening");
+    // Go's clients may open a connection well before they use it.
+    let mut server = axum_server::from_tcp(listener)?.http1_only().first_request_timeout(IDLE_TIMEOUT);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    Ok(server)
+}
+
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+/// The API server would otherwise use a connection until it is cut, and lose the request that is on it then.
+async fn close_while_stopping(State(reviewer): State<Arc<Reviewer>>, mut response: Response) -> Response {
+    if reviewer.stopping.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+async fn readiness(State(reviewer): State<Arc<Reviewer>>) -> (StatusCode, &'static str) {
+    let obstacles = [
+        (reviewer.stopping.load(Ordering::Relaxed), "stopping\n"),
+        (!reviewer.namespaces.has_synced(), "waiting for the list of Namespaces\n"),
+        (!reviewer.versions.is_ready(), "waiting for other replicas to have these settings\n"),
+    ];
+    let obstacle = obstacles.into_iter().find(|(holds, _)| *holds);
+    obstacle.map_or((StatusCode::OK, "ok\n"), |(_, reason)| (StatusCode::SERVICE_UNAVAILABLE, reason))
+}
+
+type Rejection = (StatusCode, String);
+
+/// Says where JSON is broken and never what it holds, which may be a secret.
+fn malformed(expected: &str, error: &serde_json::Error) -> Rejection {
+    let problem = if error.is_data() { "a field is missing or has the wrong type" } else { "not valid JSON" };
+    (
+        StatusCode::BAD_REQUEST,
+        format!("expected {expected}: {problem} at line {}, column {}\n", error.line(), error.column()),
+    )
+}

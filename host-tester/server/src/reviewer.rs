@@ -1,0 +1,191 @@
+//! What every route does with a request: evaluate it, count it, log it.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::AtomicBool},
+    time::Instant,
+};
+
+use anyhow::Result;
+use podfence_policy::{FindingType, Reply, ReportedFinding, Verdict, settings::Phase};
+use podfence_preview::{Engine, SharedNamespaces};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{runtime::Handle, sync::Semaphore};
+
+use super::{
+    body::{LEAST_BYTES_PER_VALUE, MOST_VALUES},
+    metrics::{Metrics, State},
+    namespaces::Cache,
+    registration::Registration,
+    versions::Versions,
+};
+
+/// Enough to leave room for lookups that wait on the API server.
+const CONCURRENT_EVALUATIONS: usize = 16;
+/// The most JSON values in an ordinary request.
+const ORDINARY: usize = MOST_VALUES / CONCURRENT_EVALUATIONS;
+
+/// What the server itself reads of a request.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Identity<'a> {
+    pub uid: String,
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub operation: String,
+    #[serde(borrow)]
+    pub object: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Kind {
+    kind: String,
+}
+
+pub struct Reviewer {
+    metrics: Metrics,
+    /// One permit for each JSON value that is being worked on.
+    work: Semaphore,
+    /// One thread, because the allocator keeps for each thread what that has once needed.
+    heavy_work: ThreadPool,
+    runtime: Handle,
+    registration: Option<Arc<Registration>>,
+    pub versions: Arc<Versions>,
+    pub namespaces: Arc<Cache>,
+    pub stopping: AtomicBool,
+}
+
+impl Reviewer {
+    pub fn new(
+        versions: Arc<Versions>,
+        namespaces: Arc<Cache>,
+        registration: Option<Arc<Registration>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            metrics: Metrics::new(),
+            work: Semaphore::new(MOST_VALUES),
+            heavy_work: ThreadPoolBuilder::new().num_threads(1).build()?,
+            runtime: Handle::current(),
+            registration,
+            versions,
+            namespaces,
+            stopping: false.into(),
+        })
+    }
+
+    pub fn metrics(&self) -> String {
+        self.metrics.encode(&State {
+            is_watching: self.namespaces.is_current(),
+            digest: self.versions.in_force().digest.clone(),
+            has_latest_settings: self.versions.is_up_to_date(),
+            is_registered: self.registration.as_ref().map(|registration| registration.is_complete()),
+        })
+    }
+
+    /// A module may spin and a lookup blocks, so another thread takes over the other connections.
+    /// The job stays on this one, which saves two wake-ups.
+    ///
+    /// `affinity_bytes` is asked only if the pools can multiply a Pod's terms.
+    pub async fn run<T: Send>(
+        &self,
+        values: usize,
+        affinity_bytes: impl FnOnce() -> usize,
+        job: impl FnOnce() -> T + Send,
+    ) -> T {
+        let copies = self.versions.in_force().most_copies;
+        let copied = if copies > 1 { affinity_bytes() / LEAST_BYTES_PER_VALUE * copies } else { 0 };
+        let weight = (values + copied).clamp(ORDINARY, MOST_VALUES);
+        let _permit = self.work.acquire_many(weight as u32).await;
+        tokio::task::block_in_place(|| if weight == ORDINARY { job() } else { self.heavy_work.install(job) })
+    }
+
+    pub fn is_monitoring(&self) -> bool {
+        self.versions.in_force().installation.monitor
+    }
+
+    /// As a webhook. Validation then allows for another replica, which may have mutated by other rules.
+    pub fn admit(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
+        let monitor = self.is_monitoring();
+        self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request) {
+            reply if reply.accepted || phase == Phase::Mutate => reply,
+            refusal => self.excuse(request, identity).unwrap_or(refusal),
+        })
+    }
+
+    pub fn review(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
+        self.record(phase, monitor, identity, || self.evaluate(phase, monitor, request))
+    }
+
+    fn evaluate(&self, phase: Phase, monitor: bool, request: &str) -> Reply {
+        let (version, namespaces) = (self.versions.in_force(), self.namespaces.clone() as SharedNamespaces);
+        match phase {
+            Phase::Mutate => reply_of(&*version.mutate, request, &namespaces),
+            // Its verdict on a Pod that nothing has mutated would be no forecast, in metrics and logs either.
+            Phase::Validate if monitor => Reply::default().monitored(phase),
+            Phase::Validate => reply_of(&*version.validate, request, &namespaces),
+        }
+    }
+
+    /// Admits what other settings or another state of the Namespace admit, as long as those count.
+    fn excuse(&self, request: &str, Identity { namespace, kind, .. }: &Identity) -> Option<Reply> {
+        let admitted = || Some(Reply::default().monitored(Phase::Validate));
+        let is_namespace = kind.kind == "Namespace";
+        let states = if is_namespace { vec![String::new()] } else { self.namespaces.counted_states(namespace) };
+        for version in self.versions.counted() {
+            if version.installation.monitor
+                || (!is_namespace && version.installation.excluded_namespaces.matches(namespace))
+            {
+                return admitted();
+            }
+            let mut lookups =
+                states.iter().cloned().map(|state| Arc::new(move |_: &str| Ok(state.clone())) as SharedNamespaces);
+            if lookups.any(|lookup| reply_of(&*version.validate, request, &lookup).accepted) {
+                return admitted();
+            }
+        }
+        let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request).accepted;
+        let registration = self.registration.as_ref().filter(|_| only_lacks_edits())?;
+        admitted().filter(|_| self.runtime.block_on(registration.is_being_removed()))
+    }
+
+    fn record(&self, phase: Phase, monitor: bool, identity: &Identity, decide: impl FnOnce() -> Reply) -> Reply {
+        let (started, phase_name) = (Instant::now(), if phase == Phase::Mutate { "mutate" } else { "validate" });
+        let mut reply = decide();
+        let verdict = match reply.verdict() {
+            Verdict::Admitted => "admitted",
+            Verdict::Changed => "changed",
+            Verdict::Refused => "refused",
+            Verdict::Error => "error",
+        };
+        self.metrics.record(phase_name, verdict, started.elapsed());
+        let Identity { uid, kind: Kind { kind }, namespace, name, operation, .. } = identity;
+        let forecast: Vec<_> = would_be_violations(&reply).map(|finding| finding.message.as_str()).collect();
+        match reply.message.clone().or_else(|| (!forecast.is_empty()).then(|| forecast.join(". "))) {
+            Some(reason) => {
+                tracing::info!(phase = phase_name, uid, operation, kind, namespace, name, reason, "{verdict}")
+            }
+            None => tracing::debug!(phase = phase_name, uid, operation, kind, namespace, name, "{verdict}"),
+        }
+
+        if monitor {
+            reply = reply.monitored(phase);
+        }
+        for rule in would_be_violations(&reply).map(|finding| finding.rule.as_str()).collect::<BTreeSet<_>>() {
+            self.metrics.record_would_refuse(namespace, rule);
+        }
+        reply
+    }
+}
+
+fn would_be_violations(reply: &Reply) -> impl Iterator<Item = &ReportedFinding> {
+    reply.findings.iter().filter(|finding| finding.would_be == Some(FindingType::Violation))
+}
+
+/// A module that fails refuses the request: nothing is admitted unchecked.
+fn reply_of(engine: &dyn Engine, request: &str, namespaces: &SharedNamespaces) -> Reply {
+    engine.review(request, namespaces).unwrap_or_else(Reply::internal_error)
+}
