@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use podfence_audit::{Loaded, Snapshot, source};
-use podfence_client::Connection;
+use podfence_client::{Connection, status_of};
+use podfence_preview::model::Surroundings;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -13,7 +14,7 @@ use crate::{files, folders, options::ClusterArgs, terminal};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// Dumps from `kubectl get ns,nodes,pods,pv,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass -A -o json`, or `-`;
+    /// Dumps from `kubectl get ns,nodes,pods,pv,pvc,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass -A -o json`, or `-`;
     /// without any, the live cluster
     #[arg(value_name = "DUMP", conflicts_with_all = ["kubeconfig", "context"])]
     dumps: Vec<PathBuf>,
@@ -48,6 +49,23 @@ impl Source {
 }
 
 pub fn namespaces_of(cluster: &ClusterArgs) -> Result<Vec<Value>> {
-    let list = async { source::list_whole(&cluster.target().connect().await?.client, "/api/v1/namespaces").await };
-    podfence_client::block_on(list)?
+    list(cluster, "/api/v1/namespaces")
+}
+
+/// Those that `surroundings` lacks. Without the right to list them, a Pod that names one gets a note.
+pub fn add_runtime_classes(cluster: &ClusterArgs, surroundings: &mut Surroundings) -> Result<()> {
+    let classes = match list(cluster, source::RUNTIME_CLASSES) {
+        Err(error) if status_of(&error).is_some_and(|status| status.code == 403) => Vec::new(),
+        other => other?,
+    };
+    for class in classes {
+        if !surroundings.has_runtime_class(class["metadata"]["name"].as_str().unwrap_or_default()) {
+            surroundings.add(&class, "").map_err(Error::msg)?;
+        }
+    }
+    Ok(())
+}
+
+fn list(cluster: &ClusterArgs, path: &str) -> Result<Vec<Value>> {
+    podfence_client::block_on(async { source::list_whole(&cluster.target().connect().await?.client, path).await })?
 }

@@ -10,7 +10,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "podfence.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, pods, persistentvolumes, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims, replicationcontrollers], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}

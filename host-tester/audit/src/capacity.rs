@@ -1,24 +1,23 @@
-//! The rules against the Nodes and volumes that exist, whether or not any Pod runs yet.
+//! The rules against the Nodes and Namespaces that exist, whether or not any Pod runs yet.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use podfence_policy::{
-    Demand, Labels,
+    Demand,
     settings::{Rule, ZONE_ID_LABEL, ZONE_LABEL},
 };
-use podfence_preview::text::some_of;
+use podfence_preview::{model::Fleet, text::some_of};
 
-use super::{Audit, AuditedNamespace, Finding, Kind, fleet::Fleet, owners::Share, snapshot::Volume};
+use super::{Audit, AuditedNamespace, Finding, Kind, owners::Share};
 
 pub fn check(audit: &Audit) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     // Without Nodes in a dump, everything would be unsatisfiable.
     if !audit.fleet.places.is_empty() {
         let mut supply = Supply { fleet: &audit.fleet, known: HashMap::new() };
-        let chosen = audit.is_partial.then(|| audit.owners.shares_of(audit.namespaces.keys().copied()));
         for (position, share) in audit.owners.shares.iter().enumerate() {
-            if chosen.as_ref().is_none_or(|chosen| chosen.contains(&position)) {
+            if !audit.is_partial || audit.namespaces.values().any(|it| audit.owners.is_held_by(position, &it.rules)) {
                 findings.extend(check_pool(share, &mut supply));
             }
         }
@@ -31,16 +30,6 @@ pub fn check(audit: &Audit) -> Result<Vec<Finding>> {
     for (name, namespace) in &audit.namespaces {
         let problems = namespace.rules.problems()?.into_iter();
         findings.extend(problems.map(|problem| Finding::new(Kind::Malformed, Some(name), problem)));
-    }
-    let nodes = audit.snapshot.nodes.values();
-    let zone_ids = nodes.filter_map(|node| node.labels.get(ZONE_LABEL).zip(node.labels.get(ZONE_ID_LABEL))).collect();
-    for ((namespace, claim), volume) in &audit.snapshot.volumes {
-        let Some(AuditedNamespace { standing, .. }) = audit.namespaces.get(namespace.as_str()) else { continue };
-        if let Some(problem) = outside_zones(volume, &standing.demands, &zone_ids) {
-            let message = format!("PersistentVolume {} of claim {claim} {problem}", volume.name);
-            let finding = Finding::new(Kind::Volume, Some(namespace), message);
-            findings.push(finding.warning_only(standing.warning_only(Rule::Placement)));
-        }
     }
     Ok(findings)
 }
@@ -89,15 +78,9 @@ fn check_pool(share @ Share { pool, written, .. }: &Share, supply: &mut Supply) 
         }
     }
 
-    let repelling = || pool.taints.iter().zip(&written.taints).filter(|(taint, _)| taint.repels());
-    let mut own = Vec::new();
-    if pool.exclusive {
-        let marks = repelling().filter(|(taint, as_written)| (taint != as_written) == written.has_variables());
-        own.extend(marks.flat_map(|(taint, _)| fleet.with_taint(taint)).chain(share.labelled(fleet)));
-    }
+    let own = share.exclusive_places(fleet);
     for taint in &pool.taints {
-        let lacking =
-            own.iter().map(|place| place.node()).filter(|node| taint.repels() && !node.taints.contains(taint));
+        let lacking = own.iter().map(|place| place.node).filter(|node| taint.repels() && !node.taints.contains(taint));
         let lacking: BTreeSet<_> = lacking.map(|node| node.name.clone()).collect();
         let message = if !lacking.is_empty() {
             format!("Nodes of exclusive {source} lack the taint {taint}, which is what keeps other Pods off")
@@ -109,21 +92,4 @@ fn check_pool(share @ Share { pool, written, .. }: &Share, supply: &mut Supply) 
         findings.push(Finding { nodes: lacking.into_iter().collect(), ..Finding::new(Kind::Untainted, None, message) });
     }
     findings
-}
-
-/// CSI drivers name the zone under keys of their own, such as `topology.ebs.csi.aws.com/zone`.
-fn outside_zones(volume: &Volume, demands: &[Demand], zone_ids: &BTreeMap<&String, &String>) -> Option<String> {
-    let requirements = volume.reach.terms.iter().flatten().flat_map(|term| term.match_expressions.iter().flatten());
-    let zonal = requirements.filter(|wanted| wanted.key.ends_with("/zone") && wanted.operator == "In");
-    // Azure writes an empty zone for a disk that has none.
-    let zones: BTreeSet<_> =
-        zonal.flat_map(|wanted| wanted.values.iter().flatten()).filter(|zone| !zone.is_empty()).collect();
-    let labels_in = |zone: &String| -> Labels {
-        let id = zone_ids.get(zone).map(|id| (ZONE_ID_LABEL.into(), id.to_string()));
-        [(ZONE_LABEL.into(), zone.clone())].into_iter().chain(id).collect()
-    };
-    let excludes =
-        |demand: &&Demand| !zones.is_empty() && !zones.iter().any(|zone| demand.is_open_to(&labels_in(zone)));
-    let demand = demands.iter().find(excludes)?;
-    Some(format!("is in zone {}, but {} requires {demand}", some_of(&zones), demand.source))
 }

@@ -8,13 +8,16 @@ use podfence_policy::{
     constraints::{Exemption, Standing},
     settings::Mode,
 };
-use podfence_preview::{nodes::Needs, text::some_of};
+use podfence_preview::{
+    model::{Moment, Obstacle, Replicas, Scale},
+    text::some_of,
+};
 use serde::Serialize;
 
 use super::{
     Audit,
-    fleet::Place,
-    replay::{Replay, pod_in},
+    outlook::Outlook,
+    replay::Replay,
     snapshot::{Controller, Pod},
 };
 
@@ -38,6 +41,10 @@ pub struct Explanation {
     pub outdated: bool,
     /// The Nodes that fit come first, and have no reasons.
     pub nodes: Vec<NodeGroup>,
+    /// Why replicas would stay Pending, where the Nodes do not show that.
+    pub pending: Vec<String>,
+    /// What all this depends on, and the input lacks.
+    pub unknown: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -75,15 +82,18 @@ impl Audit<'_> {
         let (pods, controller) = self.find(kind, &format!("{kind_name}/{name}"), namespace)?;
         let sender = controller.map(|controller| controller.kind);
         let pod = pods.first().filter(|_| kind.is_none());
-        let next = controller.map(|it| self.replayer.replay(&it.json, namespace, sender)).transpose()?;
-        let stored = pod.map(|pod| self.replayer.replay(&pod.json, namespace, sender)).transpose()?;
+        let next = controller.map(|it| self.replayer.next_of(it, namespace)).transpose()?;
+        let scale = Scale::of_pods(Vec::from_iter(pod.map(|pod| pod.claims.clone())));
+        let stored = pod.map(|pod| self.replayer.stored(&pod.json, namespace, sender, &scale)).transpose()?;
         let judged = next.as_ref().or(stored.as_ref()).context("there is neither a Pod nor a template")?;
-        let needs = stored.as_ref().map(|stored| &stored.own).or(judged.admitted.as_ref());
+        let as_it_is = pod.map(|pod| self.replayer.untouched(&pod.json, namespace, &scale)).transpose()?;
+        let replicas = as_it_is.as_ref().or(judged.admitted.as_ref());
+        let workload = controller.map_or("", Controller::workload);
+        let pending = judged.admitted.as_ref().map(|replicas| self.pending(replicas, namespace, workload));
 
         let exempt = Exemption::of_namespace(&self.policy.settings().exempt, namespace);
         let json = pod.map(|pod| &pod.json).or(controller.map(|it| &it.json)).map_or("{}", |json| json);
-        let standing =
-            exempt.is_none().then(|| self.standing_of(namespace, &pod_in(json, namespace)?.to_string(), sender));
+        let standing = exempt.is_none().then(|| self.standing_of(namespace, json, sender));
         let standing = standing.transpose()?;
         Ok(Explanation {
             kind: kind_name.into(),
@@ -95,8 +105,15 @@ impl Audit<'_> {
             allowed: !judged.is_refused(),
             findings: judged.findings.clone(),
             given: standing.iter().filter(|_| next.is_none()).flat_map(given).collect(),
-            outdated: stored.as_ref().is_some_and(|stored| !stored.findings.is_empty()),
-            nodes: needs.map(|needs| self.group_nodes(needs)).unwrap_or_default(),
+            outdated: stored.as_ref().is_some_and(|stored| stored.is_affected()),
+            nodes: replicas.map(|replicas| self.group_nodes(replicas)).unwrap_or_default(),
+            pending: pending.unwrap_or_default(),
+            unknown: judged
+                .unknown
+                .iter()
+                .chain(replicas.iter().flat_map(|it| &it.unknown))
+                .map(ToString::to_string)
+                .collect(),
         })
     }
 
@@ -123,33 +140,26 @@ impl Audit<'_> {
     fn state_of(&self, pod: &Pod, judged: &Replay) -> PodState {
         let on_node = self.snapshot.nodes.get(&pod.node).zip(judged.admitted.as_ref());
         let problems =
-            on_node.map_or_else(|| Vec::from_iter(pod.unschedulable.clone()), |(node, needs)| needs.obstacles(node));
+            on_node.map_or_else(|| Vec::from_iter(pod.unschedulable.clone()), |(node, it)| it.needs.obstacles(node));
         PodState { name: pod.name.clone(), node: Some(pod.node.clone()).filter(|node| !node.is_empty()), problems }
     }
 
-    fn group_nodes(&self, needs: &Needs) -> Vec<NodeGroup> {
+    fn pending(&self, replicas: &Replicas, namespace: &str, workload: &str) -> Vec<String> {
+        let mut obstacles =
+            Outlook::new(self.snapshot, &self.fleet, Moment::Now).obstacles(replicas, namespace, workload);
+        obstacles.retain(|(obstacle, _)| *obstacle != Obstacle::Placement || replicas.chosen_by.is_some());
+        obstacles.into_iter().map(|(_, message)| message).collect()
+    }
+
+    fn group_nodes(&self, replicas: &Replicas) -> Vec<NodeGroup> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for &place in &self.fleet.places {
-            groups.entry(reasons(place, needs)).or_default().push(place.node().name.clone());
+            groups.entry(replicas.reasons(place)).or_default().push(place.node.name.clone());
         }
         let mut groups: Vec<_> = groups.into_iter().map(|(reasons, names)| NodeGroup { reasons, names }).collect();
         groups.sort_by_key(|group| (group.reasons.len(), Reverse(group.names.len())));
         groups
     }
-}
-
-/// They name no value of the Node's, so that a thousand other tenants' Nodes make one group.
-fn reasons(place: Place, needs: &Needs) -> Vec<String> {
-    let unmet = needs.separate_demands().filter(|demand| !place.meets(&[demand]));
-    let mut reasons: Vec<_> = unmet.map(|demand| format!("does not match {demand}")).collect();
-    if reasons.is_empty() && !place.meets(&[needs.demand()]) {
-        reasons.push(format!("cannot match {} at once", needs.demand()));
-    }
-    reasons.extend(needs.names_another(place.node()).then(|| "is not the node that the Pod names".into()));
-    reasons
-        .extend(needs.repelling(place.node()).map(|taint| format!("has a taint {} that is not tolerated", taint.key)));
-    reasons.dedup();
-    reasons
 }
 
 fn exceptions(standing: &Standing) -> Vec<AppliedException> {

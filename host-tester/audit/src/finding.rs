@@ -15,13 +15,26 @@ pub enum Kind {
     Trespassing,
     Refused,
     Stranded,
+    Spread,
     Changed,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use Kind::*;
-        [Unenforced, Malformed, Unsatisfiable, Untainted, Volume, Misplaced, Trespassing, Refused, Stranded, Changed]
+        [
+            Unenforced,
+            Malformed,
+            Unsatisfiable,
+            Untainted,
+            Volume,
+            Misplaced,
+            Trespassing,
+            Refused,
+            Stranded,
+            Spread,
+            Changed,
+        ]
     };
 
     pub fn name(self) -> &'static str {
@@ -40,11 +53,12 @@ impl Kind {
             }
             Self::Unsatisfiable => ("unsatisfiable", "No Node meets a selector, a pool or a zone"),
             Self::Untainted => ("untainted", "Nodes of a pool lack its taint"),
-            Self::Volume => ("volume", "A bound volume lies outside its namespace's zones"),
+            Self::Volume => ("volume", "No Node that fits can attach a bound volume"),
             Self::Misplaced => ("misplaced", "Pods run on Nodes that do not meet their namespace's rules"),
             Self::Trespassing => ("trespassing", "Pods run on another tenant's exclusive Nodes"),
             Self::Refused => ("refused", "A workload's next Pod would be refused"),
             Self::Stranded => ("stranded", "A workload's next Pod would fit no Node"),
+            Self::Spread => ("spread", "Topology spread or anti-affinity would leave replicas Pending"),
             Self::Changed => ("changed", "Pods would come back changed"),
         }
     }
@@ -94,4 +108,12 @@ pub struct Excepted {
     /// The exception is for certain users, and nobody knows who sent these Pods.
     pub unverified: bool,
     pub pods: Vec<String>,
+}
+
+/// Workloads that could not be checked to the end, for want of one object. They do not count as passed.
+#[derive(Serialize)]
+pub struct Unchecked {
+    pub namespace: String,
+    pub workloads: Vec<String>,
+    pub message: String,
 }

@@ -6,7 +6,7 @@ mod capacity;
 pub mod eviction;
 pub mod explain;
 mod finding;
-mod fleet;
+mod outlook;
 mod owners;
 mod pods;
 mod replay;
@@ -16,6 +16,7 @@ mod snapshot;
 pub mod source;
 pub mod suggest;
 pub mod verify;
+mod volumes;
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
@@ -25,13 +26,12 @@ use podfence_policy::{
     constraints::{NamespaceRules, Standing},
     settings::Patterns,
 };
-use podfence_preview::Engine;
+use podfence_preview::{Engine, model::Fleet};
 
-use fleet::Fleet;
 use owners::Owners;
 use replay::Replayer;
 
-pub use finding::{Excepted, Finding, Kind};
+pub use finding::{Excepted, Finding, Kind, Unchecked};
 pub use pods::MisplacedPod;
 pub use snapshot::{SYSTEM_NAMESPACES, Snapshot};
 pub use source::Loaded;
@@ -39,6 +39,7 @@ pub use source::Loaded;
 pub struct Results<'a> {
     pub findings: Vec<Finding>,
     pub excepted: Vec<Excepted>,
+    pub unchecked: Vec<Unchecked>,
     pub misplaced: Vec<MisplacedPod<'a>>,
 }
 
@@ -78,18 +79,20 @@ impl<'a> Audit<'a> {
         let fleet = snapshot.fleet();
         let owners = Owners::new(&policy.settings().pools, namespaces.values().map(|it| &it.rules), &fleet)?;
         namespaces.retain(|name, it| !it.rules.is_exempt() && only.is_none_or(|only| only.matches(name)));
-        let replayer = Replayer::new(snapshot, engine);
+        let replayer = Replayer::new(snapshot, policy.settings(), engine);
         Ok(Self { snapshot, policy, replayer, namespaces, is_partial: only.is_some(), fleet, owners })
     }
 
-    /// `pod` is JSON. `controller` is the one that made it, if that is known.
-    fn standing_of(&self, namespace: &str, pod: &str, controller: Option<Workload>) -> Result<Standing<'a>> {
-        Standing::of_pod(&self.namespaces[namespace].rules, pod, controller).map_err(anyhow::Error::msg)
+    /// `object` is a Pod or a controller, as JSON. `controller` is the kind that sends the Pod, if that is known.
+    fn standing_of(&self, namespace: &str, object: &str, controller: Option<Workload>) -> Result<Standing<'a>> {
+        let pod = self.replayer.prepared(object, namespace)?.to_string();
+        Standing::of_pod(&self.namespaces[namespace].rules, &pod, controller).map_err(anyhow::Error::msg)
     }
 
     pub fn run(&self) -> Result<Results<'a>> {
-        let mut results = pods::check(self)?;
+        let (mut results, judged_claims) = pods::check(self)?;
         results.findings.extend(capacity::check(self)?);
+        results.findings.extend(volumes::check(self, &judged_claims)?);
         Ok(results)
     }
 }

@@ -8,13 +8,17 @@ use podfence_policy::{
     constraints::{Exemption, Standing},
     settings::{Exception, Mode, Rule},
 };
-use podfence_preview::nodes::Node;
+use podfence_preview::{
+    model::{Moment, Scale, Unknown},
+    nodes::Node,
+};
 use rayon::prelude::*;
 
 use super::{
-    Audit, Excepted, Finding, Kind, Results,
-    replay::{Replay, pod_in},
-    restart::{self, Problem, Stranding},
+    Audit, Excepted, Finding, Kind, Results, Unchecked,
+    outlook::Outlook,
+    replay::Replay,
+    restart::{self, Problem},
     snapshot::{Controller, Pod},
 };
 
@@ -28,14 +32,14 @@ pub struct MisplacedPod<'a> {
 }
 
 /// The Pods of one controller that the policy cannot tell apart, or a controller that has none.
-struct Replicas<'a> {
+struct Siblings<'a> {
     namespace: &'a str,
     workload: String,
     controller: Option<&'a Controller>,
     pods: Vec<&'a Pod>,
 }
 
-impl Replicas<'_> {
+impl Siblings<'_> {
     fn sender(&self) -> Option<Workload> {
         self.controller.map(|controller| controller.kind)
     }
@@ -44,25 +48,30 @@ impl Replicas<'_> {
 /// Bounds the memory that replays take while both cores work on them.
 const BATCH: usize = 1024;
 
-pub fn check<'a>(audit: &Audit<'a>) -> Result<Results<'a>> {
+/// Also returns the namespace and the name of each claim whose volume was judged with its workload.
+pub fn check<'a>(audit: &Audit<'a>) -> Result<(Results<'a>, HashSet<(&'a str, String)>)> {
     let mut report = Report {
         audit,
-        stranding: Stranding::new(&audit.fleet),
+        outlook: Outlook::new(audit.snapshot, &audit.fleet, Moment::Settled),
+        judged_claims: HashSet::new(),
+        unchecked: BTreeMap::new(),
         findings: BTreeMap::new(),
         excepted: BTreeMap::new(),
         misplaced: Vec::new(),
     };
     let replayer = &audit.replayer;
-    let replay = |replicas: &Replicas| {
-        let of = |json| replayer.replay(json, replicas.namespace, replicas.sender());
-        let (stored, next) =
-            (replicas.pods.first().map(|pod| of(&pod.json)), replicas.controller.map(|it| of(&it.json)));
+    let replay = |siblings: &Siblings| {
+        let Siblings { namespace, controller, pods, .. } = siblings;
+        let scale =
+            || Scale::of_pods(pods.iter().filter(|_| controller.is_none()).map(|pod| pod.claims.clone()).collect());
+        let stored = pods.first().map(|pod| replayer.stored(&pod.json, namespace, siblings.sender(), &scale()));
+        let next = controller.map(|controller| replayer.next_of(controller, namespace));
         let both = || anyhow::Ok((stored.transpose()?, next.transpose()?));
-        both().with_context(|| format!("{} in namespace {}", replicas.workload, replicas.namespace))
+        both().with_context(|| format!("{} in namespace {}", siblings.workload, siblings.namespace))
     };
-    for batch in all_replicas(audit).chunks(BATCH) {
-        for (replicas, (stored, next)) in batch.iter().zip(batch.par_iter().map(replay).collect::<Result<Vec<_>>>()?) {
-            report.add(replicas, stored.as_ref(), next.as_ref())?;
+    for batch in all_siblings(audit).chunks(BATCH) {
+        for (siblings, (stored, next)) in batch.iter().zip(batch.par_iter().map(replay).collect::<Result<Vec<_>>>()?) {
+            report.add(siblings, stored.as_ref(), next.as_ref())?;
         }
     }
     let findings = report.findings.into_values().map(|(finding, pods, nodes)| Finding {
@@ -71,21 +80,29 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<Results<'a>> {
         ..finding
     });
     report.misplaced.sort_by_key(|misplaced| (&misplaced.pod.namespace, &misplaced.pod.name));
-    Ok(Results {
+    let unchecked = report.unchecked.into_iter().map(|((namespace, unknown), workloads)| Unchecked {
+        namespace: namespace.into(),
+        workloads: Vec::from_iter(workloads),
+        message: unknown.to_string(),
+    });
+    let results = Results {
         findings: findings.collect(),
         excepted: report.excepted.into_values().collect(),
+        unchecked: unchecked.collect(),
         misplaced: report.misplaced,
-    })
+    };
+    Ok((results, report.judged_claims))
 }
 
-fn all_replicas<'a>(Audit { snapshot, policy, namespaces, .. }: &Audit<'a>) -> Vec<Replicas<'a>> {
+fn all_siblings<'a>(Audit { snapshot, policy, namespaces, .. }: &Audit<'a>) -> Vec<Siblings<'a>> {
     let (mut all, mut positions, mut busy) = (Vec::new(), HashMap::new(), HashSet::new());
-    for pod in &snapshot.pods {
+    // One that is on its way out needs no moving, and its successor is judged by the template.
+    for pod in snapshot.pods.iter().filter(|pod| !pod.is_terminating) {
         let owner = pod.controller.as_ref().unwrap_or(&pod.name);
         let position = *positions.entry((&pod.namespace, owner, &pod.json)).or_insert_with(|| {
             let controller = snapshot.controller(pod);
             busy.extend(controller.map(|controller| (&pod.namespace, &controller.name)));
-            all.push(Replicas {
+            all.push(Siblings {
                 namespace: &pod.namespace,
                 workload: snapshot.workload_of(pod),
                 controller,
@@ -97,7 +114,7 @@ fn all_replicas<'a>(Audit { snapshot, policy, namespaces, .. }: &Audit<'a>) -> V
     }
     for ((namespace, name), controller) in &snapshot.controllers {
         if !controller.is_retired && !busy.contains(&(namespace, name)) {
-            all.push(Replicas {
+            all.push(Siblings {
                 namespace,
                 workload: controller.workload().into(),
                 controller: Some(controller),
@@ -106,7 +123,7 @@ fn all_replicas<'a>(Audit { snapshot, policy, namespaces, .. }: &Audit<'a>) -> V
         }
     }
     let is_exempt = |kind| Exemption::covers_controller(&policy.settings().exempt, kind);
-    all.retain(|replicas| namespaces.contains_key(replicas.namespace) && !replicas.sender().is_some_and(is_exempt));
+    all.retain(|siblings| namespaces.contains_key(siblings.namespace) && !siblings.sender().is_some_and(is_exempt));
     all
 }
 
@@ -114,7 +131,10 @@ type Identity<'a> = (&'a str, String, Kind, Vec<String>, Option<&'a str>);
 
 struct Report<'r, 'a> {
     audit: &'r Audit<'a>,
-    stranding: Stranding<'r, 'a>,
+    outlook: Outlook<'r, 'a>,
+    judged_claims: HashSet<(&'a str, String)>,
+    /// By namespace and missing object, the workloads that need it.
+    unchecked: BTreeMap<(&'a str, Unknown), BTreeSet<String>>,
     /// Each with the names of its Pods and Nodes.
     findings: BTreeMap<Identity<'a>, (Finding, BTreeSet<&'a str>, BTreeSet<&'a str>)>,
     excepted: BTreeMap<(&'a str, String, &'a str), Excepted>,
@@ -122,20 +142,22 @@ struct Report<'r, 'a> {
 }
 
 impl<'a> Report<'_, 'a> {
-    fn add(&mut self, replicas: &Replicas<'a>, stored: Option<&Replay>, next: Option<&Replay>) -> Result<()> {
-        let standing = self.standing_of(replicas)?;
-        self.list_exceptions(replicas, &standing);
+    fn add(&mut self, siblings: &Siblings<'a>, stored: Option<&Replay>, next: Option<&Replay>) -> Result<()> {
+        let standing = self.standing_of(siblings)?;
+        self.list_exceptions(siblings, &standing);
+        self.list_unknown(siblings, next.or(stored));
+        let will_be_scheduled = |pod: &&Pod| pod.controller.is_some() || pod.node.is_empty();
+        let pending = self.pending(siblings, next.or(stored.filter(|_| siblings.pods.iter().any(will_be_scheduled))));
         let Some(stored) = stored else {
-            for problem in next.and_then(restart::refusal).into_iter().chain(self.stranded(replicas, next)) {
-                self.record(&problem, replicas, None, &standing);
+            for problem in next.and_then(restart::refusal).into_iter().chain(pending) {
+                self.record(&problem, siblings, None, &standing);
             }
             return Ok(());
         };
-        let will_be_scheduled = |pod: &&Pod| pod.controller.is_some() || pod.node.is_empty();
-        let stranded = self.stranded(replicas, next.or(replicas.pods.iter().any(will_be_scheduled).then_some(stored)));
-        for &pod in &replicas.pods {
-            let node = self.audit.snapshot.nodes.get(&pod.node);
-            let on_node = node.map(|node| self.misplacements(replicas.namespace, &standing, node)).unwrap_or_default();
+        for &pod in &siblings.pods {
+            let place = self.audit.fleet.place(&pod.node);
+            let node = place.map(|place| place.node);
+            let on_node = node.map(|node| self.misplacements(siblings.namespace, &standing, node)).unwrap_or_default();
             if let Some(node) = node.filter(|_| !on_node.is_empty()) {
                 let warning_only = standing.warning_only(Rule::Placement).or(standing.warning_only(Rule::Tolerations));
                 self.misplaced.push(MisplacedPod {
@@ -145,27 +167,39 @@ impl<'a> Report<'_, 'a> {
                     warning_only,
                 });
             }
-            let at_restart = restart::of_pod(stored, next, pod.controller.is_some(), node);
-            for problem in on_node.iter().chain(&at_restart).chain(&stranded) {
-                self.record(problem, replicas, Some(pod), &standing);
+            let at_restart = restart::of_pod(stored, next, pod.controller.is_some(), place);
+            for problem in on_node.iter().chain(&at_restart).chain(&pending) {
+                self.record(problem, siblings, Some(pod), &standing);
             }
         }
         Ok(())
     }
 
-    fn standing_of(&self, replicas: &Replicas<'a>) -> Result<Standing<'a>> {
-        let pod = match (replicas.pods.first(), replicas.controller) {
-            (Some(pod), _) => pod.json.to_string(),
-            (None, controller) => pod_in(controller.map_or("{}", |it| &it.json), replicas.namespace)?.to_string(),
-        };
-        self.audit.standing_of(replicas.namespace, &pod, replicas.sender()).with_context(|| replicas.workload.clone())
+    fn standing_of(&self, siblings: &Siblings<'a>) -> Result<Standing<'a>> {
+        let object = siblings.pods.first().map(|pod| &pod.json).or(siblings.controller.map(|it| &it.json));
+        let standing = self.audit.standing_of(siblings.namespace, object.map_or("{}", |json| json), siblings.sender());
+        standing.with_context(|| siblings.workload.clone())
     }
 
-    fn stranded(&mut self, replicas: &Replicas, next: Option<&Replay>) -> Option<Problem> {
-        // A DaemonSet for nodes that the cluster lacks, such as Windows ones, is idle by design.
-        let is_idle_daemon_set = replicas.sender() == Some(Workload::DaemonSet) && replicas.pods.is_empty();
-        next.filter(|next| !is_idle_daemon_set || !self.stranding.fits_nowhere(&next.own))
-            .and_then(|it| self.stranding.of(it))
+    /// Without Nodes in a dump, everything would be stranded.
+    fn pending(&mut self, Siblings { namespace, workload, .. }: &Siblings<'a>, next: Option<&Replay>) -> Vec<Problem> {
+        let next = next.filter(|_| !self.audit.fleet.places.is_empty());
+        // What an unknown class adds could cure any obstacle, so that gets a note instead.
+        let Some((next @ Replay { unknown: None, .. }, Some(replicas))) = next.map(|it| (it, &it.admitted)) else {
+            return Vec::new();
+        };
+        self.judged_claims.extend(replicas.volumes.keys().map(|claim| (*namespace, claim.clone())));
+        self.outlook.obstacles(replicas, namespace, workload).into_iter().map(|it| Problem::pending(next, it)).collect()
+    }
+
+    fn list_unknown(&mut self, Siblings { namespace, workload, pods, .. }: &Siblings<'a>, judged: Option<&Replay>) {
+        let claims = pods.iter().flat_map(|pod| &pod.claims);
+        let in_use = claims.filter_map(|claim| self.audit.snapshot.surroundings.volume_of(namespace, claim).err());
+        let of_next =
+            judged.into_iter().flat_map(|it| it.unknown.iter().chain(it.admitted.iter().flat_map(|it| &it.unknown)));
+        for unknown in in_use.chain(of_next.cloned()) {
+            self.unchecked.entry((namespace, unknown)).or_default().insert(workload.clone());
+        }
     }
 
     fn misplacements(&self, namespace: &str, standing: &Standing, node: &Node) -> Vec<Problem> {
@@ -173,20 +207,23 @@ impl<'a> Report<'_, 'a> {
             let message = format!("{} requires {demand}, but the Node has {}", demand.source, node.labels_for(demand));
             Problem::new(Kind::Misplaced, message, Rule::Placement)
         });
-        let foreign =
-            self.audit.owners.foreign_owner(namespace, node).filter(|_| standing.is_held_to(Rule::Tolerations));
+        let foreign = self
+            .audit
+            .owners
+            .foreign_owner(&self.audit.namespaces[namespace].rules, node)
+            .filter(|_| standing.is_held_to(Rule::Tolerations));
         let trespass = |pool| {
             Problem::new(Kind::Trespassing, format!("the Node belongs to exclusive pool {pool:?}"), Rule::Tolerations)
         };
         unmet.chain(foreign.map(trespass)).collect()
     }
 
-    fn record(&mut self, problem: &Problem, replicas: &Replicas<'a>, pod: Option<&'a Pod>, standing: &Standing<'a>) {
+    fn record(&mut self, problem: &Problem, siblings: &Siblings<'a>, pod: Option<&'a Pod>, standing: &Standing<'a>) {
         // One enforced rule among them is enough to change the Pod's fate.
         let warning_only = problem.rules.iter().map(|rule| standing.warning_only(*rule)).reduce(Option::and).flatten();
         let first = || {
-            let mut finding = Finding::new(problem.kind, Some(replicas.namespace), problem.message.clone());
-            (finding.workload, finding.rules) = (Some(replicas.workload.clone()), problem.rules.clone());
+            let mut finding = Finding::new(problem.kind, Some(siblings.namespace), problem.message.clone());
+            (finding.workload, finding.rules) = (Some(siblings.workload.clone()), problem.rules.clone());
             for Exception { name, .. } in &standing.conceivable {
                 finding.message += &format!(" (exception {name:?} may cover it, depending on who sent it)");
             }
@@ -194,7 +231,7 @@ impl<'a> Report<'_, 'a> {
         };
         let exception = warning_only.map(|exception| exception.name.as_str());
         let identity =
-            (replicas.namespace, replicas.workload.clone(), problem.kind, problem.identity.clone(), exception);
+            (siblings.namespace, siblings.workload.clone(), problem.kind, problem.identity.clone(), exception);
         let (_, pods, nodes) = self.findings.entry(identity).or_insert_with(first);
         pods.extend(pod.map(|pod| pod.name.as_str()));
         nodes.extend(
@@ -202,18 +239,18 @@ impl<'a> Report<'_, 'a> {
         );
     }
 
-    fn list_exceptions(&mut self, replicas: &Replicas<'a>, standing: &Standing<'a>) {
+    fn list_exceptions(&mut self, siblings: &Siblings<'a>, standing: &Standing<'a>) {
         for exception in standing.exceptions.iter().filter(|exception| exception.mode == Mode::Skip) {
             let first = || Excepted {
-                namespace: replicas.namespace.into(),
-                workload: replicas.workload.clone(),
+                namespace: siblings.namespace.into(),
+                workload: siblings.workload.clone(),
                 exception: exception.name.clone(),
                 rules: exception.lifted_rules().iter().map(|rule| rule.name()).collect(),
-                unverified: exception.has_who() && replicas.controller.is_none(),
+                unverified: exception.has_who() && siblings.controller.is_none(),
                 pods: Vec::new(),
             };
-            let listed = self.excepted.entry((replicas.namespace, replicas.workload.clone(), &exception.name));
-            listed.or_insert_with(first).pods.extend(replicas.pods.iter().map(|pod| pod.name.clone()));
+            let listed = self.excepted.entry((siblings.namespace, siblings.workload.clone(), &exception.name));
+            listed.or_insert_with(first).pods.extend(siblings.pods.iter().map(|pod| pod.name.clone()));
         }
     }
 }

@@ -1,32 +1,50 @@
-//! What the policy would say to a stored Pod, or to a workload's next one, if it were created now.
+//! What the cluster would do with a stored Pod, or with a workload's next one, if it were created now.
 
-use anyhow::{Result, anyhow};
-use podfence_policy::{FindingType, ReportedFinding, Workload, kubernetes::tolerations::is_covered};
-use podfence_preview::{Engine, SharedNamespaces, User, create_request, json, nodes::Needs, owned_pod_of, workload_of};
+use anyhow::{Error, Result};
+use podfence_policy::{
+    FindingType, ReportedFinding, Workload,
+    kubernetes::{memory_pressure, tolerations::is_covered},
+    settings::Settings,
+};
+use podfence_preview::{
+    Engine, SharedNamespaces, User, json,
+    model::{Admission, ApiServer, Replicas, Scale, Unknown},
+    next_pod_of,
+    nodes::Needs,
+    workload_of,
+};
 use serde_json::Value;
 
-use super::snapshot::Snapshot;
+use crate::snapshot::{Controller, Snapshot};
 
 pub struct Replayer<'a> {
     snapshot: &'a Snapshot,
+    api_server: ApiServer<'a>,
     engine: &'a dyn Engine,
     lookup: SharedNamespaces,
 }
 
-pub struct Replay {
-    /// The violations of a Pod that is refused, or else the edits, unless those change nothing that matters.
+pub struct Replay<'a> {
+    /// The violations of a Pod that is refused, or else the edits.
     pub findings: Vec<ReportedFinding>,
-    /// What the Pod needs of a Node as it is submitted.
+    /// Whether those edits bear on where it runs, or on what it pulls.
+    pub is_changed: bool,
+    /// What the Pod needs of a Node before podfence.
     pub own: Needs,
-    /// The same once it is admitted, with what the API server then adds. `None` if it is refused.
-    pub admitted: Option<Needs>,
-    /// Whether it has a RuntimeClass that is not in the snapshot.
-    pub has_unknown_class: bool,
+    /// `None` if it is refused.
+    pub admitted: Option<Replicas<'a>>,
+    /// Its RuntimeClass, if that is not in the snapshot.
+    pub unknown: Option<Unknown>,
 }
 
-impl Replay {
+impl Replay<'_> {
     pub fn is_refused(&self) -> bool {
         self.admitted.is_none()
+    }
+
+    /// Whether podfence would refuse it, or change anything that matters.
+    pub fn is_affected(&self) -> bool {
+        self.is_refused() || self.is_changed
     }
 
     pub fn reasons(&self) -> String {
@@ -38,58 +56,68 @@ impl Replay {
     }
 }
 
-/// The Pod of a snapshot's Pod or controller.
-pub fn pod_in(object: &str, namespace: &str) -> Result<Value> {
+/// The Pod of a snapshot's Pod or controller, and what a DaemonSet chooses its Nodes by.
+pub fn pod_in(object: &str, namespace: &str) -> Result<(Value, Option<Needs>)> {
     let object = json::parse(object)?;
     if workload_of(&object).is_some() {
-        owned_pod_of(&object, namespace).map_err(|cause| anyhow!(cause))
+        next_pod_of(&object, namespace).map_err(Error::msg)
     } else {
-        Ok(object)
+        Ok((object, None))
     }
-}
-
-pub fn needs_of(pod: &Value) -> Result<Needs> {
-    Needs::of(pod).map_err(|cause| anyhow!(cause))
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(snapshot: &'a Snapshot, engine: &'a dyn Engine) -> Self {
-        Self { snapshot, engine, lookup: snapshot.namespaces.clone() }
+    /// `engine` has `settings`, or a variant with the same plugins.
+    pub fn new(snapshot: &'a Snapshot, settings: &Settings, engine: &'a dyn Engine) -> Self {
+        let api_server = ApiServer::new(&snapshot.surroundings, settings);
+        Self { snapshot, api_server, engine, lookup: snapshot.namespaces.clone() }
     }
 
-    /// `object` is a Pod that `controller` made, or an unknown user; or it is that controller.
-    pub fn replay(&self, object: &str, namespace: &str, controller: Option<Workload>) -> Result<Replay> {
-        self.replay_pod(pod_in(object, namespace)?, namespace, &controller.map_or(User::AUDIT, User::controller_of))
+    /// The Pod of a snapshot's Pod or controller, as podfence would get it.
+    pub fn prepared(&self, object: &str, namespace: &str) -> Result<Value> {
+        self.api_server.prepared(pod_in(object, namespace)?.0).map_err(Error::msg)
     }
 
-    pub fn replay_pod(&self, pod: Value, namespace: &str, user: &User) -> Result<Replay> {
-        let mut request = create_request(pod, namespace, user);
-        let reply = self.engine.review(&request.to_string(), &self.lookup).map_err(|cause| anyhow!(cause))?;
-        let (submitted, mut findings) = (request["object"].take(), reply.findings);
-        findings.retain(|finding| finding.kind != FindingType::Warning);
-        let own = needs_of(&submitted)?;
-        if !reply.accepted {
-            return Ok(Replay { findings, own, admitted: None, has_unknown_class: false });
-        }
+    pub fn next_of(&self, controller: &Controller, namespace: &str) -> Result<Replay<'a>> {
+        let (pod, chosen_by) = pod_in(&controller.json, namespace)?;
+        let mut replay = self.replay(pod, namespace, &User::controller_of(controller.kind), &controller.scale)?;
+        replay.admitted.iter_mut().for_each(|replicas| replicas.chosen_by = chosen_by.clone());
+        Ok(replay)
+    }
 
-        let mut admitted = reply.mutated_object.map_or_else(|| Ok(submitted.clone()), |pod| json::parse(pod.get()))?;
-        // The API server adds tolerations after us too. Merging again would only prune the list.
-        let gains_nothing = needs_of(&admitted)?.tolerations().iter().all(|it| is_covered(it, own.tolerations()));
-        let mut fields = admitted["spec"].as_object().into_iter().flatten();
-        if gains_nothing && fields.all(|(key, value)| key == "tolerations" || submitted["spec"][key] == *value) {
-            findings.clear();
-        }
-        let has_unknown_class = !self.snapshot.apply_runtime_class(&mut admitted);
-        tolerate_devices(&mut admitted);
-        Ok(Replay { findings, own, admitted: Some(needs_of(&admitted)?), has_unknown_class })
+    /// `sender` is the controller that made it, if that is known.
+    pub fn stored(&self, pod: &str, namespace: &str, sender: Option<Workload>, scale: &Scale) -> Result<Replay<'a>> {
+        self.replay(json::parse(pod)?, namespace, &sender.map_or(User::AUDIT, User::controller_of), scale)
+    }
+
+    /// A stored Pod as the scheduler has it, whatever podfence would do to a new one.
+    pub fn untouched(&self, pod: &str, namespace: &str, scale: &Scale) -> Result<Replicas<'a>> {
+        let mut pod = self.prepared(pod, namespace)?;
+        pod["metadata"]["namespace"] = namespace.into();
+        Replicas::new(&pod, scale, &*self.snapshot.namespaces, &self.snapshot.surroundings).map_err(Error::msg)
+    }
+
+    pub fn replay(&self, pod: Value, namespace: &str, user: &User, scale: &Scale) -> Result<Replay<'a>> {
+        let replay = || {
+            let review = |request: &str| self.engine.review(request, &self.lookup);
+            let Admission { sent, stored, reply, unknown } = self.api_server.admit(pod, namespace, user, review)?;
+            let (own, mut findings) = (Needs::of(&sent)?, reply.findings);
+            findings.retain(|finding| finding.kind != FindingType::Warning);
+            let replicas = |pod| Replicas::new(pod, scale, &*self.snapshot.namespaces, &self.snapshot.surroundings);
+            let admitted = stored.as_ref().map(replicas).transpose()?;
+            let is_changed = stored.as_ref().zip(admitted.as_ref()).is_some_and(|(stored, replicas)| {
+                let mut fields = stored["spec"].as_object().into_iter().flatten();
+                fields.any(|(key, value)| key != "tolerations" && sent["spec"][key] != *value)
+                    || gains_a_toleration(&own, &replicas.needs)
+            });
+            Ok(Replay { findings, is_changed, own, admitted, unknown })
+        };
+        replay().map_err(|cause: String| Error::msg(cause))
     }
 }
 
-/// As ExtendedResourceToleration does on every large cloud. Elsewhere such a taint is rare.
-fn tolerate_devices(pod: &mut Value) {
-    let containers = ["containers", "initContainers"].into_iter().flat_map(|key| pod["spec"][key].as_array()).flatten();
-    let requested = containers.flat_map(|it| it["resources"]["requests"].as_object()).flatten().map(|(name, _)| name);
-    let for_device = |name| serde_json::json!({"key": name, "operator": "Exists", "effect": "NoSchedule"});
-    let added: Vec<_> = requested.filter(|name| name.contains('/')).map(for_device).collect();
-    super::snapshot::append(&mut pod["spec"]["tolerations"], added);
+/// Nearly every Pod gets the one for memory pressure, and that opens no Node for good.
+fn gains_a_toleration(before: &Needs, after: &Needs) -> bool {
+    let gained = after.tolerations().iter().filter(|it| !is_covered(it, before.tolerations()));
+    gained.into_iter().any(|toleration| *toleration != memory_pressure())
 }

@@ -1,15 +1,12 @@
 //! What would go wrong when a Pod is replaced.
 
-use std::collections::HashMap;
-
 use podfence_policy::{Demand, kubernetes::tolerations, settings::Rule};
-use podfence_preview::nodes::{Needs, Node};
-
-use super::{
-    Kind,
-    fleet::{Fleet, is_transient},
-    replay::Replay,
+use podfence_preview::{
+    model::{Moment, Obstacle, Place},
+    nodes::Needs,
 };
+
+use super::{Kind, replay::Replay};
 
 /// One thing that is wrong with one Pod, or with one template.
 pub struct Problem {
@@ -23,6 +20,21 @@ pub struct Problem {
 impl Problem {
     pub fn new(kind: Kind, message: String, rule: Rule) -> Self {
         Self { kind, identity: vec![message.clone()], message, rules: vec![rule] }
+    }
+
+    /// No exception mends what would keep the Pod Pending without podfence too.
+    pub fn pending(next: &Replay, (obstacle, message): (Obstacle, String)) -> Self {
+        let kind = match obstacle {
+            Obstacle::Placement => Kind::Stranded,
+            Obstacle::Volume => Kind::Volume,
+            Obstacle::Spread => Kind::Spread,
+        };
+        Self {
+            kind,
+            identity: vec![message.clone()],
+            message,
+            rules: Vec::from_iter(next.is_changed.then_some(Rule::Placement)),
+        }
     }
 
     fn behind(replay: &Replay, kind: Kind, message: String) -> Self {
@@ -39,7 +51,7 @@ pub fn refusal(next: &Replay) -> Option<Problem> {
 
 /// A stored Pod carries what yesterday's rules added. That may conflict with today's although its
 /// template does not, so the template has the last word where it is known.
-pub fn of_pod(stored: &Replay, next: Option<&Replay>, has_controller: bool, node: Option<&Node>) -> Option<Problem> {
+pub fn of_pod(stored: &Replay, next: Option<&Replay>, has_controller: bool, node: Option<Place>) -> Option<Problem> {
     let gaining = |replay: &Replay| Problem::behind(replay, Kind::Changed, format!("would get {}", replay.edits()));
     match next {
         Some(next) if next.is_refused() => refusal(next),
@@ -48,18 +60,18 @@ pub fn of_pod(stored: &Replay, next: Option<&Replay>, has_controller: bool, node
             Some(Problem::behind(stored, Kind::Refused, format!("{} ({doubt})", stored.reasons())))
         }
         None if stored.is_refused() => refusal(stored),
-        Some(next) if stored.is_refused() && next.findings.is_empty() => {
+        Some(next) if stored.is_refused() && !next.is_changed => {
             let message = "would lose what today's rules forbid, which its template does not have";
             Some(Problem::behind(stored, Kind::Changed, message.into()))
         }
         Some(next) if stored.is_refused() => Some(gaining(next)),
-        _ if !stored.findings.is_empty() => Some(gaining(stored)),
-        _ => loss(&stored.own, next.filter(|next| !next.has_unknown_class)?.admitted.as_ref()?, node),
+        _ if stored.is_changed => Some(gaining(stored)),
+        _ => loss(&stored.own, &next.filter(|next| next.unknown.is_none())?.admitted.as_ref()?.needs, node),
     }
 }
 
 /// The placement that a Pod has and its successor would lack, as after its pool was removed.
-fn loss(stored: &Needs, next: &Needs, node: Option<&Node>) -> Option<Problem> {
+fn loss(stored: &Needs, next: &Needs, node: Option<Place>) -> Option<Problem> {
     let (had, has) = (stored.demand(), next.demand());
     let labels = had.selector.iter().filter(|(key, _)| !has.selector.contains_key(*key));
     let mut lost: Vec<_> = labels.map(|(key, value)| format!("nodeSelector {key}={value}")).collect();
@@ -67,7 +79,7 @@ fn loss(stored: &Needs, next: &Needs, node: Option<&Node>) -> Option<Problem> {
     if affinity.keys().any(|key| !has.keys().any(|kept| kept == key)) {
         lost.push(format!("required node affinity {affinity}"));
     }
-    for taint in node.into_iter().flat_map(|node| next.repelling(node)).filter(|taint| !is_transient(taint)) {
+    for taint in node.into_iter().flat_map(|node| node.repelling(next, Moment::Settled)) {
         let mut own = stored.tolerations().iter().filter(|toleration| taint.is_tolerated_by(toleration));
         lost.extend(own.next().map(|toleration| format!("toleration {}", tolerations::describe(toleration))));
     }
@@ -77,31 +89,4 @@ fn loss(stored: &Needs, next: &Needs, node: Option<&Node>) -> Option<Problem> {
         lost.join(" and ")
     );
     (!lost.is_empty()).then(|| Problem::new(Kind::Changed, message, Rule::Placement))
-}
-
-/// Remembers what fits nowhere: thousands of workloads need the same.
-pub struct Stranding<'a, 'f> {
-    fleet: &'a Fleet<'f>,
-    known: HashMap<String, bool>,
-}
-
-impl<'a, 'f> Stranding<'a, 'f> {
-    pub fn new(fleet: &'a Fleet<'f>) -> Self {
-        Self { fleet, known: HashMap::new() }
-    }
-
-    /// Without Nodes in a dump, everything would be stranded.
-    pub fn fits_nowhere(&mut self, needs: &Needs) -> bool {
-        let search = || !self.fleet.places.is_empty() && self.fleet.taking(needs, is_transient).next().is_none();
-        *self.known.entry(format!("{needs:?}")).or_insert_with(search)
-    }
-
-    pub fn of(&mut self, next: &Replay) -> Option<Problem> {
-        let needs = next.admitted.as_ref().filter(|needs| self.fits_nowhere(needs))?;
-        let message = match needs.demand() {
-            demand if demand.is_empty() => "its next Pod would fit no Node: it tolerates the taints of none".into(),
-            demand => format!("its next Pod would fit no Node: it needs one with {demand}, whose taints it tolerates"),
-        };
-        Some(Problem::new(Kind::Stranded, message, Rule::Placement))
-    }
 }

@@ -7,43 +7,41 @@ use podfence_policy::{
     Workload,
     kubernetes::{POD_FIELDS, Shape},
 };
+use podfence_preview::model;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 pub type Sink<'a> = dyn FnMut(Value) -> anyhow::Result<()> + 'a;
 
-/// What the audit itself reads of any object, beside what the rules read of a Pod or a template.
+/// What the audit itself reads of any object, beside what the rules and the model do.
 const AUDITED: &[&str] = &[
     "apiVersion",
     "kind",
-    "metadata.name|namespace|uid|labels|annotations|ownerReferences|deletionTimestamp|continue",
-    "status.phase",
-    "status.conditions.type|status|message",
-    "spec.priority|priorityClassName|runtimeClassName|replicas",
-    "spec.template.spec.runtimeClassName",
-    "spec.jobTemplate.spec.template.spec.runtimeClassName",
-    "spec.volumes.emptyDir|hostPath|persistentVolumeClaim",
-    // Of Nodes, NodePools, RuntimeClasses and PersistentVolumes.
-    "spec.taints|unschedulable",
-    "spec.template.spec.taints|requirements",
-    "scheduling",
-    "spec.claimRef|nodeAffinity",
+    "metadata.uid|annotations|ownerReferences|continue",
+    "status.conditions.message",
+    "spec.priority|priorityClassName",
+    "spec.volumes.emptyDir|hostPath",
 ];
+
+static POD: LazyLock<Keep> = LazyLock::new(|| {
+    let mut pod = Keep::default();
+    pod.add_pod();
+    pod
+});
 
 static OBJECT: LazyLock<Keep> = LazyLock::new(|| {
     let mut object = Keep::default();
-    object.add_shape(POD_FIELDS);
-    for workload in Workload::ALL {
-        object.at(workload.template_path().iter().copied()).add_shape(POD_FIELDS);
-    }
-    for paths in AUDITED {
-        let (parents, last) = paths.rsplit_once('.').unwrap_or(("", paths));
-        for key in last.split('|') {
-            *object.at(parents.split_terminator('.').chain([key])) = Keep::default();
-        }
-    }
+    object.add_pod();
+    Workload::ALL.iter().for_each(|workload| object.at(workload.template_path().iter().copied()).add_pod());
+    object.add_whole(model::OTHER_FIELDS);
+    object.add_whole(AUDITED);
     object
 });
+
+/// Leaves of a Pod what the rules and the model read.
+pub fn keep_what_is_judged(pod: &mut Value) {
+    POD.prune(pod);
+}
 
 /// The members to keep, or none to keep a value whole. A list passes this on to its items.
 #[derive(Default)]
@@ -57,6 +55,29 @@ impl Keep {
     fn add_shape(&mut self, shape: Shape) {
         for (key, inner) in shape.members() {
             self.0.entry(key).or_default().add_shape(*inner);
+        }
+    }
+
+    fn add_whole(&mut self, fields: &[&'static str]) {
+        for paths in fields {
+            let (parents, last) = paths.rsplit_once('.').unwrap_or(("", paths));
+            last.split('|').for_each(|key| *self.at(parents.split_terminator('.').chain([key])) = Self::default());
+        }
+    }
+
+    fn add_pod(&mut self) {
+        self.add_shape(POD_FIELDS);
+        self.add_whole(model::POD_FIELDS);
+    }
+
+    fn prune(&self, value: &mut Value) {
+        match value {
+            _ if self.0.is_empty() => {}
+            Value::Array(items) => items.iter_mut().for_each(|item| self.prune(item)),
+            Value::Object(members) => {
+                members.retain(|key, member| self.0.get(key.as_str()).map(|it| it.prune(member)).is_some())
+            }
+            _ => {}
         }
     }
 

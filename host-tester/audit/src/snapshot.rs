@@ -1,22 +1,22 @@
 //! A cluster, reduced to what an audit needs.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use k8s_openapi::api::core::v1::NodeSelector;
-use podfence_policy::{
-    Demand, Workload,
-    kubernetes::MIRROR_ANNOTATION,
-    settings::{Settings, ZONE_LABEL},
+use podfence_policy::{Labels, Workload, kubernetes::MIRROR_ANNOTATION, settings::Settings};
+use podfence_preview::{
+    NamespaceSet, items,
+    model::{Fleet, Scale, Surroundings, claims_of, label_keys_of},
+    nodes::Node,
+    workload_of,
 };
-use podfence_preview::{NamespaceSet, nodes::Node, workload_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, NodePool};
+use crate::slim::keep_what_is_judged;
 
 /// The default manifests never send these to the policy.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", "podfence-system"];
@@ -29,13 +29,9 @@ pub struct Snapshot {
     pub nodes: BTreeMap<String, Node>,
     /// Those that have not finished.
     pub pods: Vec<Pod>,
-    /// By namespace and claim.
-    pub volumes: BTreeMap<(String, String), Volume>,
     /// By namespace and `Kind/name`.
     pub controllers: BTreeMap<(String, String), Controller>,
-    pub node_pools: Vec<NodePool>,
-    /// By name, what each RuntimeClass adds to its Pods.
-    runtime_classes: HashMap<String, Value>,
+    pub surroundings: Surroundings,
     /// Replicas share one copy of their JSON.
     distinct: HashSet<Arc<str>>,
     /// Any other label would tell replicas apart for nothing.
@@ -52,9 +48,10 @@ pub struct Pod {
     /// As `Kind/name`.
     pub controller: Option<String>,
     template_hash: String,
-    /// What the policy reads of it, without what tells replicas apart.
+    /// What the rules and the model read of it, without what tells replicas apart.
     pub json: Arc<str>,
     pub claims: Vec<String>,
+    pub is_terminating: bool,
     /// Why it is never evicted.
     pub immovable: Option<&'static str>,
     /// What the scheduler says of a Pod that it cannot place.
@@ -78,6 +75,8 @@ pub struct Controller {
     pub name: String,
     /// With its template.
     pub json: Arc<str>,
+    pub scale: Scale,
+    pub pod_labels: Labels,
     owner: Option<String>,
     /// A Job that has finished, or a Deployment's old ReplicaSet.
     pub is_retired: bool,
@@ -90,33 +89,19 @@ impl Controller {
     }
 }
 
-pub struct Volume {
-    pub name: String,
-    /// The Nodes that can attach it.
-    pub reach: Demand,
-}
-
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-pub fn append(items: &mut Value, more: Vec<Value>) {
-    if !more.is_empty() {
-        *items = list(items).cloned().chain(more).collect();
-    }
-}
-
 pub fn controller_of(object: &Value) -> Option<String> {
-    let owner = list(&object["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
+    let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
     Some(format!("{}/{}", text(&owner["kind"]), text(&owner["name"])))
 }
 
 pub fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
-    list(&object["status"]["conditions"]).find(|condition| condition["type"] == kind && condition["status"] == status)
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == kind && condition["status"] == status)
 }
 
 /// The usual keys come first, and labels that differ between replicas or revisions never count.
@@ -126,6 +111,44 @@ fn app_label(labels: &Value) -> Option<&str> {
     };
     let usual = ["app.kubernetes.io/name", "app", "k8s-app"].into_iter().find(|key| labels[key].is_string());
     usual.or_else(|| labels.as_object()?.keys().map(String::as_str).filter(is_lasting).min())
+}
+
+/// It only takes away, so a field that a rule starts to read is kept without a change here.
+fn forget_what_tells_replicas_apart(pod: &mut Value, is_of_daemon_set: bool) {
+    if let Some(Value::Object(metadata)) = pod.get_mut("metadata").filter(|_| !is_of_daemon_set) {
+        metadata.shift_remove("ownerReferences");
+    }
+    let Some(Value::Object(spec)) = pod.get_mut("spec") else { return };
+    spec.shift_remove("nodeName");
+    // A Pod comes back without its debug containers.
+    spec.shift_remove("ephemeralContainers");
+    // Its claims are kept apart, and the name of a service account's volume is random.
+    if let Some(Value::Array(volumes)) = spec.get_mut("volumes") {
+        let is_judged = |key: &String| key != "name" && key != "persistentVolumeClaim";
+        volumes.retain(|volume| volume.as_object().is_some_and(|fields| fields.keys().any(is_judged)));
+    }
+}
+
+fn immovable(pod: &Value, controller: Option<&str>) -> Option<&'static str> {
+    let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
+    let kind = controller.and_then(|controller| controller.split('/').next()).unwrap_or_default();
+    let is_critical =
+        spec["priority"].as_i64() >= Some(SYSTEM_PRIORITY) || text(&spec["priorityClassName"]).starts_with("system-");
+    let has_local_data =
+        items(&spec["volumes"]).iter().any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
+    let reasons = [
+        (!metadata["annotations"][MIRROR_ANNOTATION].is_null(), "it is a mirror Pod"),
+        (kind == "DaemonSet", "it belongs to a DaemonSet"),
+        (controller.is_none(), "it has no controller to replace it"),
+        (kind == "Job", "its Job would count the eviction as a failure"),
+        (
+            !matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController"),
+            "its controller is not known to replace it",
+        ),
+        (is_critical || SYSTEM_NAMESPACES.iter().any(|name| metadata["namespace"] == *name), "it is system-critical"),
+        (has_local_data, "it uses local storage"),
+    ];
+    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
 impl Snapshot {
@@ -148,22 +171,18 @@ impl Snapshot {
             }
             ("v1", "Pod") if matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) => {}
             ("v1", "Pod") => self.add_pod(object),
-            ("v1", "PersistentVolume") => self.add_volume(name, &object)?,
-            ("node.k8s.io/v1", "RuntimeClass") => _ = self.runtime_classes.insert(name, object["scheduling"].clone()),
-            (version, "NodePool") if version.starts_with("karpenter.sh/") => {
-                self.node_pools.push(NodePool::read(&object)?)
-            }
+            _ if self.surroundings.add(&object, "default").map_err(|cause| anyhow!("{kind} {name}: {cause}"))? => {}
             _ => workload_of(&object).into_iter().for_each(|workload| self.add_controller(workload, &name, &object)),
         }
         Ok(())
     }
 
     pub fn has_places(&self) -> bool {
-        !self.nodes.is_empty() || !self.node_pools.is_empty()
+        !self.nodes.is_empty() || !self.surroundings.node_pools().is_empty()
     }
 
     pub fn fleet(&self) -> Fleet<'_> {
-        Fleet::new(self.nodes.values(), &self.node_pools)
+        Fleet::new(self.nodes.values(), &self.surroundings)
     }
 
     /// The namespace of each Pod and each controller.
@@ -186,35 +205,28 @@ impl Snapshot {
         named(pod.controller.clone()?).or_else(|| named(pod.deployment()?))
     }
 
-    /// Adds to a Pod what its RuntimeClass would. False if it has one that is unknown.
-    pub fn apply_runtime_class(&self, pod: &mut Value) -> bool {
-        let Some(name) = pod["spec"]["runtimeClassName"].as_str() else { return true };
-        let Some(scheduling) = self.runtime_classes.get(name) else { return false };
-        if scheduling["nodeSelector"].is_object() {
-            json_patch::merge(&mut pod["spec"]["nodeSelector"], &scheduling["nodeSelector"]);
-        }
-        append(&mut pod["spec"]["tolerations"], list(&scheduling["tolerations"]).cloned().collect());
-        true
+    /// The controller that manages `controller`, if that is in the snapshot.
+    pub fn owner_of(&self, controller: &Controller, namespace: &str) -> Option<&Controller> {
+        self.controllers.get(&(namespace.into(), controller.owner.clone()?))
     }
 
-    fn named_labels(&self, metadata: &Value) -> Value {
-        let app_label = self.keeps_app_label.then(|| app_label(&metadata["labels"])).flatten();
-        let is_named = |(key, _): &(&String, &Value)| self.label_keys.contains(*key) || app_label == Some(key);
-        metadata["labels"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(is_named)
-            .map(|(key, value)| (key, value.clone()))
-            .collect()
+    /// Leaves of a Pod or a template what is judged, and of its labels those that anything reads.
+    fn reduce(&self, pod: &mut Value) {
+        keep_what_is_judged(pod);
+        let mut read = label_keys_of(pod);
+        read.extend(self.keeps_app_label.then(|| app_label(&pod["metadata"]["labels"])).flatten().map(String::from));
+        if let Some(Value::Object(labels)) = pod.pointer_mut("/metadata/labels") {
+            labels.retain(|key, _| self.label_keys.contains(key) || read.contains(key));
+        }
     }
 
     fn add_controller(&mut self, kind: Workload, name: &str, object: &Value) {
-        let template = kind.template_path().iter().fold(object, |value, key| &value[key]);
+        let mut template = kind.template_path().iter().fold(object, |value, key| &value[key]).clone();
+        let pod_labels = Labels::deserialize(&template["metadata"]["labels"]).unwrap_or_default();
+        self.reduce(&mut template);
         let metadata = json!({"name": if kind == Workload::DaemonSet { name } else { "" }});
         let mut slim = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
-        *kind.template_path().iter().fold(&mut slim, |value, key| &mut value[key]) =
-            json!({"metadata": {"labels": self.named_labels(&template["metadata"])}, "spec": template["spec"]});
+        *kind.template_path().iter().fold(&mut slim, |value, key| &mut value[key]) = template;
 
         let (name, owner) = (format!("{}/{name}", kind.group_and_kind().1), controller_of(object));
         let has_ended =
@@ -224,6 +236,8 @@ impl Snapshot {
             kind,
             name: name.clone(),
             json: self.share(&slim),
+            scale: Scale::of(object),
+            pod_labels,
             owner,
             is_retired: has_ended || is_superseded,
         };
@@ -232,76 +246,25 @@ impl Snapshot {
     }
 
     fn add_pod(&mut self, mut object: Value) {
-        let mut spec = object["spec"].as_object_mut().map(std::mem::take).unwrap_or_default();
-        let mut take = |key| spec.shift_remove(key).unwrap_or_default();
-        let (node, volumes, priority, class) =
-            (take("nodeName"), take("volumes"), take("priority"), take("priorityClassName"));
-        // A Pod comes back without its debug containers.
-        take("ephemeralContainers");
-        spec.insert("volumes".into(), list(&volumes).filter(|volume| !volume["image"].is_null()).cloned().collect());
-
         let (metadata, controller) = (&object["metadata"], controller_of(&object));
-        let is_mirror = !metadata["annotations"][MIRROR_ANNOTATION].is_null();
-        let kind = controller.as_deref().and_then(|controller| controller.split('/').next()).unwrap_or_default();
-        let daemon_set = controller.as_deref().and_then(|controller| controller.strip_prefix("DaemonSet/"));
-        let is_critical = priority.as_i64() >= Some(SYSTEM_PRIORITY) || text(&class).starts_with("system-");
-        let has_local_data =
-            list(&volumes).any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
-        let reasons = [
-            (is_mirror, "it is a mirror Pod"),
-            (daemon_set.is_some(), "it belongs to a DaemonSet"),
-            (controller.is_none(), "it has no controller to replace it"),
-            (kind == "Job", "its Job would count the eviction as a failure"),
-            (
-                !matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController"),
-                "its controller is not known to replace it",
-            ),
-            (
-                is_critical || SYSTEM_NAMESPACES.iter().any(|name| metadata["namespace"] == *name),
-                "it is system-critical",
-            ),
-            (has_local_data, "it uses local storage"),
-            (!metadata["deletionTimestamp"].is_null(), "it is already terminating"),
-        ];
-        let standing = json!({
-            "annotations": if is_mirror { json!({MIRROR_ANNOTATION: ""}) } else { json!({}) },
-            "labels": self.named_labels(metadata),
-            "ownerReferences": daemon_set.map(|name| json!([{"kind": "DaemonSet", "name": name, "controller": true}])),
-        });
-        let pod = Pod {
+        let mut pod = Pod {
             namespace: metadata["namespace"].as_str().unwrap_or("default").into(),
             name: text(&metadata["name"]),
             uid: text(&metadata["uid"]),
-            node: text(&node),
-            controller,
+            node: text(&object["spec"]["nodeName"]),
             template_hash: text(&metadata["labels"]["pod-template-hash"]),
-            json: self.share(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": standing, "spec": spec})),
-            claims: list(&volumes)
-                .filter_map(|volume| Some(volume["persistentVolumeClaim"]["claimName"].as_str()?.into()))
-                .collect(),
-            immovable: reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason)),
+            json: Arc::default(),
+            claims: claims_of(&object).map(|(_, claim)| claim.into()).collect(),
+            is_terminating: !metadata["deletionTimestamp"].is_null(),
+            immovable: immovable(&object, controller.as_deref()),
             unschedulable: condition(&object, "PodScheduled", "False").map(|condition| text(&condition["message"])),
+            controller,
         };
+        self.reduce(&mut object);
+        forget_what_tells_replicas_apart(&mut object, pod.daemon_set().is_some());
+        (object["apiVersion"], object["kind"]) = ("v1".into(), "Pod".into());
+        pod.json = self.share(&object);
         self.pods.push(pod);
-    }
-
-    fn add_volume(&mut self, name: String, object: &Value) -> Result<()> {
-        let claim = &object["spec"]["claimRef"];
-        if claim.is_null() || matches!(object["status"]["phase"].as_str(), Some("Released" | "Failed")) {
-            return Ok(());
-        }
-        let required = Option::<NodeSelector>::deserialize(&object["spec"]["nodeAffinity"]["required"]);
-        let terms =
-            required.with_context(|| format!("PersistentVolume {name}"))?.map(|required| required.node_selector_terms);
-        // Volumes from before CSI have only a label, in which `__` joins several zones.
-        let labelled = object["metadata"]["labels"][ZONE_LABEL].as_str().map(|zones| {
-            let expression =
-                json!({"key": ZONE_LABEL, "operator": "In", "values": zones.split("__").collect::<Vec<_>>()});
-            serde_json::from_value(json!([{"matchExpressions": [expression]}]))
-        });
-        let reach = Demand { terms: terms.or(labelled.transpose()?).into_iter().collect(), ..Demand::default() };
-        self.volumes.insert((text(&claim["namespace"]), text(&claim["name"])), Volume { name, reach });
-        Ok(())
     }
 
     fn share(&mut self, json: &Value) -> Arc<str> {

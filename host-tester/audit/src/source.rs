@@ -18,6 +18,7 @@ use crate::{
     snapshot::Snapshot,
 };
 
+pub const RUNTIME_CLASSES: &str = "/apis/node.k8s.io/v1/runtimeclasses";
 const PAGE: u32 = 500;
 /// Times to start over when a list's continue token has expired.
 const ATTEMPTS: usize = 3;
@@ -103,7 +104,8 @@ async fn list_all(
     let for_eviction = Workload::ALL.map(|it| (path_of(it), !matches!(it, Workload::Deployment | Workload::CronJob)));
     let others = [
         ("/api/v1/persistentvolumes".into(), true),
-        ("/apis/node.k8s.io/v1/runtimeclasses".into(), false),
+        (format!("/api/v1/{scope}persistentvolumeclaims"), false),
+        (RUNTIME_CLASSES.into(), false),
         ("/apis/karpenter.sh/v1/nodepools".into(), false),
     ];
     for (path, is_for_eviction) in for_eviction.into_iter().chain(others) {

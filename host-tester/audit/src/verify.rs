@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use podfence_client::{self as cluster, Client, dry_run, exceeds_quota};
-use podfence_preview::{Engine, User, pod_of, text::some_of};
+use podfence_preview::{Engine, User, model::Scale, pod_of, text::some_of};
 use serde_json::{Value, json};
 
 use super::{Audit, Finding, Kind, replay::Replayer};
@@ -34,9 +34,13 @@ enum Verdict {
 
 /// `engine` has the settings as they are deployed. Returns the findings, and a note on what stayed open.
 pub async fn run(audit: &Audit<'_>, engine: &dyn Engine, client: &Client) -> Result<(Vec<Finding>, Option<String>)> {
-    let (replayer, user) = (Replayer::new(audit.snapshot, engine), cluster::who_am_i(client).await?);
-    let checks =
-        audit.namespaces.keys().map(async |name| anyhow::Ok((*name, check(name, &replayer, &user, client).await?)));
+    let (replayer, user) =
+        (Replayer::new(audit.snapshot, audit.policy.settings(), engine), cluster::who_am_i(client).await?);
+    let checks = audit
+        .namespaces
+        .keys()
+        .filter(|name| !crate::SYSTEM_NAMESPACES.contains(name))
+        .map(async |name| anyhow::Ok((*name, check(name, &replayer, &user, client).await?)));
     let verdicts: Vec<_> = stream::iter(checks).buffered(AT_ONCE).try_collect().await?;
     let (mut findings, mut open, mut cause) = (Vec::new(), Vec::new(), None);
     for (name, verdict) in verdicts {
@@ -53,8 +57,9 @@ pub async fn run(audit: &Audit<'_>, engine: &dyn Engine, client: &Client) -> Res
 }
 
 async fn check(namespace: &str, replayer: &Replayer<'_>, user: &User, client: &Client) -> Result<Verdict> {
-    let predict =
-        |pod: &Value, user| replayer.replay_pod(pod_of(pod, namespace).map_err(anyhow::Error::msg)?, namespace, user);
+    let predict = |pod: &Value, user| {
+        replayer.replay(pod_of(pod, namespace).map_err(anyhow::Error::msg)?, namespace, user, &Scale::default())
+    };
     let plain = probe(namespace, &json!({}));
     let (expected, stranger) = (predict(&plain, user)?, User::default());
     if expected.findings != predict(&plain, &stranger)?.findings {
@@ -82,14 +87,19 @@ async fn check(namespace: &str, replayer: &Replayer<'_>, user: &User, client: &C
     if expected.is_refused() || expected.findings.is_empty() {
         return Ok(Verdict::Enforced);
     }
-    Ok(match dry_run(client, namespace, &plain).await?.map(|admitted| replayer.replay_pod(admitted, namespace, user)) {
-        Err(status) => Verdict::Unknown(format!("a dry run failed: {}", status.message)),
-        Ok(again) => match again? {
-            again if again.is_refused() => {
-                Verdict::Unenforced(format!("the cluster places a new Pod by other rules: {}", again.reasons()))
-            }
-            again if again.findings.is_empty() => Verdict::Enforced,
-            again => Verdict::Unenforced(format!("a new Pod does not get {}", again.edits())),
+    Ok(
+        match dry_run(client, namespace, &plain)
+            .await?
+            .map(|admitted| replayer.replay(admitted, namespace, user, &Scale::default()))
+        {
+            Err(status) => Verdict::Unknown(format!("a dry run failed: {}", status.message)),
+            Ok(again) => match again? {
+                again if again.is_refused() => {
+                    Verdict::Unenforced(format!("the cluster places a new Pod by other rules: {}", again.reasons()))
+                }
+                again if !again.is_changed => Verdict::Enforced,
+                again => Verdict::Unenforced(format!("a new Pod does not get {}", again.edits())),
+            },
         },
-    })
+    )
 }

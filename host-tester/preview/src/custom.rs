@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::manifest::{text, type_of};
+use crate::manifest::{items, text, type_of};
 
 /// Kinds that keep Pod templates elsewhere than at `spec.template`. In any other kind, what looks like
 /// one may be a pattern, a patch or a chart's values.
@@ -29,9 +29,39 @@ const POINTERS: &[(&str, &[&str])] = &[
     ("monitoring.coreos.com", &["Alertmanager", "Prometheus", "PrometheusAgent", "ThanosRuler"]),
 ];
 
-/// Their `containers` describe the Pods of others, or of nobody.
-const WITHOUT_PODS: [&str; 5] =
-    ["apiextensions.k8s.io", "gatekeeper.sh", "kyverno.io", "kubewarden.io", "metrics.k8s.io"];
+/// Kinds whose operator makes Pods even if the object says nothing about them.
+const OPERATED: &[(&str, &[&str])] = &[
+    ("acid.zalan.do", &["postgresql"]),
+    ("agent.k8s.elastic.co", &["Agent"]),
+    ("apm.k8s.elastic.co", &["ApmServer"]),
+    ("beat.k8s.elastic.co", &["Beat"]),
+    ("databases.spotahome.com", &["RedisFailover"]),
+    ("elasticsearch.k8s.elastic.co", &["Elasticsearch"]),
+    ("enterprisesearch.k8s.elastic.co", &["EnterpriseSearch"]),
+    ("kafka.strimzi.io", &["Kafka", "KafkaBridge", "KafkaConnect", "KafkaMirrorMaker2", "KafkaNodePool"]),
+    ("kibana.k8s.elastic.co", &["Kibana"]),
+    ("logstash.k8s.elastic.co", &["Logstash"]),
+    ("postgres-operator.crunchydata.com", &["PostgresCluster"]),
+    ("postgresql.cnpg.io", &["Cluster", "Pooler"]),
+    ("rabbitmq.com", &["RabbitmqCluster"]),
+    ("redis.redis.opstreelabs.in", &["Redis", "RedisCluster", "RedisReplication", "RedisSentinel"]),
+    ("sparkoperator.k8s.io", &["ScheduledSparkApplication", "SparkApplication"]),
+];
+
+/// Groups whose containers, selectors and tolerations are about the Pods of others, or about Nodes.
+const WITHOUT_PODS: [&str; 11] = [
+    "apiextensions.k8s.io",
+    "cilium.io",
+    "gatekeeper.sh",
+    "kubewarden.io",
+    "kueue.x-k8s.io",
+    "kyverno.io",
+    "metallb.io",
+    "metrics.k8s.io",
+    "nmstate.io",
+    "projectcalico.org",
+    "resource.k8s.io",
+];
 
 fn is_among(kinds: &[(&str, &[&str])], object: &Value) -> bool {
     let (group, _, kind) = type_of(object);
@@ -76,26 +106,49 @@ pub fn workload_ref(object: &Value) -> Option<(&str, &str)> {
 }
 
 /// How an object without a template still leads to Pods.
-pub fn hidden_pods(object: &Value) -> Option<&'static str> {
-    fn has_containers(value: &Value) -> bool {
-        let is_container = |value: &Value| value["image"].is_string();
-        match value {
-            Value::Array(items) => items.iter().any(has_containers),
-            Value::Object(members) => members.iter().any(|(key, member)| match (key.as_str(), member) {
-                ("containers" | "initContainers" | "steps", Value::Array(items)) if items.iter().any(is_container) => {
-                    true
-                }
-                ("container" | "script", single) if is_container(single) => true,
-                _ => has_containers(member),
-            }),
-            _ => false,
+pub fn hidden_pods(object: &Value) -> Option<String> {
+    if is_among(POINTERS, object) {
+        return Some("only points at its Pods; render it, and pass the result".into());
+    }
+    let group = type_of(object).0;
+    if WITHOUT_PODS.iter().any(|suffix| group.ends_with(suffix)) {
+        return None;
+    }
+    match sign_of_pods(object) {
+        Some(sign) => Some(format!("holds {sign}, but no Pod template that podfence knows")),
+        None => {
+            is_among(OPERATED, object).then(|| "has an operator, which makes Pods that podfence cannot foresee".into())
         }
     }
-    if is_among(POINTERS, object) {
-        return Some("only points at its Pods; render it, and pass the result");
-    }
-    let is_about_others = WITHOUT_PODS.iter().any(|suffix| type_of(object).0.ends_with(suffix));
-    (!is_about_others && has_containers(object)).then_some("holds containers, but no Pod template that podfence knows")
+}
+
+/// The name of something in it that only a description of Pods would have.
+fn sign_of_pods(value: &Value) -> Option<&str> {
+    let has_image = |value: &Value| value["image"].is_string();
+    let is_filled = |value: &Value| value.as_object().is_some_and(|it| !it.is_empty()) || !items(value).is_empty();
+    let Value::Object(members) = value else { return items(value).iter().find_map(sign_of_pods) };
+    let mut described = members.iter().filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+    described.find_map(|(key, member)| match key.as_str() {
+        "containers" | "initContainers" if items(member).iter().any(Value::is_object) => Some("containers"),
+        "steps" if items(member).iter().any(has_image) => Some("containers"),
+        "container" | "script" if has_image(member) => Some("containers"),
+        // A Pod's is a plain map. One with these keys chooses Nodes to configure.
+        "nodeSelector" if member["matchLabels"].is_object() || member["matchExpressions"].is_array() => None,
+        "nodeSelector"
+        | "tolerations"
+        | "nodeAffinity"
+        | "podAntiAffinity"
+        | "topologySpreadConstraints"
+        | "podTemplate"
+            if is_filled(member) =>
+        {
+            Some(key.as_str())
+        }
+        "image" | "imageName" if ["replicas", "instances", "resources"].iter().any(|it| members.contains_key(*it)) => {
+            Some("an image")
+        }
+        _ => sign_of_pods(member),
+    })
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::{
     NamespaceSet, Problem, Subject, User, custom, documents,
     manifest::{self, text, type_of, workload_of},
+    misplaced_fields,
+    model::Surroundings,
     nodes::Node,
     string_fields::{self, Misfit},
 };
@@ -26,12 +28,16 @@ pub struct Inputs {
     pub namespaces: NamespaceSet,
     /// Where they might run.
     pub nodes: Vec<Node>,
+    /// RuntimeClasses, volumes and NodePools.
+    pub surroundings: Surroundings,
     /// How many objects there were of each other kind.
     pub skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
     /// The Namespace manifests, each with its file and line.
     written_namespaces: BTreeMap<String, (String, Value)>,
     unjudged: Vec<Unjudged>,
+    /// Notes on placement fields that Kubernetes would not read.
+    misplaced_fields: Vec<String>,
     capacities: BTreeMap<String, Value>,
 }
 
@@ -53,10 +59,12 @@ impl Inputs {
             subjects: Vec::new(),
             namespaces: NamespaceSet::default(),
             nodes: Vec::new(),
+            surroundings: Surroundings::default(),
             skipped: BTreeMap::new(),
             replaced: BTreeSet::new(),
             written_namespaces: BTreeMap::new(),
             unjudged: Vec::new(),
+            misplaced_fields: Vec::new(),
             capacities: BTreeMap::new(),
         }
     }
@@ -85,7 +93,8 @@ impl Inputs {
             format!("only OpenShift reads annotation {OPENSHIFT_SELECTOR} of Namespace {name:?}; podfence reads {ours}")
         });
         let unjudged = self.unjudged().into_iter().map(|(_, note)| note.to_owned());
-        missing.chain(replaced).chain(problems.flatten()).chain(for_openshift).chain(unjudged).collect()
+        let of_namespaces = missing.chain(replaced).chain(problems.flatten()).chain(for_openshift);
+        of_namespaces.chain(unjudged).chain(self.misplaced_fields.iter().cloned()).collect()
     }
 
     /// Those that a subject is in, and that were not given.
@@ -193,6 +202,8 @@ impl Inputs {
             }
             (group, _, kind) if (group, kind) == ("", "Pod") || workload_of(&object).is_some() => {
                 manifest::check(&mut object)?;
+                let notes = misplaced_fields::notes(&object, workload_of(&object).map_or(&[], Workload::template_path));
+                self.misplaced_fields.extend(notes.into_iter().map(|note| format!("{source}: {note}")));
                 let subject = Subject::of_manifest(source.into(), object, &self.default_namespace, &self.user);
                 self.subjects.push(subject.map_err(|problem| Misfit::new("", problem))?);
             }
@@ -210,6 +221,10 @@ impl Inputs {
         // A Knative Service must not pass for a core one.
         let title = if group.contains('.') { format!("{kind}.{group}") } else { kind.clone() };
         let namespace = manifest::namespace_of(&object, &self.default_namespace);
+        if self.surroundings.add(&object, &self.default_namespace).map_err(|problem| Misfit::new("", problem))? {
+            *self.skipped.entry(title).or_default() += 1;
+            return Ok(());
+        }
         let templates = if meant.is_some() { Vec::new() } else { custom::templates(&object) };
         for (path, pointer) in &templates {
             let Some(template) = object.pointer_mut(pointer) else { continue };
@@ -230,7 +245,7 @@ impl Inputs {
             (_, Some((kind, name))) => {
                 Some(format!("takes its template from {kind} {name:?}, which is not in the input"))
             }
-            _ => custom::hidden_pods(&object).map(String::from),
+            _ => custom::hidden_pods(&object),
         };
         let stand_in = reference.map(|(kind, name)| [kind.into(), namespace, name.into()]);
         let note = cause.map(|cause| format!("{source}: {title} {name:?} was not judged: it {cause}"));

@@ -1,4 +1,5 @@
-//! Turns manifest text into the requests that a cluster would send, and matches Pods to Nodes.
+//! What a cluster would do with a manifest: from its text to the requests that podfence gets, and on to the
+//! Nodes that fit. [`model`] is the cluster.
 //!
 //! There is no I/O here, so the command line and the browser playground give the same answers.
 
@@ -9,6 +10,8 @@ mod file;
 mod inputs;
 pub mod json;
 mod manifest;
+mod misplaced_fields;
+pub mod model;
 mod namespace_set;
 pub mod nodes;
 mod outcome;
@@ -16,6 +19,7 @@ mod problem;
 mod request;
 mod settings;
 mod string_fields;
+mod subject;
 pub mod suite;
 pub mod text;
 pub mod yaml;
@@ -24,9 +28,10 @@ pub use document::{Document, decode, documents};
 pub use engine::{Engine, SharedNamespaces};
 pub use file::{Diagnostic, Text};
 pub use inputs::Inputs;
-pub use manifest::{pod_of, workload_of};
+pub use manifest::{items, next_pod_of, pod_of, workload_of};
 pub use namespace_set::NamespaceSet;
 pub use outcome::{Explained, Outcome, diff};
 pub use problem::Problem;
-pub use request::{Subject, User, create_request, owned_pod_of, resource_of};
+pub use request::{User, create_request, resource_of};
 pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, read_settings, slips_in};
+pub use subject::Subject;

@@ -1,15 +1,29 @@
 //! What kind of object a manifest is, and the Pod that it leads to.
 
 use podfence_policy::{Workload, complete_pod};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
     json,
+    nodes::Needs,
     string_fields::{self, METADATA, Misfit, POD_SPEC},
 };
 
 pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The items of a list, and none of anything else.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// What is absent or null reads as the default.
+pub(crate) fn field<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> Result<T, String> {
+    let value = object.pointer(pointer).unwrap_or(&Value::Null);
+    let read = Option::<T>::deserialize(value).map(Option::unwrap_or_default);
+    read.map_err(|error| format!("{}: {error}", pointer[1..].replace('/', ".")))
 }
 
 /// The API group, the version and the kind.
@@ -72,6 +86,36 @@ pub fn pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
     };
     set_namespace(&mut pod, namespace);
     json::parse(&complete_pod(&pod.to_string(), workload)?).map_err(|problem| problem.message)
+}
+
+/// The same, with the owner by which exceptions know a DaemonSet's Pods.
+pub(crate) fn owned_pod_of(object: &Value, namespace: &str) -> Result<Value, String> {
+    let mut pod = pod_of(object, namespace)?;
+    if workload_of(object) == Some(Workload::DaemonSet) {
+        pod["metadata"]["ownerReferences"] =
+            json!([{"kind": "DaemonSet", "name": name_of(object), "controller": true}]);
+    }
+    Ok(pod)
+}
+
+/// The Pod that a stored workload would send next. For a DaemonSet, also what its controller chooses Nodes by.
+///
+/// That controller then replaces the required affinity with the name of the Node, which no rule objects to.
+pub fn next_pod_of(workload: &Value, namespace: &str) -> Result<(Value, Option<Needs>), String> {
+    let mut pod = owned_pod_of(workload, namespace)?;
+    if workload_of(workload) != Some(Workload::DaemonSet) {
+        return Ok((pod, None));
+    }
+    let chosen_by = Needs::of(&pod)?;
+    if let Some(Value::Object(affinity)) = pod.pointer_mut("/spec/affinity/nodeAffinity") {
+        affinity.shift_remove("requiredDuringSchedulingIgnoredDuringExecution");
+    }
+    Ok((pod, Some(chosen_by)))
+}
+
+pub(crate) fn name_of(object: &Value) -> &str {
+    let names = [text(object, "/metadata/name"), text(object, "/metadata/generateName")];
+    names.into_iter().find(|name| !name.is_empty()).unwrap_or_default()
 }
 
 pub(crate) fn set_namespace(object: &mut Value, namespace: &str) {

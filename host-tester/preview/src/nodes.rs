@@ -1,12 +1,11 @@
-//! Which Nodes a Pod could land on, by selector, required node affinity and taints. Capacity,
-//! inter-pod affinity and topology spread are the scheduler's business.
+//! Whether one Pod could land on one Node, by selector, required node affinity and taints. [`crate::model`] builds
+//! on this.
 
 use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
 use podfence_policy::{Demand, Effect, Labels, Taint};
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::manifest::text;
+use crate::manifest::{field, text};
 
 /// The part of a Node that placement depends on.
 #[derive(Clone, Debug)]
@@ -17,12 +16,6 @@ pub struct Node {
     pub labels: Labels,
     /// Its taints, including the one that stands for a cordon.
     pub taints: Vec<Taint>,
-}
-
-fn field<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> Result<T, String> {
-    let value = object.pointer(pointer).unwrap_or(&Value::Null);
-    let read = Option::<T>::deserialize(value).map(Option::unwrap_or_default);
-    read.map_err(|error| format!("{}: {error}", pointer[1..].replace('/', ".")))
 }
 
 impl Node {
@@ -103,12 +96,12 @@ impl Needs {
     }
 
     /// Whether it skips the scheduler.
-    pub fn names_a_node(&self) -> bool {
+    pub(crate) fn names_a_node(&self) -> bool {
         !self.node_name.is_empty()
     }
 
     /// Its demand, as one for each label and one for its affinity.
-    pub fn separate_demands(&self) -> impl Iterator<Item = Demand> {
+    pub(crate) fn separate_demands(&self) -> impl Iterator<Item = Demand> {
         let of_label = |(key, value): (&String, &String)| Demand {
             selector: [(key.clone(), value.clone())].into(),
             ..Demand::default()
@@ -121,12 +114,12 @@ impl Needs {
     }
 
     /// Whether it names a Node, and not this one.
-    pub fn names_another(&self, node: &Node) -> bool {
+    pub(crate) fn names_another(&self, node: &Node) -> bool {
         !self.node_name.is_empty() && self.node_name != node.name
     }
 
     /// A Pod that names its node skips the scheduler, and only NoExecute still turns it away.
-    pub fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+    pub(crate) fn repelling<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
         node.taints.iter().filter(|taint| {
             let applies = if self.node_name.is_empty() { taint.repels() } else { taint.effect == Effect::NoExecute };
             applies && !self.tolerations.iter().any(|toleration| taint.is_tolerated_by(toleration))

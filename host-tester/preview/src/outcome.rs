@@ -1,10 +1,15 @@
 //! What became of one object.
 
-use podfence_policy::{Change, FindingType, Reply, ReportedFinding, Verdict};
+use podfence_policy::{Change, FindingType, Namespaces, ReportedFinding, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Subject, json, yaml};
+use crate::{
+    Subject,
+    model::{Admission, Replicas, Scale, Surroundings, Unknown},
+    nodes::Needs,
+    yaml,
+};
 
 /// One entry of `podfence run -o json`.
 #[derive(Debug, Serialize)]
@@ -51,36 +56,19 @@ pub struct Explained {
     /// In one word.
     #[serde(skip)]
     pub verdict: Verdict,
+    /// What the verdict depends on, and the input lacks.
+    #[serde(skip)]
+    pub unknown: Option<Unknown>,
+    #[serde(skip)]
+    pub(crate) scale: Scale,
+    #[serde(skip)]
+    pub(crate) chosen_by: Option<Needs>,
 }
 
 impl Explained {
-    pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
-        let mut reply = reply.with_findings();
-        let (findings, verdict) = (std::mem::take(&mut reply.findings), reply.verdict());
-        let exceptions = std::mem::take(&mut reply.exceptions);
-        Ok(Self { outcome: Outcome::new(subject, reply)?, findings, exceptions, verdict })
-    }
-
-    /// The message of each reason for a refusal.
-    pub fn violations(&self) -> impl Iterator<Item = &str> {
-        self.findings.iter().filter(|finding| finding.kind == FindingType::Violation).map(|it| it.message.as_str())
-    }
-}
-
-impl Outcome {
-    pub(crate) fn new(subject: Subject, reply: Reply) -> Result<Self, String> {
-        let mut submitted = subject.object()?;
-        let mut object = match &reply.mutated_object {
-            _ if !reply.accepted => Value::Null,
-            Some(_) if submitted.is_null() => {
-                return Err("the module returned an object for a request without one".into());
-            }
-            Some(mutated) => json::parse(mutated.get()).map_err(|problem| problem.message)?,
-            None => submitted.clone(),
-        };
-        subject.hide_stand_in_owner(&mut submitted);
-        subject.hide_stand_in_owner(&mut object);
-        Ok(Self {
+    pub(crate) fn new(subject: Subject, Admission { sent, stored, reply, unknown }: Admission) -> Self {
+        let verdict = reply.verdict();
+        let outcome = Outcome {
             namespace: subject.namespace,
             source: subject.source,
             kind: subject.kind,
@@ -91,10 +79,43 @@ impl Outcome {
             warnings: reply.warnings.unwrap_or_default(),
             exempt: reply.audit_annotations.and_then(|mut annotations| annotations.remove("exempt")),
             changes: reply.changes,
-            patch: if reply.accepted { json_patch::diff(&submitted, &object) } else { json_patch::Patch::default() },
-            object,
-            submitted,
-        })
+            patch: stored.as_ref().map(|stored| json_patch::diff(&sent, stored)).unwrap_or_default(),
+            object: stored.unwrap_or_default(),
+            submitted: sent,
+        };
+        let (findings, exceptions) = (reply.findings, reply.exceptions);
+        Self { outcome, findings, exceptions, verdict, unknown, scale: Scale::default(), chosen_by: None }
+    }
+
+    /// Its Pods as the scheduler would get them: without podfence, and with it unless they are refused. There are none
+    /// for a request about anything but a Pod.
+    pub fn replicas<'a>(
+        &self,
+        namespaces: &dyn Namespaces,
+        surroundings: &'a Surroundings,
+    ) -> [Option<Replicas<'a>>; 2] {
+        let [before, mut after] = [&self.outcome.submitted, &self.outcome.object]
+            .map(|pod| Replicas::new(pod, &self.scale, namespaces, surroundings).ok().filter(|_| pod["kind"] == "Pod"));
+        after.iter_mut().for_each(|replicas| replicas.chosen_by = self.chosen_by.clone());
+        [before, after]
+    }
+
+    /// The message of each reason for which a `warn` exception or `monitor` would refuse it.
+    pub fn would_be_violations(&self) -> impl Iterator<Item = &str> {
+        let foretold = self.findings.iter().filter(|finding| finding.would_be == Some(FindingType::Violation));
+        foretold.map(|finding| finding.message.as_str())
+    }
+
+    /// The message of each reason for a refusal.
+    pub fn violations(&self) -> impl Iterator<Item = &str> {
+        self.findings.iter().filter(|finding| finding.kind == FindingType::Violation).map(|it| it.message.as_str())
+    }
+}
+
+impl Outcome {
+    /// Such as `Deployment shop/web`.
+    pub fn title(&self) -> String {
+        format!("{} {}/{}", self.kind, self.namespace, self.name)
     }
 
     /// Whether it would be admitted in another form than it was submitted in.

@@ -75,12 +75,14 @@ impl Args {
             self.source.load(empty, Some(&self.namespace), &podfence_client::runtime()?)?;
         let audit = Audit::new(&snapshot, &settings.policy, &engine, None)?;
         let explanation = audit.explain(self.target.kind, &self.target.name, &self.namespace)?;
+        explanation.unknown.iter().for_each(|note| terminal::note(note));
         match self.output.as_str() {
             "json" => terminal::print_json(&explanation),
             _ => text(&explanation).print(),
         }?;
         let fits_nowhere = explanation.nodes.first().is_some_and(|best| !best.reasons.is_empty());
-        Ok(Exit::from_counts(usize::from(!explanation.allowed || fits_nowhere), 0))
+        let has_failed = !explanation.allowed || fits_nowhere || !explanation.pending.is_empty();
+        Ok(Exit::from_counts(has_failed.into(), explanation.unknown.len()))
     }
 }
 
@@ -109,11 +111,12 @@ fn text(explanation: &Explanation) -> Page {
 
     if !nodes.is_empty() {
         page.line(&[]);
-        page.line(&[(STRONG, "Nodes"), (FAINT, "  by labels and taints; free capacity is not considered")]);
+        page.line(&[(STRONG, "Nodes"), (FAINT, "  by labels, taints and volumes; free capacity is not considered")]);
     }
     if nodes.first().is_some_and(|best| !best.reasons.is_empty()) {
         page.line(&[(BAD, "  no Node fits")]);
     }
+    explanation.pending.iter().for_each(|message| page.line(&[(BAD, &format!("  {message}"))]));
     for NodeGroup { reasons, names } in nodes {
         let (style, verdict) = if reasons.is_empty() { (GOOD, "fits".into()) } else { (PLAIN, reasons.join(", and ")) };
         page.line(&[(style, &format!("  {verdict}")), (FAINT, &format!("  ({})", count(names.len(), "Node")))]);

@@ -2,8 +2,9 @@
 
 use podfence_policy::Demand;
 use podfence_preview::{
-    Inputs, Outcome,
-    nodes::{Needs, Node},
+    Explained, Inputs, items,
+    model::{Fleet, Moment, Obstacle, Place, Replicas, Scheduler, devices_of, quantity::amount},
+    nodes::Node,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,40 +19,41 @@ pub struct Fit {
     preferred: bool,
 }
 
-pub fn fits(outcome: &Outcome, inputs: &Inputs) -> Vec<Fit> {
-    let Some(before) = Needs::of(&outcome.submitted).ok().filter(|_| outcome.submitted["kind"] == "Pod") else {
-        return Vec::new();
+/// A row for each place, and a note on whatever the rows cannot show.
+pub fn fits(explained: &Explained, inputs: &Inputs, fleet: &Fleet) -> (Vec<Fit>, Vec<String>) {
+    let outcome = &explained.outcome;
+    let [Some(before), after] = explained.replicas(&inputs.namespaces, &inputs.surroundings) else {
+        return Default::default();
     };
-    let after = Needs::of(&outcome.object).ok().filter(|_| outcome.allowed);
-    let obstacles = |needs: &Needs, node| {
-        [needs.obstacles(node), missing_devices(&outcome.submitted, inputs.capacity_of(node))].concat()
+    let obstacles = |replicas: &Replicas, place: Place| {
+        let devices = place.is_node().then(|| missing_devices(&outcome.submitted, inputs.capacity_of(place.node)));
+        [replicas.obstacles(place), devices.unwrap_or_default()].concat()
     };
-    let weight_of =
-        |node| after.as_ref().filter(|it| obstacles(it, node).is_empty()).map_or(0, |_| weight(&outcome.object, node));
-    let heaviest = inputs.nodes.iter().map(weight_of).max().filter(|weight| *weight > 0);
-    let fit = |node| Fit {
-        before: obstacles(&before, node),
-        after: after.as_ref().map(|after| obstacles(after, node)),
-        preferred: heaviest == Some(weight_of(node)),
-        name: node.name.clone(),
+    let weight_of = |place: &Place| {
+        after.as_ref().filter(|it| obstacles(it, *place).is_empty()).map_or(0, |_| weight(&outcome.object, place.node))
     };
-    inputs.nodes.iter().map(fit).collect()
+    let heaviest = fleet.places.iter().map(weight_of).max().filter(|weight| *weight > 0);
+    let fit = |place: &Place| Fit {
+        before: obstacles(&before, *place),
+        after: after.as_ref().map(|after| obstacles(after, *place)),
+        preferred: heaviest == Some(weight_of(place)),
+        name: place.node.name.clone(),
+    };
+    let notes = after.as_ref().filter(|_| !fleet.places.is_empty()).map(|replicas| notes_on(replicas, fleet));
+    (fleet.places.iter().map(fit).collect(), notes.unwrap_or_default())
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+fn notes_on(replicas: &Replicas, fleet: &Fleet) -> Vec<String> {
+    let mut obstacles = Scheduler::new(fleet, Moment::Now).forecast(replicas).obstacles;
+    obstacles.retain(|(obstacle, _)| *obstacle != Obstacle::Placement);
+    replicas.unknown.iter().map(ToString::to_string).chain(obstacles.into_iter().map(|(_, message)| message)).collect()
 }
 
+/// The model leaves devices out, since a real Node reports them only once its plugin runs. A typed one has them or not.
 fn missing_devices(pod: &Value, allocatable: &Value) -> Vec<String> {
-    let is_some = |amount: &Value| !amount.is_null() && amount != 0 && amount != "0";
-    let containers = ["containers", "initContainers"].into_iter().flat_map(|list| items(&pod["spec"][list]));
-    let requests = containers.flat_map(|container| container["resources"]["requests"].as_object()).flatten();
     let missing =
-        requests.filter(|(name, amount)| name.contains('/') && is_some(amount) && !is_some(&allocatable[name]));
-    let mut missing: Vec<_> =
-        missing.map(|(name, _)| format!("needs {name}, and the node has none allocatable")).collect();
-    missing.dedup();
-    missing
+        devices_of(pod).into_iter().filter(|(name, is_requested)| *is_requested && amount(&allocatable[name]) == 0);
+    missing.map(|(name, _)| format!("needs {name}, and the node has none allocatable")).collect()
 }
 
 fn weight(pod: &Value, node: &Node) -> i64 {

@@ -7,7 +7,11 @@ mod fit;
 use std::collections::BTreeMap;
 
 use podfence_policy::{Policy, kubernetes::Annotation};
-use podfence_preview::{Explained, Inputs, Problem, User, decode, documents, read_settings, slips_in};
+use podfence_preview::{
+    Explained, Inputs, Problem, User, decode, documents,
+    model::{ApiServer, Fleet},
+    read_settings, slips_in,
+};
 use serde::Serialize;
 use serde_json::json;
 use wasm_bindgen::prelude::wasm_bindgen;
@@ -77,10 +81,15 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
         evaluation.notes = [notes_on(settings, &policy), inputs.notes(&policy)].concat();
-        for subject in std::mem::take(&mut inputs.subjects) {
-            match subject.explain(|request| Ok(policy.review(request, &inputs.namespaces))) {
+        let subjects = std::mem::take(&mut inputs.subjects);
+        let api_server = ApiServer::new(&inputs.surroundings, policy.settings());
+        let fleet = Fleet::new(&inputs.nodes, &inputs.surroundings);
+        for subject in subjects {
+            match subject.admit(api_server, &|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(explained) => {
-                    let (diff, nodes) = (explained.outcome.diff(), fits(&explained.outcome, &inputs));
+                    let (diff, (nodes, notes)) = (explained.outcome.diff(), fits(&explained, &inputs, &fleet));
+                    let notes = explained.unknown.iter().map(ToString::to_string).chain(notes);
+                    evaluation.notes.extend(notes.map(|note| format!("{}: {note}", explained.outcome.title())));
                     evaluation.results.push(Shown { explained, diff, nodes });
                 }
                 Err(cause) => evaluation.notes.push(cause),

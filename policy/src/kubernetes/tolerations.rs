@@ -162,7 +162,7 @@ pub(crate) fn check(toleration: &Toleration) -> Result<(), String> {
 }
 
 /// For each toleration, whether `earlier` lacks it.
-pub(crate) fn new_since<'a>(earlier: &'a [Toleration], list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
+pub fn new_since<'a>(earlier: &'a [Toleration], list: impl Iterator<Item = &'a Toleration>) -> Vec<bool> {
     let mut known = BTreeSet::new();
     known.extend(earlier.iter().map(identity));
     list.map(|toleration| !known.contains(&identity(toleration))).collect()

@@ -107,6 +107,7 @@ pub enum Verdict {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Explain {
     Yes,
+    #[cfg_attr(not(feature = "wapc"), expect(dead_code, reason = "only Kubewarden asks for no findings"))]
     No,
 }
 

@@ -4,15 +4,19 @@ mod carry_out;
 mod quota;
 mod rehearsal;
 
-use std::{collections::HashMap, rc::Rc};
+use std::collections::HashMap;
 
 use anyhow::Result;
-use podfence_policy::{Demand, settings::Patterns};
-use podfence_preview::nodes::Needs;
+use podfence_policy::settings::Patterns;
+use podfence_preview::{
+    model::{Moment, Obstacle, Replicas},
+    nodes::{Needs, Node},
+};
 use serde::Serialize;
 
 use super::{
     Audit, MisplacedPod,
+    outlook::Outlook,
     replay::Replay,
     snapshot::{Controller, Pod},
 };
@@ -60,7 +64,7 @@ pub async fn plan(
     rehearse: impl AsyncFn(&Pod, &Controller, &Replay) -> Result<Forecast>,
 ) -> Result<Vec<Eviction>> {
     let (mut plan, mut planned) = (Vec::new(), 0);
-    let (mut forecasts, mut room) = (HashMap::new(), Room { audit, known: HashMap::new() });
+    let (mut forecasts, mut outlook) = (HashMap::new(), Outlook::new(audit.snapshot, &audit.fleet, Moment::Now));
     for MisplacedPod { pod, node, warning_only, .. } in misplaced {
         let reason = match (pod.immovable, audit.snapshot.controller(pod), warning_only) {
             _ if limits.excluded.matches(&pod.namespace) => {
@@ -72,17 +76,12 @@ pub async fn plan(
             _ if planned == limits.most => Some(format!("--max-evictions is {}", limits.most)),
             (_, Some(controller), _) => {
                 let template = (&pod.namespace, &controller.name);
-                let forecast = match forecasts.get(&template) {
-                    Some(known) => Rc::clone(known),
-                    None => Rc::new(forecast(pod, controller, &mut room, &rehearse).await?),
-                };
-                match &**forecasts.entry(template).or_insert(forecast) {
+                if !forecasts.contains_key(&template) {
+                    forecasts.insert(template, forecast(audit, pod, controller, &mut outlook, &rehearse).await?);
+                }
+                match &forecasts[&template] {
                     Err(reason) => Some(reason.clone()),
-                    Ok(needs) if needs.fit(node) => {
-                        Some("its replacement could land on the same Node; taint that first".into())
-                    }
-                    Ok(needs) => (!room.exists(pod, needs, true))
-                        .then(|| "no Node that matches its replacement can attach its volumes".into()),
+                    Ok(needs) => obstacle(audit, pod, needs, node),
                 }
             }
         };
@@ -100,47 +99,54 @@ pub async fn plan(
     Ok(plan)
 }
 
+const NOWHERE: &str = "no Node matches its replacement";
+
 async fn forecast(
+    audit: &Audit<'_>,
     pod: &Pod,
     controller: &Controller,
-    room: &mut Room<'_, '_>,
+    outlook: &mut Outlook<'_, '_>,
     rehearse: impl AsyncFn(&Pod, &Controller, &Replay) -> Result<Forecast>,
 ) -> Result<Forecast> {
-    const NOWHERE: &str = "no Node matches its replacement";
-    let next = room.audit.replayer.replay(&controller.json, &pod.namespace, Some(controller.kind))?;
-    Ok(match &next.admitted {
-        None => Err(format!("its replacement would be refused: {}", next.reasons())),
-        Some(needs) if !room.exists(pod, needs, false) => Err(NOWHERE.into()),
-        // Pod Security, quotas and other webhooks have a say too, and the policy may not even be installed.
-        Some(_) => rehearse(pod, controller, &next)
-            .await?
-            .and_then(|needs| if room.exists(pod, &needs, false) { Ok(needs) } else { Err(NOWHERE.into()) }),
-    })
-}
-
-/// Remembers where there is a right Node: thousands of Pods need the same.
-struct Room<'r, 'a> {
-    audit: &'r Audit<'a>,
-    known: HashMap<String, bool>,
-}
-
-impl Room<'_, '_> {
-    fn exists(&mut self, pod: &Pod, needs: &Needs, with_volumes: bool) -> bool {
-        let Audit { snapshot, fleet, owners, .. } = self.audit;
-        let claims = pod.claims.iter().filter(|_| with_volumes).map(|claim| (pod.namespace.clone(), claim.clone()));
-        let reach: Vec<&Demand> = claims.filter_map(|claim| Some(&snapshot.volumes.get(&claim)?.reach)).collect();
-        let demands = [&reach[..], &[needs.demand()]].concat();
-        let mut search = |namespace: Option<&str>| {
-            let is_open = |node| namespace.is_none_or(|name| owners.foreign_owner(name, node).is_none());
-            let find = || match reach.is_empty() {
-                true => fleet.taking(needs, |_| false).any(|place| is_open(place.node())),
-                false => fleet.meeting(&demands).any(|place| place.takes(needs, |_| false) && is_open(place.node())),
-            };
-            *self.known.entry(format!("{namespace:?}{needs:?}{reach:?}")).or_insert_with(find)
-        };
-        // The first answer is the same for every namespace, and a "no" from it took the longest.
-        search(None) && search(Some(&pod.namespace))
+    // A volume holds back only the replica that has it.
+    let mut obstacle_to = |replicas: &Replicas| {
+        let obstacles = outlook.obstacles(replicas, &pod.namespace, controller.workload());
+        obstacles.into_iter().find_map(|(obstacle, message)| match obstacle {
+            Obstacle::Placement => Some(NOWHERE.to_owned()),
+            Obstacle::Spread => Some(message),
+            Obstacle::Volume => None,
+        })
+    };
+    let next = audit.replayer.next_of(controller, &pod.namespace)?;
+    let Some(mut replicas) = next.admitted.clone() else {
+        return Ok(Err(format!("its replacement would be refused: {}", next.reasons())));
+    };
+    if let Some(reason) = next.unknown.as_ref().map(ToString::to_string).or_else(|| obstacle_to(&replicas)) {
+        return Ok(Err(reason));
     }
+    // Pod Security, quotas and other webhooks have a say too, and the policy may not even be installed.
+    Ok(rehearse(pod, controller, &next).await?.and_then(|needs| {
+        replicas.needs = needs;
+        obstacle_to(&replicas).map_or(Ok(replicas.needs), Err)
+    }))
+}
+
+/// What keeps one Pod on `node`, although its workload could move.
+fn obstacle(audit: &Audit, pod: &Pod, needs: &Needs, node: &Node) -> Option<String> {
+    if needs.fit(node) {
+        return Some("its replacement could land on the same Node; taint that first".into());
+    }
+    let volumes =
+        pod.claims.iter().filter_map(|it| audit.snapshot.surroundings.volume_of(&pod.namespace, it).transpose());
+    let volumes = match volumes.collect::<Result<Vec<_>, _>>() {
+        Ok(volumes) => volumes,
+        Err(unknown) => return Some(unknown.to_string()),
+    };
+    let rules = &audit.namespaces[pod.namespace.as_str()].rules;
+    let mut places = audit.fleet.taking(needs, &volumes, Moment::Now);
+    let reason =
+        if volumes.is_empty() { NOWHERE } else { "no Node that matches its replacement can attach its volumes" };
+    (!places.any(|place| audit.owners.foreign_owner(rules, place.node).is_none())).then(|| reason.into())
 }
 
 #[cfg(test)]
@@ -152,7 +158,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{replay::needs_of, snapshot::Snapshot};
+    use crate::snapshot::Snapshot;
 
     /// Plans for three replicas on the Node `old`, and counts the rehearsals.
     fn reasons(template: Value, rehearsed: Result<Value, &str>, most: usize) -> (Vec<Option<String>>, usize) {
@@ -175,7 +181,7 @@ mod tests {
         let audit = Audit::new(&snapshot, &policy, &policy, None).unwrap();
         let rehearse = async |_: &Pod, _: &Controller, _: &Replay| {
             rehearsals.set(rehearsals.get() + 1);
-            Ok(rehearsed.as_ref().map(|spec| needs_of(&json!({"spec": spec})).unwrap()).map_err(|it| it.to_string()))
+            Ok(rehearsed.as_ref().map(|spec| Needs::of(&json!({"spec": spec})).unwrap()).map_err(|it| it.to_string()))
         };
         let (misplaced, limits) = (audit.run().unwrap().misplaced, Limits { excluded: Patterns::default(), most });
         let plan = block_on(plan(&audit, &misplaced, &limits, rehearse)).unwrap().unwrap();

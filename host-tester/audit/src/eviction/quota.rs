@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use podfence_client::{self as cluster, Client};
+use podfence_preview::{
+    items,
+    model::quantity::{amount, parse},
+};
 use serde_json::Value;
-
-use crate::snapshot::list;
 
 /// `refusal` is the API server's, and says what the replacement would take with a LimitRange's defaults.
 pub async fn obstacle(
@@ -15,7 +17,7 @@ pub async fn obstacle(
     refusal: &str,
 ) -> Result<Option<String>> {
     Ok(match cluster::get(client, &format!("/api/v1/namespaces/{namespace}/resourcequotas")).await {
-        Ok(quotas) => list(&quotas["items"]).find_map(|quota| exceeded(quota, old, new, refusal)),
+        Ok(quotas) => items(&quotas["items"]).iter().find_map(|quota| exceeded(quota, old, new, refusal)),
         Err(error) if cluster::status_of(&error).is_some() => {
             Some("its quota is full, and you may not list ResourceQuotas".into())
         }
@@ -46,24 +48,9 @@ fn share(pod: &Value, resource: &str) -> i128 {
         .unwrap_or(("requests", resource));
     let of = |holder: &Value| amount(&holder["resources"][kind][name]);
     let (sidecars, brief): (Vec<_>, Vec<_>) =
-        list(&pod["spec"]["initContainers"]).partition(|it| it["restartPolicy"] == "Always");
-    let lasting = list(&pod["spec"]["containers"]).chain(sidecars).map(of).sum();
+        items(&pod["spec"]["initContainers"]).iter().partition(|it| it["restartPolicy"] == "Always");
+    let lasting = items(&pod["spec"]["containers"]).iter().chain(sidecars).map(of).sum();
     brief.into_iter().map(of).fold(lasting, i128::max).max(of(&pod["spec"])) + amount(&pod["spec"]["overhead"][name])
-}
-
-fn amount(quantity: &Value) -> i128 {
-    quantity.as_str().map_or(0, parse)
-}
-
-/// A quantity as the API server writes it, in billionths.
-fn parse(quantity: &str) -> i128 {
-    let (digits, suffix) = quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit()).unwrap_or(quantity.len()));
-    let position = |suffixes: &[&str]| suffixes.iter().position(|it| *it == suffix).map(|at| at as u32);
-    let decimal = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|at| 1000_i128.pow(at));
-    let binary = position(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|at| 1_000_000_000 << (10 * at));
-    let exponent =
-        || 10_i128.checked_pow(suffix.strip_prefix('e')?.parse::<i32>().ok()?.checked_add(9)?.try_into().ok()?);
-    digits.parse::<i128>().unwrap_or(0).saturating_mul(decimal.or(binary).or_else(exponent).unwrap_or(0))
 }
 
 #[cfg(test)]

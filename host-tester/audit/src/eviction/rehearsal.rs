@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use podfence_client::{self as cluster, Client, dry_run, exceeds_quota, status_of};
-use podfence_preview::{User, nodes::Needs};
+use podfence_preview::{User, items, model::Scale, nodes::Needs};
 use serde_json::{Value, json};
 
 use super::{Forecast, quota};
 use crate::{
     Audit,
-    replay::{Replay, needs_of, pod_in},
-    snapshot::{Controller, Pod, list},
+    replay::{Replay, pod_in},
+    snapshot::{Controller, Pod},
 };
 
 const UNENFORCED: &str = "the cluster does not place its replacement by these settings, or spares you its rules";
@@ -20,7 +20,7 @@ pub struct Rehearsal<'r, 'a> {
 }
 
 impl Rehearsal<'_, '_> {
-    pub async fn of(&self, pod: &Pod, controller: &Controller, next: &Replay) -> Result<Forecast> {
+    pub async fn of(&self, pod: &Pod, controller: &Controller, next: &Replay<'_>) -> Result<Forecast> {
         let namespace = &pod.namespace;
         let stored = match cluster::get(self.client, &format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name)).await
         {
@@ -29,13 +29,13 @@ impl Rehearsal<'_, '_> {
             }
             other => other.context("cannot get a Pod to try out its replacement")?,
         };
-        let copy = unplaced_copy(&stored, &pod_in(&controller.json, namespace)?);
+        let copy = unplaced_copy(&stored, &pod_in(&controller.json, namespace)?.0);
         let user = User::controller_of(controller.kind);
         match dry_run(self.client, namespace, &copy).await? {
             Ok(admitted) => {
-                let again = self.audit.replayer.replay_pod(admitted.clone(), namespace, &user)?;
-                Ok(match (again.is_refused(), again.findings.is_empty()) {
-                    (false, true) => Ok(needs_of(&admitted)?),
+                let again = self.audit.replayer.replay(admitted, namespace, &user, &Scale::default())?;
+                Ok(match (again.is_refused(), !again.is_changed) {
+                    (false, true) => Ok(again.own),
                     (false, false) => Err(format!("{UNENFORCED}: a dry run did not get {}", again.edits())),
                     (true, _) => Err(format!("{UNENFORCED}: {}", again.reasons())),
                 })
@@ -44,10 +44,8 @@ impl Rehearsal<'_, '_> {
                 if let Some(reason) = quota::obstacle(self.client, namespace, &stored, &copy, &status.message).await? {
                     return Ok(Err(reason));
                 }
-                let needs = next.admitted.as_ref().context("only an admitted Pod is rehearsed")?;
-                Ok(if next.has_unknown_class {
-                    Err("its quota is full, and you may not list RuntimeClasses to see where it could run".into())
-                } else if self.refuses_every_conflict(&copy, namespace, &user, next, needs).await? {
+                let needs = &next.admitted.as_ref().context("only an admitted Pod is rehearsed")?.needs;
+                Ok(if self.refuses_every_conflict(&copy, namespace, &user, next, needs).await? {
                     Ok(needs.clone())
                 } else {
                     Err(format!("{UNENFORCED}, as far as a dry run in a full quota can show"))
@@ -64,7 +62,7 @@ impl Rehearsal<'_, '_> {
         copy: &Value,
         namespace: &str,
         user: &User,
-        next: &Replay,
+        next: &Replay<'_>,
         needs: &Needs,
     ) -> Result<bool> {
         let standing = self.audit.standing_of(namespace, &copy.to_string(), None)?;
@@ -74,7 +72,7 @@ impl Rehearsal<'_, '_> {
             for key in demand.keys() {
                 let mut conflicting = copy.clone();
                 conflicting["spec"]["nodeSelector"][key] = "podfence-dry-run".into();
-                if !self.audit.replayer.replay_pod(conflicting.clone(), namespace, user)?.is_refused() {
+                if !self.audit.replayer.replay(conflicting.clone(), namespace, user, &Scale::default())?.is_refused() {
                     continue;
                 }
                 let required = match demand.selector.get(key) {
@@ -102,7 +100,8 @@ fn unplaced_copy(stored: &Value, template: &Value) -> Value {
         spec[key] = template["spec"][key].clone();
     }
     for container in spec["containers"].as_array_mut().into_iter().flatten() {
-        if let Some(planned) = list(&template["spec"]["containers"]).find(|it| it["name"] == container["name"]) {
+        if let Some(planned) = items(&template["spec"]["containers"]).iter().find(|it| it["name"] == container["name"])
+        {
             container["resources"] = planned["resources"].clone();
         }
     }

@@ -35,11 +35,13 @@ impl Exceptions {
         let templates = snapshot.controllers.iter().filter(|(_, controller)| !controller.is_retired);
         let templates: HashMap<_, _> = templates.map(|((name, _), it)| ((name, it.workload()), &it.json)).collect();
         let mut has_grown = false;
-        for Finding { kind, namespace, workload, pods: names, rules, .. } in findings {
+        for Finding { kind, namespace, workload, pods: names, rules, .. } in
+            findings.iter().filter(|it| !it.rules.is_empty())
+        {
             let (Some(namespace), Some(workload)) = (namespace, workload) else { continue };
             let of_pods: BTreeSet<_> = names.iter().filter_map(|name| pods.get(&(namespace, name))).collect();
             for json in of_pods.into_iter().chain(templates.get(&(namespace, workload.as_str()))) {
-                let pod = pod_in(json, namespace)?;
+                let (pod, _) = pod_in(json, namespace)?;
                 let label = pod["metadata"]["labels"].as_object().into_iter().flatten().next();
                 let subject = match (workload.strip_prefix("DaemonSet/"), label) {
                     (Some(name), _) => Subject::DaemonSet(name.into()),

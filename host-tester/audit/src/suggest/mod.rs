@@ -3,13 +3,16 @@
 //! Pools are drafted from taints and selectors. Whatever an audit with the draft still finds gets an exception.
 
 mod exceptions;
+mod fences;
 mod pools;
+mod tenants;
+mod usage;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use podfence_policy::{Policy, kubernetes::Annotation};
-use podfence_preview::{text::is_hazard, yaml};
+use podfence_preview::{model::Scale, text::is_hazard, yaml};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
@@ -96,9 +99,10 @@ fn plugins_in_force(snapshot: &Snapshot, pods: &[&Pod]) -> Result<Vec<&'static s
         ("AlwaysPullImages", !pods.is_empty()),
     ] {
         let engine = Policy::new(&json!({"plugins": [plugin]}).to_string())?;
-        let replayer = Replayer::new(snapshot, &engine);
-        let keeps_to_it =
-            |pod: &&Pod| replayer.replay(&pod.json, &pod.namespace, None).is_ok_and(|it| it.findings.is_empty());
+        let replayer = Replayer::new(snapshot, engine.settings(), &engine);
+        let keeps_to_it = |pod: &&Pod| {
+            replayer.stored(&pod.json, &pod.namespace, None, &Scale::default()).is_ok_and(|it| !it.is_affected())
+        };
         in_force.extend((has_work && pods.par_iter().all(keeps_to_it)).then_some(plugin));
     }
     Ok(in_force)

@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Document, Inputs, NamespaceSet, Outcome, Problem, Subject, User, create_request, documents,
+    Document, Explained, Inputs, NamespaceSet, Problem, Subject, User, create_request, documents,
     manifest::{self, text, type_of},
     pod_of, read_settings,
     string_fields::Misfit,
+    subject::answered,
 };
 
 pub use expectation::Expectation;
@@ -59,8 +60,9 @@ impl Case {
     /// How `reply` falls short of the expectation. Empty if the case passes.
     pub fn failures(&self, reply: Reply) -> Vec<String> {
         let exceptions = reply.audit_annotations.as_ref().and_then(|it| it.get("exceptions")).cloned();
-        match Outcome::new(Subject::of_request(String::new(), &self.request), reply) {
-            Ok(outcome) => self.expect.failures(&outcome, &exceptions.unwrap_or_default()),
+        let subject = Subject::of_request(String::new(), &self.request);
+        match answered(&self.request.to_string(), reply).map(|admission| Explained::new(subject, admission)) {
+            Ok(explained) => self.expect.failures(&explained.outcome, &exceptions.unwrap_or_default()),
             Err(problem) => vec![problem],
         }
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use k8s_openapi::jiff::Timestamp;
 use podfence_audit::{
-    Audit, Excepted, Finding, Kind, Loaded, Results, SYSTEM_NAMESPACES, Snapshot,
+    Audit, Excepted, Finding, Kind, Loaded, Results, SYSTEM_NAMESPACES, Snapshot, Unchecked,
     eviction::{Eviction, Status},
     verify,
 };
@@ -70,6 +70,7 @@ struct Report {
     /// Sorted by namespace and workload.
     findings: Vec<Finding>,
     excepted: Vec<Excepted>,
+    unchecked: Vec<Unchecked>,
     evictions: Vec<Eviction>,
     summary: Summary,
 }
@@ -80,6 +81,7 @@ struct Summary {
     nodes: usize,
     pods: usize,
     findings: usize,
+    unchecked: usize,
     misplaced: usize,
     evicted: usize,
     engine: String,
@@ -102,7 +104,8 @@ impl Args {
         ensure!(only.is_none() || !chosen.is_empty(), "there is no namespace to audit");
 
         let audit = Audit::new(&snapshot, &settings.policy, &engine, only.as_ref())?;
-        let Results { mut findings, excepted, mut misplaced } = audit.run()?;
+        let Results { mut findings, excepted, unchecked, mut misplaced } = audit.run()?;
+        text::notes_on(&unchecked).iter().for_each(|note| terminal::note(note));
         let mut is_unverified = false;
         if let Some(connection) = connection.as_ref().filter(|_| self.verify) {
             let deployed = runtime.with_settings(&settings.in_phase("mutate"))?;
@@ -136,18 +139,29 @@ impl Args {
         let with = |status| evictions.iter().filter(|eviction| eviction.status == status).count();
         // A Node may have been deleted a moment ago; a dump without any would pass for a clean cluster.
         let lacks_nodes = snapshot.nodes.is_empty() && snapshot.pods.iter().any(|pod| !pod.node.is_empty());
-        let broken = with(Status::Failed) + with(Status::Planned) + usize::from(lacks_nodes || is_unverified);
+        let broken =
+            with(Status::Failed) + with(Status::Planned) + unchecked.len() + usize::from(lacks_nodes || is_unverified);
         let summary = Summary {
             namespaces: chosen.len(),
             nodes: snapshot.nodes.len(),
             pods: snapshot.pods.iter().map(|pod| pod.namespace.as_str()).filter(is_chosen).count(),
             findings: findings.len(),
+            unchecked: unchecked.len(),
             misplaced: misplaced.len(),
             evicted: with(Status::Evicted),
             engine: runtime.name(),
         };
         let (cluster, settings_digest) = (connection.map(|it| it.url), settings.digest());
-        let report = Report { time: now.to_string(), cluster, settings_digest, findings, excepted, evictions, summary };
+        let report = Report {
+            time: now.to_string(),
+            cluster,
+            settings_digest,
+            findings,
+            excepted,
+            unchecked,
+            evictions,
+            summary,
+        };
         match self.output {
             Format::Text => text::last_line(&report.summary, self.eviction.evict).print(),
             Format::Json => terminal::print_json(&report),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use podfence_audit::{Excepted, Finding, Kind};
+use podfence_audit::{Excepted, Finding, Kind, Unchecked};
 use podfence_policy::Workload;
 use podfence_preview::text::some_of;
 use serde_json::{Value, json};
@@ -39,6 +39,10 @@ pub fn of(report: &Report, namespaces: &[&str], time: Timestamp) -> Vec<Value> {
         let message = format!("exception {exception:?} lifts {}", rules.join(", "));
         let skipped = result("excepted", "skip", message, Some(reference(namespace, Some(workload))));
         results.entry(Some(namespace)).or_default().push(skipped);
+    }
+    for Unchecked { namespace, workloads, message } in &report.unchecked {
+        let error = |it: &String| result("unchecked", "error", message.clone(), Some(reference(namespace, Some(it))));
+        results.entry(Some(namespace)).or_default().extend(workloads.iter().map(error));
     }
 
     let object = |(namespace, results): (Option<&str>, Vec<Value>)| {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use podfence_audit::{
-    Excepted, Finding, Kind,
+    Excepted, Finding, Kind, Unchecked,
     eviction::{Eviction, Status},
 };
 use podfence_preview::text::{count, some_of};
@@ -43,11 +43,24 @@ pub fn overview(findings: &[Finding], excepted: &[Excepted]) -> Page {
     page
 }
 
+/// A dump without volumes would get a note for each of thousands of claims.
+pub fn notes_on(unchecked: &[Unchecked]) -> Vec<String> {
+    const SHOWN: usize = 10;
+    let note = |Unchecked { namespace, workloads, message }: &Unchecked| {
+        format!("cannot check {} in namespace {namespace}: {message}", some_of(workloads))
+    };
+    let rest = unchecked.len().checked_sub(SHOWN).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("and {rest} more that cannot be checked; -o json lists them all"));
+    unchecked.iter().take(SHOWN).map(note).chain(rest).collect()
+}
+
 pub fn last_line(summary: &Summary, has_evicted: bool) -> Page {
-    let Summary { namespaces, nodes, pods, findings, misplaced, evicted, engine } = summary;
+    let Summary { namespaces, nodes, pods, findings, unchecked, misplaced, evicted, engine } = summary;
     let seen = format!("{}, {}, {}: ", count(*pods, "Pod"), count(*nodes, "Node"), count(*namespaces, "namespace"));
     let evicted = if has_evicted { format!(", {evicted} evicted") } else { String::new() };
-    let found = format!("{}, {} on a wrong Node{evicted}", count(*findings, "finding"), count(*misplaced, "Pod"));
+    let unchecked = if *unchecked > 0 { format!(", {unchecked} not checked") } else { String::new() };
+    let found =
+        format!("{}, {} on a wrong Node{evicted}{unchecked}", count(*findings, "finding"), count(*misplaced, "Pod"));
     let mut page = Page::default();
     page.line(&[(PLAIN, &seen), (STRONG, &found), (FAINT, &format!("  ({engine})"))]);
     page
@@ -96,6 +109,7 @@ fn label(kind: Kind) -> (anstyle::Style, &'static str) {
     match kind {
         Kind::Unenforced => (BAD, "unenforced: "),
         Kind::Stranded => (BAD, "stranded: "),
+        Kind::Spread => (BAD, "spread: "),
         Kind::Malformed => (BAD, "malformed: "),
         Kind::Unsatisfiable => (BAD, "unsatisfiable: "),
         Kind::Untainted => (BAD, "untainted: "),

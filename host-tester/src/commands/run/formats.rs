@@ -19,7 +19,8 @@ use crate::{
 /// Each outcome is rendered as soon as it is known: its objects take far more memory than their text.
 pub trait Format {
     type Entry: Send;
-    fn entry(explained: &Explained) -> Result<Self::Entry>;
+    /// `failure` is why it counts against the exit status.
+    fn entry(explained: &Explained, failure: Option<String>) -> Result<Self::Entry>;
     fn print(entries: Vec<Self::Entry>, errors: &[Error], summary: &Summary) -> Result<()>;
 }
 
@@ -29,6 +30,9 @@ pub struct Summary {
     pub allowed: usize,
     pub changed: usize,
     pub refused: usize,
+    /// Admitted only because an exception in `warn`, or `monitor`, holds a refusal back.
+    #[serde(rename = "wouldRefuse")]
+    pub would_refuse: usize,
     pub skipped: usize,
     #[serde(skip)]
     pub skipped_kinds: BTreeMap<String, usize>,
@@ -41,7 +45,7 @@ pub struct Text;
 impl Format for Text {
     type Entry = Page;
 
-    fn entry(explained @ Explained { outcome, .. }: &Explained) -> Result<Page> {
+    fn entry(explained @ Explained { outcome, .. }: &Explained, _: Option<String>) -> Result<Page> {
         let verdict = match outcome {
             Outcome { allowed: false, .. } => (BAD.bold(), "refused  "),
             Outcome { exempt: Some(_), .. } => (GOOD.bold(), "exempt   "),
@@ -49,7 +53,7 @@ impl Format for Text {
             _ => (GOOD.bold(), "admitted "),
         };
         let mut page = Page::default();
-        page.line(&[verdict, (STRONG, &title(outcome)), (FAINT, &format!("  ({})", outcome.source))]);
+        page.line(&[verdict, (STRONG, &outcome.title()), (FAINT, &format!("  ({})", outcome.source))]);
         page.details(explained.violations());
         page.details(outcome.exempt.as_deref());
         for exception in &explained.exceptions {
@@ -71,19 +75,18 @@ impl Format for Text {
     }
 }
 
-fn title(outcome: &Outcome) -> String {
-    format!("{} {}/{}", outcome.kind, outcome.namespace, outcome.name)
-}
-
 fn with_summary(entries: impl IntoIterator<Item = Page>, summary: &Summary) -> Page {
     let mut page: Page = entries.into_iter().collect();
     if !summary.skipped_kinds.is_empty() {
         let kinds: Vec<_> = summary.skipped_kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         page.line(&[(FAINT, &format!("skipped  {}", kinds.join(", ")))]);
     }
-    let Summary { allowed, changed, refused, skipped, errors, engine, .. } = summary;
+    let Summary { allowed, changed, refused, would_refuse, skipped, errors, engine, .. } = summary;
+    let foretold =
+        if *would_refuse > 0 { format!(", {would_refuse} that enforcement would refuse") } else { String::new() };
     let errors = count(*errors, "error");
-    let counts = format!("{allowed} admitted ({changed} changed), {refused} refused, {skipped} skipped, {errors}");
+    let counts =
+        format!("{allowed} admitted ({changed} changed{foretold}), {refused} refused, {skipped} skipped, {errors}");
     page.line(&[(STRONG, &counts), (FAINT, &format!("  ({engine})"))]);
     page
 }
@@ -93,7 +96,7 @@ pub struct Json;
 impl Format for Json {
     type Entry = Box<RawValue>;
 
-    fn entry(explained: &Explained) -> Result<Box<RawValue>> {
+    fn entry(explained: &Explained, _: Option<String>) -> Result<Box<RawValue>> {
         // Indented for its place in the report. No JSON string holds a raw line break.
         Ok(RawValue::from_string(serde_json::to_string_pretty(explained)?.replace('\n', "\n    "))?)
     }
@@ -118,10 +121,10 @@ pub enum Yaml {
 impl Format for Yaml {
     type Entry = Self;
 
-    fn entry(explained @ Explained { outcome, .. }: &Explained) -> Result<Self> {
+    fn entry(explained @ Explained { outcome, .. }: &Explained, _: Option<String>) -> Result<Self> {
         Ok(match outcome.allowed {
             true => Self::Admitted((!outcome.object.is_null()).then(|| yaml::to_string(&outcome.object))),
-            false => Self::Refused(Text::entry(explained)?),
+            false => Self::Refused(Text::entry(explained, None)?),
         })
     }
 
@@ -143,14 +146,11 @@ pub struct Junit;
 impl Format for Junit {
     type Entry = junit::Entry;
 
-    fn entry(Explained { outcome, .. }: &Explained) -> Result<junit::Entry> {
+    fn entry(Explained { outcome, .. }: &Explained, failure: Option<String>) -> Result<junit::Entry> {
         Ok(junit::Entry {
             suite: outcome.source.rsplit_once(':').map_or("", |(file, _)| file).into(),
-            name: title(outcome),
-            status: match outcome.allowed {
-                true => junit::Status::Passed,
-                false => junit::Status::Failed(outcome.message.clone().unwrap_or_default()),
-            },
+            name: outcome.title(),
+            status: failure.map_or(junit::Status::Passed, junit::Status::Failed),
         })
     }
 

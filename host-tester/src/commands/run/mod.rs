@@ -3,12 +3,17 @@
 mod formats;
 mod namespaces;
 
-use std::{collections::HashSet, io::IsTerminal, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io::IsTerminal,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use globset::{Glob, GlobSet};
 use podfence_policy::{Policy, Verdict};
-use podfence_preview::{Engine as _, Inputs, SharedNamespaces, Subject, User};
+use podfence_preview::{Engine as _, Explained, Inputs, SharedNamespaces, Subject, User, model::ApiServer};
 use rayon::prelude::*;
 
 use crate::{
@@ -38,16 +43,19 @@ pub struct Args {
     /// A group of that user; may be repeated
     #[arg(long = "as-group", value_name = "GROUP")]
     groups: Vec<String>,
-    /// Exit with 2 if anything leaves the verdict open: a missing Namespace, or Pods that were not judged
+    /// Exit with 2 if anything leaves the verdict open: a missing Namespace or RuntimeClass, or Pods that were not judged
     #[arg(long)]
     strict: bool,
+    /// Exit with 1 if a `warn` exception or `monitor` lets through what enforcement would refuse
+    #[arg(long)]
+    fail_on_warn: bool,
     /// Kinds that may go unjudged under --strict, such as HelmRelease
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     skip_kind: Vec<String>,
     /// Leave matching files and folders out of a folder; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = |text: &str| Glob::new(text.trim_end_matches('/')))]
     exclude: Vec<Glob>,
-    /// Take Namespaces from the cluster, and judge those in the input as writes to it
+    /// Take Namespaces and RuntimeClasses from the cluster, and judge the Namespaces in the input as writes to it
     #[arg(long)]
     from_cluster: bool,
     #[command(flatten)]
@@ -89,6 +97,7 @@ impl Args {
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
         if self.from_cluster {
             namespaces::write_to(source::namespaces_of(&self.cluster)?, &mut inputs, &user, &engine)?;
+            source::add_runtime_classes(&self.cluster, &mut inputs.surroundings)?;
         }
         let open = if self.strict { self.open_questions(&inputs, &settings.policy) } else { Vec::new() };
         let mut notes = inputs.notes(&settings.policy);
@@ -98,12 +107,12 @@ impl Args {
         errors.extend(open.iter().map(|question| anyhow!("{question}")));
 
         let evaluate = match self.output {
-            Output::Text => evaluate::<formats::Text>,
-            Output::Json => evaluate::<formats::Json>,
-            Output::Yaml => evaluate::<formats::Yaml>,
-            Output::Junit => evaluate::<formats::Junit>,
+            Output::Text => Self::evaluate::<formats::Text>,
+            Output::Json => Self::evaluate::<formats::Json>,
+            Output::Yaml => Self::evaluate::<formats::Yaml>,
+            Output::Junit => Self::evaluate::<formats::Junit>,
         };
-        evaluate(inputs, errors, &engine, runtime.name())
+        evaluate(&self, inputs, errors, &settings.policy, &engine, runtime.name())
     }
 
     /// Whatever leaves the verdict open.
@@ -116,31 +125,54 @@ impl Args {
             .map(|name| format!("the rules depend on Namespace {name:?}; add it to the input, or pass --from-cluster"));
         unjudged.chain(missing).chain(inputs.subjects.is_empty().then(|| NOTHING_EVALUATED.into())).collect()
     }
-}
 
-fn evaluate<F: Format>(inputs: Inputs, mut errors: Vec<Error>, engine: &Engine, engine_name: String) -> Result<Exit> {
-    let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
-    let review = |request: &str| engine.review(request, &namespaces);
-    let judge = |subject: Subject| {
-        let source = subject.source.clone();
-        let explained = subject.explain(review).map_err(Error::msg).context(source)?;
-        Ok((F::entry(&explained)?, explained.outcome.allowed, explained.outcome.is_changed(), explained.verdict))
-    };
+    fn evaluate<F: Format>(
+        &self,
+        inputs: Inputs,
+        mut errors: Vec<Error>,
+        policy: &Policy,
+        engine: &Engine,
+        engine_name: String,
+    ) -> Result<Exit> {
+        let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
+        let api_server = ApiServer::new(&inputs.surroundings, policy.settings());
+        let judge = |subject: Subject| {
+            let source = subject.source.clone();
+            let explained = subject.admit(api_server, &|request| engine.review(request, &namespaces));
+            let explained = explained.map_err(Error::msg).context(source)?;
+            let foretold = Some(Vec::from_iter(explained.would_be_violations()).join("\n")).filter(|it| !it.is_empty());
+            let would_refuse = foretold.is_some();
+            let failure = explained.outcome.message.clone().or(foretold.filter(|_| self.fail_on_warn));
+            let entry = F::entry(&explained, failure)?;
+            let Explained { outcome, verdict, unknown, .. } = explained;
+            Ok((entry, [outcome.allowed, outcome.is_changed(), would_refuse], verdict, unknown))
+        };
 
-    let skipped = inputs.skipped.values().sum();
-    let mut summary = Summary { skipped, skipped_kinds: inputs.skipped, engine: engine_name, ..Summary::default() };
-    let (mut entries, mut unjudged) = (Vec::new(), 0);
-    for result in inputs.subjects.into_par_iter().map(judge).collect::<Vec<Result<_>>>() {
-        let Ok((entry, allowed, changed, verdict)) = result.map_err(|error| errors.push(error)) else { continue };
-        entries.push(entry);
-        summary.allowed += usize::from(allowed);
-        summary.refused += usize::from(!allowed);
-        summary.changed += usize::from(changed);
-        unjudged += usize::from(verdict == Verdict::Error);
+        let skipped = inputs.skipped.values().sum();
+        let mut summary = Summary { skipped, skipped_kinds: inputs.skipped, engine: engine_name, ..Summary::default() };
+        let (mut entries, mut unjudged, mut missing) = (Vec::new(), 0, BTreeSet::new());
+        for result in inputs.subjects.into_par_iter().map(judge).collect::<Vec<Result<_>>>() {
+            let Ok((entry, [allowed, changed, would_refuse], verdict, unknown)) =
+                result.map_err(|error| errors.push(error))
+            else {
+                continue;
+            };
+            entries.push(entry);
+            summary.allowed += usize::from(allowed);
+            summary.refused += usize::from(!allowed);
+            summary.changed += usize::from(changed);
+            summary.would_refuse += usize::from(would_refuse);
+            unjudged += usize::from(verdict == Verdict::Error);
+            missing.extend(unknown);
+        }
+        for unknown in missing {
+            if self.strict { errors.push(anyhow!("{unknown}")) } else { terminal::note(&unknown.to_string()) }
+        }
+        (summary.evaluated, summary.errors) = (entries.len(), errors.len());
+
+        errors.iter().for_each(terminal::error);
+        F::print(entries, &errors, &summary)?;
+        let failed = summary.refused + if self.fail_on_warn { summary.would_refuse } else { 0 };
+        Ok(Exit::from_counts(failed, summary.errors + unjudged))
     }
-    (summary.evaluated, summary.errors) = (entries.len(), errors.len());
-
-    errors.iter().for_each(terminal::error);
-    F::print(entries, &errors, &summary)?;
-    Ok(Exit::from_counts(summary.refused, summary.errors + unjudged))
 }
