@@ -22,6 +22,9 @@ use crate::{
 const USERS: &str = "admin,admin,1,system:masters\nbypass,bypass,2,system:masters\ntenant,tenant,3\nnobody,nobody,4\n\
     kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n";
 
+/// What the manual tells users to dump.
+pub const DUMP: &str = "ns,nodes,pods,pv,pvc,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass";
+
 pub struct Cluster {
     pub api: Client,
     pub authority: Authority,
@@ -84,8 +87,9 @@ impl Cluster {
     }
 
     pub fn start_controllers(&mut self) {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig("manager"));
         let common =
-            [&format!("--kubeconfig={}", self.kubeconfig("manager")), "--leader-elect=false", "--secure-port=0"];
+            [&kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"];
         // Not node-lifecycle, which would taint Nodes that have no kubelet.
         let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota,validatingadmissionpolicy-status-controller";
         self.processes.push(Process::start(Command::new("kube-scheduler").args(common)));
@@ -143,7 +147,7 @@ impl Cluster {
     }
 
     pub fn add_node(&self, name: &str, labels: Value, taints: Value) {
-        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "110", "example.com/gpu": "8"});
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000", "example.com/gpu": "1000"});
         let node = json!({
             "apiVersion": "v1",
             "kind": "Node",

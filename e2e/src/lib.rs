@@ -18,6 +18,7 @@ pub mod reference;
 pub mod relay;
 pub mod suites;
 pub mod webhook;
+pub mod world;
 
 use std::path::{Path, PathBuf};
 

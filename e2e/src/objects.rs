@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 pub const SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
 pub const DEFAULTS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
 pub const WHITELIST: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 pub fn merged(mut object: Value, patch: Value) -> Value {
@@ -49,6 +50,31 @@ pub fn node(name: &str, labels: Value, taints: Value) -> Value {
 pub fn node_pool(name: &str, labels: Value, spec: Value) -> Value {
     let template = json!({"metadata": {"labels": labels}, "spec": spec});
     json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": {"template": template}})
+}
+
+pub fn runtime_class(name: &str, scheduling: Value) -> Value {
+    let class =
+        json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"});
+    merged(class, json!({"scheduling": scheduling}))
+}
+
+/// A PersistentVolume and its claim, as the volume controller leaves them. `reach` is a node selector term.
+pub fn bound_volume(namespace: &str, claim: &str, reach: Option<Value>) -> [Value; 2] {
+    let (name, size, modes) = (format!("{namespace}-{claim}"), json!({"storage": "1Gi"}), ["ReadWriteMany"]);
+    let volume = json!({
+        "capacity": size,
+        "accessModes": modes,
+        "hostPath": {"path": "/data"},
+        "claimRef": {"namespace": namespace, "name": claim},
+        "nodeAffinity": reach.map(|term| json!({"required": {"nodeSelectorTerms": [term]}})),
+    });
+    let metadata =
+        json!({"name": claim, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    let claim = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": name});
+    [
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume}),
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim}),
+    ]
 }
 
 /// What a Pod needs to run in [`exclusive_pool`].

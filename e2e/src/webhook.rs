@@ -8,7 +8,7 @@ use crate::{
     Scratch, cli,
     cluster::Cluster,
     documents,
-    http::{Client, Response},
+    http::{Client, Response, path_of},
     items,
     objects::pod,
     process::{Process, eventually, free_port, when},
@@ -68,6 +68,13 @@ impl Server {
             when(self.metrics(), |metrics| ["mutate", "validate"].iter().all(|phase| metrics.contains(phase)))
         });
         self
+    }
+
+    /// Ends it, once the API server has stopped calling it.
+    pub fn unregister(mut self, cluster: &Cluster) {
+        self.configurations(cluster).iter().for_each(|it| drop(cluster.api.send("DELETE", &path_of(it), "").ok()));
+        self.process.kill();
+        eventually("no webhook", || when(cluster.api.dry_run(&pod("default", "probe", json!({}))), Response::is_ok));
     }
 
     pub fn metrics(&self) -> String {

@@ -11,7 +11,7 @@ const ROUNDS: usize = 9;
 type Shape = fn(&Scratch, usize) -> Vec<String>;
 
 pub fn run() {
-    let shapes: [(&str, usize, i32, Shape); 10] = [
+    let shapes: [(&str, usize, i32, Shape); 14] = [
         ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
         ("`audit`, the same", 2_000, 1, |at, n| on_tenants(at, "audit", own_pools(n), n)),
         ("Gatekeeper export, the same", 2_000, 0, |at, n| {
@@ -26,6 +26,10 @@ pub fn run() {
         ("`test`, N cases on N pools", 1_000, 0, suite),
         ("`run`, a Pod with N preferred terms", 1_000, 0, preferred_terms),
         ("`settings suggest`, N tenants", 2_000, 0, suggestion),
+        ("`audit`, N exceptions with suffix patterns, in N namespaces", 3_000, 0, suffix_exceptions),
+        ("`audit`, N different `Gt` affinities on N Nodes", 5_000, 1, bounds),
+        ("`audit`, N different taints", 2_000, 1, own_taints),
+        ("`audit`, N pools on request for N namespaces", 600, 0, pools_on_request),
     ];
     table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
     for (name, size, exit, shape) in shapes {
@@ -109,6 +113,50 @@ fn homeless(count: usize) -> Vec<Value> {
         merged(pod, json!({"metadata": {"ownerReferences": [owner]}}))
     });
     [namespace("shop", json!({SELECTOR: "env=prod"}))].into_iter().chain(nodes).chain(workloads).chain(pods).collect()
+}
+
+fn audit_of(scratch: &Scratch, settings: Value, objects: impl Iterator<Item = Value>) -> Vec<String> {
+    let dump = scratch.write("a.json", list_of(&objects.collect::<Vec<_>>()));
+    words(&["audit", &dump, "-s", &scratch.write("s.json", settings.to_string())])
+}
+
+fn suffix_exceptions(scratch: &Scratch, count: usize) -> Vec<String> {
+    let exceptions: Value =
+        teams(count).map(|team| json!({"name": team, "namespaces": [format!("*-{team}")]})).collect();
+    let of_team = |team| {
+        let name = format!("prod-{team}");
+        [namespace(&name, json!({})), deployment(&name, "web", 1, json!({}))]
+    };
+    audit_of(scratch, json!({"exceptions": exceptions}), teams(count).flat_map(of_team))
+}
+
+/// Only the last Nodes meet the first bounds, and none meets the last.
+fn bounds(scratch: &Scratch, count: usize) -> Vec<String> {
+    let of_index = |index: usize| {
+        let (name, above) = (format!("n-{index:05}"), (count / 2 + index).to_string());
+        let affinity = json!({"affinity": requiring(json!([term("rank", "Gt", &[&above])]))});
+        [node(&name, json!({"rank": index.to_string()}), json!([])), deployment("shop", &name, 1, affinity)]
+    };
+    audit_of(scratch, json!({}), (0..count).flat_map(of_index).chain([namespace("shop", json!({}))]))
+}
+
+/// Each Node has a common taint and one of its own, and every other workload tolerates only its own.
+fn own_taints(scratch: &Scratch, count: usize) -> Vec<String> {
+    let of_team = |(index, team): (usize, String)| {
+        let both = [json!({"key": team, "effect": "NoSchedule"}), json!({"key": "spot", "effect": "NoSchedule"})];
+        let tolerating = json!({"tolerations": both[..1 + index % 2]});
+        [node(&team, json!({}), json!(both)), namespace(&team, json!({})), deployment(&team, "web", 1, tolerating)]
+    };
+    audit_of(scratch, json!({}), teams(count).enumerate().flat_map(of_team))
+}
+
+fn pools_on_request(scratch: &Scratch, count: usize) -> Vec<String> {
+    let pool = |team: String| merged(exclusive_pool(&team), json!({"namespaces": ["*"], "onRequest": {}}));
+    let of_team = |team: String| {
+        let asking = deployment(&team, "web", 1, json!({"tolerations": taints(&team)}));
+        [namespace(&team, json!({})), node(&team, json!({"pool": team}), taints(&team)), asking]
+    };
+    audit_of(scratch, json!({"pools": teams(count).map(pool).collect::<Value>()}), teams(count).flat_map(of_team))
 }
 
 fn suite(scratch: &Scratch, count: usize) -> Vec<String> {

@@ -3,9 +3,9 @@
 use podfence_e2e::{
     assert_contains,
     cli::{finish, piped},
-    cluster::{Cluster, nodes_of},
+    cluster::{Cluster, DUMP, nodes_of},
     items,
-    objects::{SELECTOR, deployment, exclusive_pool, merged, namespace, pod, taints, workload},
+    objects::{SELECTOR, deployment, exclusive_pool, merged, namespace, pod, runtime_class, taints, workload},
     process::{eventually, when},
     proxy,
     webhook::Server,
@@ -19,13 +19,7 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
     cluster.add_node("first", json!({"env": "prod", "disk": "ssd"}), json!([]));
     let _server = Server::start(&cluster, &json!({}), &[]).register(&cluster);
     let critical = json!({"priorityClassName": "system-cluster-critical"});
-    let sandbox = json!({
-        "apiVersion": "node.k8s.io/v1",
-        "kind": "RuntimeClass",
-        "metadata": {"name": "sandbox"},
-        "handler": "sandbox",
-    });
-    cluster.store(&merged(sandbox, json!({"scheduling": {"nodeSelector": {"disk": "ssd"}}})));
+    cluster.store(&runtime_class("sandbox", json!({"nodeSelector": {"disk": "ssd"}})));
     let job = json!({"apiVersion": "batch/v1", "spec": {"selector": null}});
     let objects = [
         deployment("sandboxed", "app", 1, json!({"runtimeClassName": "sandbox"})),
@@ -73,12 +67,7 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
         .prints("but the Node has env=dev")
         .prints("13 Pods on a wrong Node");
 
-    let dump = finish(
-        &mut cluster.kubectl(&["get", "ns,nodes,pods,pv,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass", "-A", "-o", "json"]),
-        "",
-    )
-    .exits(0)
-    .stdout;
+    let dump = finish(&mut cluster.kubectl(&["get", DUMP, "-A", "-o", "json"]), "").exits(0).stdout;
     let findings = |report: Value| items(&report["findings"]).to_vec();
     assert_eq!(
         findings(piped(&["audit", "-", "-o", "json"], dump).json()),

@@ -46,6 +46,10 @@ fn template(values: &Value) -> Finished {
     helm(&["template", "podfence", "artifacts/chart", "--values", "-"], &values, "/dev/null")
 }
 
+fn title_of(object: &Value) -> String {
+    format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap())
+}
+
 fn values(pool: &str, tag: &str) -> Value {
     let wave = json!({"name": "wave", "namespaceSelector": {"matchLabels": {"wave": "later"}}, "mode": "warn"});
     let pools = json!([{"name": "all", "namespaces": ["shop", "wave"], "nodeSelector": {"pool": pool}}]);
@@ -247,6 +251,7 @@ fn the_chart_renders_what_manifest_prints() {
     cli::piped(&["settings", "check", "-"], &rendered).exits(0);
 
     let mut charts = documents(&rendered);
+    let mut compared = BTreeSet::new();
     let flags = ["--host", "webhook", "--server-only", "--image", "registry.example/podfence-server:v0.1.0"];
     for printed in &manifests(&flags, "{denyNodeName: true}")[1..] {
         let is_it =
@@ -262,7 +267,12 @@ fn the_chart_renders_what_manifest_prints() {
             _ => {}
         }
         assert_eq!(chart, printed);
+        compared.insert(title_of(printed));
     }
+    // Both ways: what only the chart has is a choice, and is listed here.
+    let own: Vec<_> = charts.iter().map(title_of).filter(|title| !compared.contains(title)).collect();
+    let registered = ["MutatingWebhookConfiguration podfence", "ValidatingWebhookConfiguration podfence"];
+    assert_eq!(own, [&["Secret podfence-certificate"], &registered[..]].concat());
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod faults;
 mod gatekeeper;
 mod isolation;
 mod kubewarden;
+mod model;
 mod offline_parity;
 mod registry;
 mod webhook;

@@ -10,6 +10,7 @@ mod import;
 mod limits;
 mod manifest;
 mod manual;
+mod model;
 mod module;
 mod properties;
 mod run;

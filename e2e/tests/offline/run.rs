@@ -48,6 +48,7 @@ fn json_output_keeps_to_its_contract() {
         "allowed": 1,
         "changed": 1,
         "refused": 1,
+        "wouldRefuse": 0,
         "skipped": 1,
         "errors": 0,
         "engine": "compiled-in policy",

@@ -53,3 +53,65 @@ fn names_from_the_cluster_stay_text_and_nodes_are_needed() {
     assert_eq!(documents(&suggested)[0]["pools"][0]["taints"][0]["value"], "no");
     piped(&["settings", "suggest", "-"], list_of(&[namespace("a", json!({}))])).exits(2).complains("no Nodes");
 }
+
+fn suggested(objects: &[Value]) -> (String, Value) {
+    let text = piped(&["settings", "suggest", "-"], list_of(objects)).exits(0).stdout;
+    piped(&["audit", "-", "--settings-json", &text], list_of(objects)).exits(0);
+    let settings = documents(&text).remove(0);
+    (text, settings)
+}
+
+/// Each has a labelled Namespace, a tainted Node and a Pod there.
+fn tenants(count: usize) -> Vec<Value> {
+    let of_tenant = |name: String| {
+        let running = replica(&name, "a", on(&name, placed_in(&name)));
+        [tenant(&name), node(&name, json!({"pool": name}), taints(&name)), running]
+    };
+    (0..count).map(|index| format!("team-{index}")).flat_map(of_tenant).collect()
+}
+
+#[test]
+fn sixty_tenants_get_one_pool_with_a_variable() {
+    let (text, settings) = suggested(&tenants(60));
+    assert_eq!(settings["pools"], json!([tenants_pool()]), "{text}");
+    assert!(settings["exceptions"].is_null() && text.lines().count() < 40, "{text}");
+}
+
+#[test]
+fn a_namespace_that_strayed_onto_a_pool_is_marked_for_review_and_is_no_member() {
+    for count in [1, 3] {
+        let stray = replica("guest", "a", on("team-0", json!({"tolerations": placed_in("team-0")["tolerations"]})));
+        let (text, settings) = suggested(&[tenants(count), vec![namespace("guest", json!({})), stray]].concat());
+        assert!(!settings["pools"].to_string().contains("guest"), "{text}");
+        assert!(settings["exceptions"][0]["name"].as_str().unwrap().starts_with("review guest"), "{text}");
+    }
+}
+
+#[test]
+fn the_affinity_that_all_pods_have_becomes_the_pools() {
+    let affinity = requiring(json!([term("pool", "In", &["db"])]));
+    let spec = json!({"affinity": affinity, "tolerations": placed_in("db")["tolerations"]});
+    let nodes = [node("db", json!({"pool": "db"}), taints("db")), node("shared", json!({}), json!([]))];
+    let (text, settings) =
+        suggested(&[&nodes[..], &[namespace("db", json!({})), replica("db", "a", on("db", spec))]].concat());
+    assert_eq!(settings["pools"][0]["nodeAffinity"], affinity["nodeAffinity"], "{text}");
+    assert!(settings["exceptions"].is_null(), "{text}");
+}
+
+#[test]
+fn a_taint_that_goes_by_itself_makes_no_pool() {
+    let pools_for = |key: &str| {
+        let taint = json!([{"key": key, "effect": "NoSchedule"}]);
+        let starting = json!({"startupTaints": [{"key": "example.com/warming", "effect": "NoSchedule"}]});
+        let node = node("new", json!({"karpenter.sh/nodepool": "all"}), taint);
+        items(&suggested(&[node, node_pool("all", json!({}), starting), namespace("shop", json!({}))]).1["pools"]).len()
+    };
+    let passing = [
+        "example.com/warming",
+        "readiness.k8s.io/cni",
+        "node.cilium.io/agent-not-ready",
+        "node.kubernetes.io/not-ready",
+    ];
+    assert_eq!(passing.map(pools_for), [0; 4]);
+    assert_eq!(pools_for("example.com/reserved"), 1);
+}

@@ -4,7 +4,7 @@ use podfence_e2e::{
     Scratch,
     cli::{Finished, piped, podfence},
     items,
-    objects::{SELECTOR, deployment, exclusive_pool, list_of, namespace, pod},
+    objects::{SELECTOR, deployment, exclusive_pool, list_of, merged, namespace, pod},
 };
 use serde_json::{Value, json};
 
@@ -42,6 +42,27 @@ fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_a_strict_run() {
     let good = deployment("shop", "web", 1, json!({}));
     for (object, note) in [
         (custom("tekton.dev/v1", "Task", json!({"steps": [{"image": "a"}]})), "holds containers"),
+        (
+            custom(
+                "kafka.strimzi.io/v1",
+                "Kafka",
+                json!({"kafka": {"template": {"pod": {"tolerations": [{"operator": "Exists"}]}}}}),
+            ),
+            "was not judged",
+        ),
+        (
+            custom("postgresql.cnpg.io/v1", "Cluster", json!({"affinity": {"nodeSelector": {"env": "dev"}}})),
+            "was not judged",
+        ),
+        // Its operator fills in the image.
+        (
+            custom(
+                "kibana.k8s.elastic.co/v1",
+                "Kibana",
+                json!({"podTemplate": {"spec": {"containers": [{"name": "kibana"}], "nodeSelector": {"env": "dev"}}}}),
+            ),
+            "was not judged",
+        ),
         (custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", json!({})), "only points at its Pods"),
         (
             custom("argoproj.io/v1alpha1", "Rollout", reference.clone()),
@@ -60,6 +81,30 @@ fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_a_strict_run() {
     let elsewhere = [pod("elsewhere", "app", json!({}))];
     run(&elsewhere, &["--strict"]).exits(2).complains("the rules depend on Namespace \"elsewhere\"");
     run(&elsewhere, &["--strict", "--settings-json", "{plugins: [AlwaysPullImages]}"]).exits(0);
+}
+
+#[test]
+fn a_placement_field_that_kubernetes_would_not_read_gets_a_note() {
+    let web = |spec| deployment("shop", "web", 1, spec);
+    let beside_template = merged(web(json!({})), json!({"spec": {"tolerations": []}}));
+    for (object, written, meant) in [
+        (web(json!({"nodeselector": {"env": "prod"}})), "spec.template.spec.nodeselector", "nodeSelector"),
+        (web(json!({"nodeAffinity": {}})), "spec.template.spec.nodeAffinity", "affinity.nodeAffinity"),
+        (web(json!({"toleration": []})), "spec.template.spec.toleration", "tolerations"),
+        (beside_template, "spec.tolerations", "tolerations"),
+    ] {
+        run(&[object], &[]).complains(&format!("does not read {written}; did you mean spec.template.spec.{meant}?"));
+    }
+    assert_eq!(run(&[web(json!({"nodeSelector": {"env": "prod"}, "tolerations": []}))], &[]).exits(0).stderr, "");
+}
+
+#[test]
+fn a_job_can_fail_on_what_a_warn_exception_would_refuse() {
+    let settings = "{exceptions: [{name: wave, namespaces: [shop], mode: warn}]}";
+    let app = |env: &str| [pod("shop", "app", json!({"nodeSelector": {"env": env}}))];
+    run(&app("dev"), &["--settings-json", settings]).exits(0);
+    run(&app("dev"), &["--settings-json", settings, "--fail-on-warn"]).exits(1).prints("env=dev");
+    run(&app("prod"), &["--settings-json", settings, "--fail-on-warn"]).exits(0);
 }
 
 #[test]
