@@ -78,7 +78,7 @@ lint: web ## Check formatting, lints and types, for the host and for wasm
 		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
 	env shellcheck .ci/run .ci/install .ci/image
 	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server \
-		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true
+		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true,audit.evict=true
 	cd $(WEB) && npm run lint
 
 bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, scale or shapes

@@ -6,6 +6,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: mutating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: efa601405d222e31ca22dad7b8a6124bc43017741fc6de6b24894634c771a1ee
 spec:
   matchConstraints:
     resourceRules:
@@ -431,6 +434,7 @@ metadata:
     app.kubernetes.io/component: mutating
   annotations:
     podfence/settings: "{\"pools\":[{\"name\":\"blue\",\"namespaces\":[\"blue\",\"blue-*\"],\"nodeSelector\":\"pool=blue\",\"taints\":[{\"key\":\"pool\",\"value\":\"blue\",\"effect\":\"NoSchedule\"}],\"exclusive\":true},{\"name\":\"red\",\"namespaces\":[\"red\",\"red-*\"],\"nodeSelector\":\"pool=red\",\"taints\":[{\"key\":\"pool\",\"value\":\"red\",\"effect\":\"NoSchedule\"}],\"exclusive\":true},{\"name\":\"green\",\"namespaces\":[\"green\",\"green-*\"],\"nodeSelector\":\"pool=green\",\"taints\":[{\"key\":\"pool\",\"value\":\"green\",\"effect\":\"NoSchedule\"}],\"exclusive\":true}],\"namespaceGuard\":{\"trustedGroups\":[\"platform\"]},\"exempt\":{\"namespaces\":[\"kube-system\"]}}"
+    podfence/excluded-namespaces: kube-system
 spec:
   policyName: podfence-pods
 ---
@@ -442,6 +446,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: mutating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: "6a93ffe89e590093f85dbff389bd7adb505bed32bbbc8e0fa5396b5a352a91fe"
 spec:
   matchConstraints:
     resourceRules:
@@ -478,6 +485,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: mutating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: "40e9f8e84d5b9d8035d4d9dc1c253fcfdd6ee416e54ef6d6557a433bcb2e21c1"
 spec:
   matchConstraints:
     resourceRules:
@@ -514,6 +524,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: validating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: "0122e5f6958899897fbee6fce150159dd5d4aa84f393456324d11e971955657a"
 spec:
   matchConstraints:
     resourceRules:
@@ -1289,6 +1302,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: validating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: "98f6806719980f6404f8040f46327ca8a38de03cf2e800ef5270d5dc320bdd6d"
 spec:
   matchConstraints:
     resourceRules:
@@ -1538,6 +1554,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: validating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: "10012e86f0fb437a10e9194bbdb73c59bafc144b195a754421572d65f6910e23"
 spec:
   matchConstraints:
     resourceRules:
@@ -1574,6 +1593,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: validating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: f41678948e74b82abc4617411bfb132bbc8bfeebbb9b0fe30da6f197e639bf80
 spec:
   matchConstraints:
     resourceRules:
@@ -1610,6 +1632,9 @@ metadata:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
     app.kubernetes.io/component: validating
+  annotations:
+    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
+    podfence/seal: e94d734b3ff5155b5a385eb332f6852082949ddbd985000d3be168a8c6b83a79
 spec:
   matchConstraints:
     resourceRules:

@@ -5,6 +5,7 @@ metadata:
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
+    podfence/excluded-namespaces: kube-system
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0
@@ -130,6 +131,7 @@ metadata:
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
+    podfence/excluded-namespaces: kube-system
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0

@@ -341,6 +341,7 @@ metadata:
   annotations:
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
+    podfence/excluded-namespaces: kube-system,podfence-system
 webhooks:
 - name: mutate.podfence.podfence-system.svc
   admissionReviewVersions:
@@ -443,6 +444,7 @@ metadata:
   annotations:
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
+    podfence/excluded-namespaces: kube-system,podfence-system
 webhooks:
 - name: validate.podfence.podfence-system.svc
   admissionReviewVersions:

@@ -51,6 +51,9 @@ audit:
   # A CronJob that runs `podfence audit`. A run with findings fails, and its log lists them.
   enabled: false
   schedule: "17 3 * * *"
+  # Let it evict misplaced Pods, one Ready Pod of a workload at a time.
+  evict: false
+  # More arguments, such as --evict-local-storage or --max-evictions=50.
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}

@@ -24,6 +24,7 @@ pub fn with_faults(cluster: &Cluster, mut fault: impl FnMut(&str, &str) -> Optio
 }
 
 /// Answers each method, path and body with a status and a body, until the test ends. Returns its address.
+/// With the status 0, the connection is closed without an answer.
 pub fn serve(mut handle: impl FnMut(&str, &str, &str) -> (u16, String) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
     let address = listener.local_addr().expect("an address");
@@ -44,6 +45,9 @@ fn answer(stream: TcpStream, handle: impl FnOnce(&str, &str, &str) -> (u16, Stri
         return Ok(());
     };
     let (code, text) = handle(method, path, &body);
+    if code == 0 {
+        return Ok(());
+    }
     write!(&stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
 }
 

@@ -61,8 +61,27 @@ impl Server {
         configurations
     }
 
+    /// The same, without the way round them for the user `bypass`, which `--verify` would report.
+    pub fn sound_configurations(&self, cluster: &Cluster) -> Vec<Value> {
+        let mut configurations = self.configurations(cluster);
+        for configuration in &mut configurations {
+            configuration["webhooks"][0]["matchConditions"].as_array_mut().expect("conditions").pop();
+        }
+        configurations
+    }
+
     pub fn register(self, cluster: &Cluster) -> Self {
-        self.configurations(cluster).iter().for_each(|configuration| drop(cluster.store(configuration)));
+        let configurations = self.configurations(cluster);
+        self.register_as(&configurations, cluster)
+    }
+
+    pub fn register_soundly(self, cluster: &Cluster) -> Self {
+        let configurations = self.sound_configurations(cluster);
+        self.register_as(&configurations, cluster)
+    }
+
+    fn register_as(self, configurations: &[Value], cluster: &Cluster) -> Self {
+        configurations.iter().for_each(|configuration| drop(cluster.store(configuration)));
         eventually("the API server to call both webhooks", || {
             cluster.api.dry_run(&pod("default", "probe", json!({})));
             when(self.metrics(), |metrics| ["mutate", "validate"].iter().all(|phase| metrics.contains(phase)))

@@ -1,3 +1,6 @@
+{{- if and .Values.audit.evict (not .Values.audit.enabled) }}
+{{- fail "audit.evict needs audit.enabled" }}
+{{- end }}
 {{- if .Values.audit.enabled }}
 {{- $name := print .Release.Name "-audit" }}
 apiVersion: v1
@@ -15,6 +18,35 @@ rules:
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
+{{- if .Values.audit.evict }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podfence-eviction], verbs: [get, create, update]}
+---
+# A dry run takes the right to create Pods, and RBAC cannot tell it from a real one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "podfence.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: audit
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+  validations:
+    - {expression: request.dryRun, message: the audit may create Pods only as dry runs, reason: Forbidden}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "podfence.labels" . | nindent 4 }}
+spec: {policyName: {{ $name }}, validationActions: [Deny]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -34,6 +66,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
+      # Or a Job whose Pod is deleted would count as ended while that Pod still runs.
+      podReplacementPolicy: Failed
       template:
         spec:
           serviceAccountName: {{ $name }}
@@ -42,7 +76,8 @@ spec:
           containers:
             - name: audit
               image: {{ include "podfence.image" . }}
-              args: {{- concat (list "audit" "--settings=/etc/podfence/settings.yaml") .Values.audit.extraArgs | toYaml | nindent 16 }}
+              {{- $eviction := ternary (list "--evict" "--yes") (list) (not (empty .Values.audit.evict)) }}
+              args: {{- concat (list "audit" "--settings=/etc/podfence/settings.yaml") $eviction .Values.audit.extraArgs | toYaml | nindent 16 }}
               resources: {{- toYaml .Values.audit.resources | nindent 16 }}
               {{- include "podfence.containerSecurity" . | nindent 14 }}
               volumeMounts:

@@ -41,7 +41,7 @@ fn suggest_audit_enforce_and_evict_lose_no_replica() {
     audit(&text, &[]).exits(1).prints("3 Pods on a wrong Node");
     audit(&text, &["--verify"]).exits(1).prints("unenforced");
 
-    let _server = Server::start(&cluster, &settings, &[]).register(&cluster);
+    let _server = Server::start(&cluster, &settings, &[]).register_soundly(&cluster);
     cluster.api.dry_run(&pod("red", "intruder", placed_in("blue"))).refused("pool=blue");
     cluster.api.dry_run(&pod("blue", "member", placed_in("blue"))).ok();
     cluster.with_kubelets(|| {

@@ -5,7 +5,7 @@ use podfence_e2e::{
     cli::{finish, piped},
     cluster::{Cluster, DUMP, nodes_of},
     items,
-    objects::{SELECTOR, deployment, exclusive_pool, merged, namespace, pod, runtime_class, taints, workload},
+    objects::{SELECTOR, deployment, merged, namespace, pod, runtime_class, workload},
     process::{eventually, when},
     proxy,
     webhook::Server,
@@ -79,7 +79,8 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
     audit(&["--evict", "--max-evictions", "1", "--exclude-namespace", "excluded,budgeted"], "y\n")
         .prints("--max-evictions is 1")
         .prints("1 evicted");
-    let report = audit(&["--evict", "--yes", "--exclude-namespace", "excluded", "-o", "json"], "").exits(1).json();
+    let the_rest = || audit(&["--evict", "--yes", "--exclude-namespace", "excluded", "-o", "json"], "");
+    let report = cluster.with_kubelets(the_rest).exits(1).json();
     let fate = |namespace: &str| {
         let fates = items(&report["evictions"]).iter().filter(|eviction| eviction["namespace"] == namespace);
         fates.map(|eviction| format!("{} {}", eviction["status"], eviction["reason"])).collect::<String>()
@@ -103,6 +104,10 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
         let pods = cluster.api.list(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.nodeName=first"));
         assert!(pods.len() == 1 && pods[0]["metadata"]["deletionTimestamp"].is_null(), "{namespace} was evicted");
     }
+    audit(&["--evict", "--yes", "--evict-local-storage", "-n", "scratch"], "")
+        .prints("single replica")
+        .prints("1 evicted");
+    assert_eq!(nodes_of(&cluster.bound_pods("scratch", 1)), ["second"]);
 }
 
 #[test]
@@ -138,24 +143,6 @@ fn lists_are_paged_and_missing_rights_are_named() {
         when(audit("nobody", &[]).stderr, |notes| notes.contains("cannot list replicasets, so the audit goes without"))
     });
     audit("nobody", &["--evict", "--yes"]).exits(2).complains("--evict needs to list workloads");
-}
-
-#[test]
-fn verify_tells_whether_the_cluster_applies_these_settings() {
-    let cluster = Cluster::start(&[]);
-    cluster.add_node("blue-1", json!({"pool": "blue", "env": "prod"}), taints("blue"));
-    cluster.store(&namespace("blue", json!({})));
-    let verify = |pool: &Value| {
-        let settings = json!({"pools": [pool]}).to_string();
-        let flags = ["--kubeconfig", &cluster.kubeconfig("tenant"), "--settings-json", &settings];
-        piped(&[&["audit", "--verify", "-n", "blue"][..], &flags].concat(), "")
-    };
-    let pool = exclusive_pool("blue");
-    verify(&pool).exits(1).prints("unenforced: the cluster admits a Pod that these settings refuse");
-    let _server = Server::start(&cluster, &json!({"pools": [pool]}), &[]).register(&cluster);
-    verify(&pool).exits(0).prints("0 findings");
-    let stricter = merged(pool, json!({"nodeSelector": {"env": "prod"}}));
-    verify(&stricter).exits(1).prints("unenforced: a new Pod does not get nodeSelector env=prod");
 }
 
 #[test]

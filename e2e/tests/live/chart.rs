@@ -21,9 +21,11 @@ use podfence_e2e::{
     objects::{merged, namespace, pod},
     process::{eventually, when},
     root,
-    webhook::manifests,
+    webhook::{Server, manifests},
 };
 use serde_json::{Value, json};
+
+use crate::eviction;
 
 const CONFIGURATIONS: [&str; 2] = [
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/podfence",
@@ -147,6 +149,30 @@ impl Site {
     }
 }
 
+fn verify_notices_what_a_restart_would_lack(cluster: &Cluster, settings: &Value) {
+    let (kubeconfig, settings) = (cluster.kubeconfig("admin"), settings.to_string());
+    let flags = [
+        "-n",
+        "shop,podfence-*",
+        "--ignore",
+        "unsatisfiable",
+        "--kubeconfig",
+        &kubeconfig,
+        "--settings-json",
+        &settings,
+    ];
+    let verify = || cli::podfence(&[&["audit", "--verify"], &flags[..]].concat());
+    let is_clean = || when(verify(), |run| run.code == 0).map_err(|run| run.stdout + &run.stderr);
+    assert_eq!(eventually("a clean verification", is_clean).stderr, "");
+
+    let binding = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings/podfence");
+    let subjects = cluster.api.get(&binding).ok()["subjects"].take();
+    cluster.api.patch(&binding, &json!({"subjects": []})).ok();
+    eventually("the lost right", || when(verify().stdout, |text| text.contains("lacks the right to get configmaps")));
+    cluster.api.patch(&binding, &json!({"subjects": subjects})).ok();
+    eventually("a clean verification", is_clean);
+}
+
 #[test]
 fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
     let site = Site::start();
@@ -162,6 +188,7 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
             api.dry_run(&pod(namespace, "app", json!({}))).ok()["spec"]["containers"][0]["imagePullPolicy"].take()
         };
         assert_eq!([cached("shop"), cached("cloud-agents")], ["Always", "IfNotPresent"]);
+        verify_notices_what_a_restart_would_lack(&site.cluster, &values("old", "v1")["settings"]);
 
         let before = site.replicas();
         deploy("upgrade", &values("new", "v1")).exits(0);
@@ -275,6 +302,41 @@ fn the_chart_renders_what_manifest_prints() {
     assert_eq!(own, [&["Secret podfence-certificate"], &registered[..]].concat());
 }
 
+fn token_of_the_audit(cluster: &Cluster) -> String {
+    let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/podfence-audit/token");
+    cluster.api.post(&account, &json!({"spec": {}})).ok()["status"]["token"].as_str().unwrap().into()
+}
+
+#[test]
+fn the_nightly_eviction_mends_drift_and_can_create_no_pod() {
+    let cluster = eviction::drifted(&["app-web"]);
+    cluster.store(&namespace(NAMESPACE, json!({})));
+    let settings = eviction::settings("prod");
+    template(&json!({"audit": {"evict": true}})).exits(1).complains("needs audit.enabled");
+    let mut objects = documents(&template(&json!({"audit": {"enabled": true, "evict": true}})).exits(0).stdout);
+    objects.retain(|object| object["metadata"]["name"] == "podfence-audit");
+    let job = objects.iter().map(|object| cluster.store(object)).collect::<Vec<_>>().pop().unwrap();
+    assert_eq!(job["spec"]["concurrencyPolicy"], "Forbid");
+    let _server = Server::start(&cluster, &settings, &[]).register(&cluster);
+
+    let (token, own) = (token_of_the_audit(&cluster), pod("app-web", "own", json!({})));
+    let api = cluster.api.as_user(&token);
+    let real_pod = || api.create(&merged(own.clone(), json!({"metadata": {"name": null, "generateName": "own-"}})));
+    eventually("the policy", || when(real_pod().message(), |it| it.contains("may create Pods only as dry runs")));
+    api.dry_run(&own).ok();
+
+    let file = format!("--settings={}", cluster.scratch.write("settings.yaml", settings.to_string()));
+    let args = items(&job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["args"]);
+    let args: Vec<_> = args
+        .iter()
+        .filter_map(Value::as_str)
+        .map(|it| if it.starts_with("--settings=") { &file } else { it })
+        .collect();
+    let config = cluster.scratch.write("audit", kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), &token));
+    let run = cluster.with_kubelets(|| finish(cli::command(&args).env("KUBECONFIG", config), ""));
+    assert_eq!(run.prints("2 evicted").stderr, "");
+}
+
 #[test]
 fn the_nightly_audit_has_the_rights_that_it_needs() {
     let cluster = Cluster::start(&[]);
@@ -283,9 +345,7 @@ fn the_nightly_audit_has_the_rights_that_it_needs() {
         json!({"hostNetwork": true, "tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": "pull"}]});
     let rendered = template(&merged(placed, json!({"audit": {"enabled": true}}))).exits(0).stdout;
     finish(&mut cluster.kubectl(&["apply", "--validate=strict", "--filename", "-"]), &rendered).exits(0);
-    let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/podfence-audit/token");
-    let token = cluster.api.post(&account, &json!({"spec": {}})).ok()["status"]["token"].take();
-    let config = kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), token.as_str().unwrap());
+    let config = kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), &token_of_the_audit(&cluster));
     let audit = || cli::podfence(&["audit", "--kubeconfig", &cluster.scratch.write("audit", &config)]);
     assert_eq!(eventually("the role", || Some(audit()).filter(|it| it.code == 0).ok_or("forbidden")).stderr, "");
 

@@ -2,23 +2,23 @@
 
 use podfence_e2e::{
     assert_contains,
-    cli::podfence,
+    cli::{self, podfence},
     cluster::{Cluster, nodes_of},
     http::path_of,
     items,
     objects::{deployment, namespace},
-    process::{eventually, when},
+    process::{Process, eventually, when},
     proxy,
     webhook::Server,
 };
 use serde_json::{Value, json};
 
-fn settings(env: &str) -> Value {
+pub fn settings(env: &str) -> Value {
     json!({"plugins": [], "pools": [{"name": "all", "namespaces": ["app-*"], "nodeSelector": {"env": env}}]})
 }
 
 /// Each namespace has two Ready Pods on the Node `wrong`.
-fn drifted(namespaces: &[&str]) -> Cluster {
+pub fn drifted(namespaces: &[&str]) -> Cluster {
     let mut cluster = Cluster::start(&[]);
     cluster.start_controllers();
     cluster.add_node("wrong", json!({"env": "dev"}), json!([]));
@@ -86,7 +86,7 @@ fn a_workload_waits_for_its_replacement_and_a_busy_server_is_asked_again() {
     let cluster = drifted(&["app-busy", "app-unready"]);
     let _server = Server::start(&cluster, &settings("prod"), &[]).register(&cluster);
     let impatient = evict(&cluster.kubeconfig("admin"), &["-n", "app-unready", "--replacement-timeout", "2"]);
-    assert_fates(impatient, ["\"evicted\"", "was not Ready within 2 s"]);
+    assert_fates(impatient, ["\"evicted\"", "has 1 of 2 Pods Ready"]);
     assert_eq!(nodes_of(&cluster.bound_pods("app-unready", 2)), ["right", "wrong"]);
 
     let (requests, sent) = std::sync::mpsc::channel();
@@ -99,4 +99,18 @@ fn a_workload_waits_for_its_replacement_and_a_busy_server_is_asked_again() {
     let sent: Vec<_> = sent.try_iter().collect();
     let count = |part: &str| sent.iter().filter(|path| path.contains(part)).count();
     assert_eq!((count("dryRun"), count("/eviction")), (1, 3));
+}
+
+#[test]
+fn an_interrupted_run_says_what_it_has_evicted() {
+    let cluster = drifted(&["app-slow"]);
+    let _server = Server::start(&cluster, &settings("prod"), &[]).register(&cluster);
+    let (kubeconfig, settings) = (cluster.kubeconfig("admin"), settings("prod").to_string());
+    let flags = ["audit", "--evict", "--yes", "--kubeconfig", &kubeconfig, "--settings-json", &settings];
+    let mut run = Process::start(&mut cli::command(&flags));
+    eventually("the run to wait", || when(run.log(), |log| log.contains("waiting")));
+    run.terminate();
+    assert_eq!(run.wait(), Some(2));
+    assert_contains(&run.log(), "stopped after evicting 1 Pod (app-slow/web-");
+    assert_eq!(nodes_of(&cluster.bound_pods("app-slow", 2)), ["right", "wrong"]);
 }

@@ -1,13 +1,14 @@
 //! What the cluster would do with a stored Pod, or with a workload's next one, if it were created now.
 
 use anyhow::{Error, Result};
+use podfence_export::attestation::PROBE_NAME;
 use podfence_policy::{
     FindingType, ReportedFinding, Workload,
     kubernetes::{memory_pressure, tolerations::is_covered},
     settings::Settings,
 };
 use podfence_preview::{
-    Engine, SharedNamespaces, User, json,
+    Engine, SharedNamespaces, User, items, json,
     model::{Admission, ApiServer, Replicas, Scale, Unknown},
     next_pod_of,
     nodes::Needs,
@@ -64,6 +65,25 @@ pub fn pod_in(object: &str, namespace: &str) -> Result<(Value, Option<Needs>)> {
     } else {
         Ok((object, None))
     }
+}
+
+/// The stored Pod, with its template's placement and resources, which is how admission will see its
+/// replacement. The template alone would not do: a StatefulSet's lacks its volumes.
+pub fn unplaced_copy(stored: &Value, template: &Value) -> Value {
+    let (labels, annotations) = (&stored["metadata"]["labels"], &stored["metadata"]["annotations"]);
+    let metadata =
+        serde_json::json!({"generateName": format!("{PROBE_NAME}-"), "labels": labels, "annotations": annotations});
+    let mut spec = stored["spec"].clone();
+    for key in ["nodeName", "ephemeralContainers", "priority", "overhead", "nodeSelector", "affinity", "tolerations"] {
+        spec[key] = template["spec"][key].clone();
+    }
+    for container in spec["containers"].as_array_mut().into_iter().flatten() {
+        if let Some(planned) = items(&template["spec"]["containers"]).iter().find(|it| it["name"] == container["name"])
+        {
+            container["resources"] = planned["resources"].clone();
+        }
+    }
+    serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
 
 impl<'a> Replayer<'a> {

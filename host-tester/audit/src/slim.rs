@@ -17,10 +17,11 @@ pub type Sink<'a> = dyn FnMut(Value) -> anyhow::Result<()> + 'a;
 const AUDITED: &[&str] = &[
     "apiVersion",
     "kind",
-    "metadata.uid|annotations|ownerReferences|continue",
+    "metadata.uid|resourceVersion|annotations|ownerReferences|continue",
     "status.conditions.message",
+    "status.startTime",
     "spec.priority|priorityClassName",
-    "spec.volumes.emptyDir|hostPath",
+    "spec.volumes.name|emptyDir|hostPath",
 ];
 
 static POD: LazyLock<Keep> = LazyLock::new(|| {

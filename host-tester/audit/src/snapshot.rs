@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use podfence_policy::{Labels, Workload, kubernetes::MIRROR_ANNOTATION, settings::Settings};
+use podfence_policy::{Labels, Workload, settings::Settings};
 use podfence_preview::{
     NamespaceSet, items,
     model::{Fleet, Scale, Surroundings, claims_of, label_keys_of},
@@ -16,12 +16,10 @@ use podfence_preview::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::slim::keep_what_is_judged;
+use crate::{eviction::Anchor, slim::keep_what_is_judged};
 
 /// The default manifests never send these to the policy.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", "podfence-system"];
-/// The lowest priority that is reserved for system-cluster-critical and system-node-critical.
-const SYSTEM_PRIORITY: i64 = 2_000_000_000;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -52,8 +50,8 @@ pub struct Pod {
     pub json: Arc<str>,
     pub claims: Vec<String>,
     pub is_terminating: bool,
-    /// Why it is never evicted.
-    pub immovable: Option<&'static str>,
+    /// What keeps it from being evicted.
+    pub anchor: Option<Anchor>,
     /// What the scheduler says of a Pod that it cannot place.
     pub unschedulable: Option<String>,
 }
@@ -89,12 +87,18 @@ impl Controller {
     }
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
+/// The reference to the object that manages `object`.
+pub fn manager_of(object: &Value) -> Option<&Value> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+/// The same, as `Kind/name`.
 pub fn controller_of(object: &Value) -> Option<String> {
-    let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
+    let owner = manager_of(object)?;
     Some(format!("{}/{}", text(&owner["kind"]), text(&owner["name"])))
 }
 
@@ -127,28 +131,6 @@ fn forget_what_tells_replicas_apart(pod: &mut Value, is_of_daemon_set: bool) {
         let is_judged = |key: &String| key != "name" && key != "persistentVolumeClaim";
         volumes.retain(|volume| volume.as_object().is_some_and(|fields| fields.keys().any(is_judged)));
     }
-}
-
-fn immovable(pod: &Value, controller: Option<&str>) -> Option<&'static str> {
-    let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
-    let kind = controller.and_then(|controller| controller.split('/').next()).unwrap_or_default();
-    let is_critical =
-        spec["priority"].as_i64() >= Some(SYSTEM_PRIORITY) || text(&spec["priorityClassName"]).starts_with("system-");
-    let has_local_data =
-        items(&spec["volumes"]).iter().any(|volume| !volume["emptyDir"].is_null() || !volume["hostPath"].is_null());
-    let reasons = [
-        (!metadata["annotations"][MIRROR_ANNOTATION].is_null(), "it is a mirror Pod"),
-        (kind == "DaemonSet", "it belongs to a DaemonSet"),
-        (controller.is_none(), "it has no controller to replace it"),
-        (kind == "Job", "its Job would count the eviction as a failure"),
-        (
-            !matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController"),
-            "its controller is not known to replace it",
-        ),
-        (is_critical || SYSTEM_NAMESPACES.iter().any(|name| metadata["namespace"] == *name), "it is system-critical"),
-        (has_local_data, "it uses local storage"),
-    ];
-    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
 impl Snapshot {
@@ -256,7 +238,7 @@ impl Snapshot {
             json: Arc::default(),
             claims: claims_of(&object).map(|(_, claim)| claim.into()).collect(),
             is_terminating: !metadata["deletionTimestamp"].is_null(),
-            immovable: immovable(&object, controller.as_deref()),
+            anchor: Anchor::of(&object),
             unschedulable: condition(&object, "PodScheduled", "False").map(|condition| text(&condition["message"])),
             controller,
         };

@@ -83,28 +83,32 @@ pub async fn read_cluster(
     starting_over(async || list_all(client, empty(), namespace, progress).await).await
 }
 
+/// Where the objects of a built-in kind are listed.
+pub(crate) fn path_of(group: &str, kind: &str, namespace: Option<&str>) -> String {
+    let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+    let scope = namespace.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
+    format!("{root}/v1/{scope}{}", resource_of(kind))
+}
+
 async fn list_all(
     client: &Client,
     mut snapshot: Snapshot,
     namespace: Option<&str>,
     progress: Progress<'_>,
 ) -> Result<Loaded> {
-    let scope = namespace.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
-    let path_of = |workload: Workload| match workload.group_and_kind() {
-        ("", kind) => format!("/api/v1/{scope}{}", resource_of(kind)),
-        (group, kind) => format!("/apis/{group}/v1/{scope}{}", resource_of(kind)),
-    };
+    let path_of = |(group, kind)| path_of(group, kind, namespace);
     let sink = &mut |object| snapshot.add(object);
     // Pods come before Namespaces and Nodes, so that none refers to one that is too new to be listed.
-    for path in [&format!("/api/v1/{scope}pods"), "/api/v1/namespaces", "/api/v1/nodes"] {
+    for path in [&path_of(("", "Pod")), "/api/v1/namespaces", "/api/v1/nodes"] {
         list(client, path, sink, progress).await?;
     }
 
     let (mut refused_lists, mut lacks_rights) = (Vec::new(), false);
-    let for_eviction = Workload::ALL.map(|it| (path_of(it), !matches!(it, Workload::Deployment | Workload::CronJob)));
+    let for_eviction =
+        Workload::ALL.map(|it| (path_of(it.group_and_kind()), !matches!(it, Workload::Deployment | Workload::CronJob)));
     let others = [
         ("/api/v1/persistentvolumes".into(), true),
-        (format!("/api/v1/{scope}persistentvolumeclaims"), false),
+        (path_of(("", "PersistentVolumeClaim")), false),
         (RUNTIME_CLASSES.into(), false),
         ("/apis/karpenter.sh/v1/nodepools".into(), false),
     ];

@@ -1,5 +1,8 @@
 //! Reaching an API server.
 
+mod errors;
+mod requests;
+
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
@@ -7,12 +10,12 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig},
-    core::Status,
 };
-use podfence_preview::User;
-use serde_json::{Value, json};
 
+pub use errors::{ApiError, is_transient, status_of};
+pub use http::Method;
 pub use kube::Client;
+pub use requests::{Answer, dry_run, find, get, json_request, patch, post, send, send_once, try_out, who_am_i};
 
 /// Which cluster to talk to.
 pub struct Target {
@@ -62,74 +65,6 @@ impl Target {
     }
 }
 
-/// The API server's own answer, if that is what went wrong.
-pub fn status_of(error: &anyhow::Error) -> Option<&Status> {
-    if let Some(kube::Error::Api(status)) = error.downcast_ref() { Some(status) } else { None }
-}
-
-/// Priority and Fairness answers 429 too, but only a budget gives itself as the cause.
-pub fn is_disruption_budget(status: &Status) -> bool {
-    status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "DisruptionBudget")
-}
-
-/// Tries again while the API server says that it is too busy.
-pub async fn send(client: &Client, request: http::Request<Vec<u8>>) -> Result<String> {
-    for seconds in [1, 2, 4, 8] {
-        match client.request_text(request.clone()).await {
-            Err(kube::Error::Api(status)) if status.code == 429 && !is_disruption_budget(&status) => {
-                tokio::time::sleep(Duration::from_secs(seconds)).await;
-            }
-            other => return Ok(other?),
-        }
-    }
-    Ok(client.request_text(request).await?)
-}
-
-/// One object, or one page of a list.
-pub async fn get(client: &Client, path: &str) -> Result<Value> {
-    Ok(serde_json::from_str(&send(client, http::Request::get(path).body(Vec::new())?).await?)?)
-}
-
-/// Creates an object, and returns the answer.
-pub async fn post(client: &Client, path: &str, object: &Value) -> Result<Value> {
-    let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
-    Ok(serde_json::from_str(&send(client, request.body(object.to_string().into())?).await?)?)
-}
-
-/// A merge patch. With a `resourceVersion` in it, it fails if someone else was faster.
-pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<Value> {
-    let request = http::Request::patch(path).header(http::header::CONTENT_TYPE, "application/merge-patch+json");
-    Ok(serde_json::from_str(&send(client, request.body(patch.to_string().into())?).await?)?)
-}
-
-/// The Pod as the cluster would store it, or why the cluster would not.
-pub async fn dry_run(client: &Client, namespace: &str, pod: &Value) -> Result<Result<Value, Box<Status>>> {
-    match post(client, &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
-        .await
-        .map_err(|it| it.downcast())
-    {
-        Ok(admitted) => Ok(Ok(admitted)),
-        Err(Ok(kube::Error::Api(status))) => Ok(Err(status)),
-        Err(Ok(other)) => Err(other).context("cannot make a dry run"),
-        Err(Err(other)) => Err(other),
-    }
-}
-
-/// Quotas are checked last, so such a Pod has passed every webhook and policy.
-pub fn exceeds_quota(status: &Status) -> bool {
-    status.message.contains("exceeded quota")
-}
-
-/// The user whom the cluster takes us for.
-pub async fn who_am_i(client: &Client) -> Result<User> {
-    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-    let answer = post(client, "/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await;
-    let user = &answer.context("cannot ask the cluster who you are")?["status"]["userInfo"];
-    Ok(serde_json::from_value(
-        json!({"username": user["username"], "groups": user["groups"].as_array().unwrap_or(&Vec::new())}),
-    )?)
-}
-
 /// Threads for several asynchronous jobs.
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     tokio::runtime::Runtime::new().context("cannot start threads")
@@ -138,4 +73,20 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 /// Runs one asynchronous job from a command that is otherwise sequential.
 pub fn block_on<F: Future>(job: F) -> Result<F::Output> {
     Ok(runtime()?.block_on(job))
+}
+
+/// Completes when the process is told to stop. From this call on, those signals no longer end it.
+#[cfg(unix)]
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+/// Completes when the process is told to stop.
+#[cfg(not(unix))]
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -5,6 +5,18 @@ use serde_json::{Value, json};
 
 use super::{Installation, matching};
 
+const CATEGORY: (&str, &str) = ("io.kubewarden.policy.category", "Multi-tenancy");
+
+/// The name of the installation that a stored ClusterAdmissionPolicy belongs to, if it is podfence's.
+pub fn installation_of(policy: &Value) -> Option<&str> {
+    let name = policy["metadata"]["name"].as_str()?;
+    match policy["spec"]["settings"]["phase"].as_str()? {
+        _ if policy["metadata"]["annotations"][CATEGORY.0] != CATEGORY.1 => None,
+        "validate" => Some(name.strip_suffix("-validate").unwrap_or(name)),
+        _ => Some(name),
+    }
+}
+
 /// Unless `enforce`, the second one only logs.
 pub fn policies(installation: &Installation, module: &str, policy_server: &str, enforce: bool) -> Result<Vec<Value>> {
     let policy = |name: &str, phase: &str, monitor: bool| {
@@ -29,10 +41,10 @@ pub fn policies(installation: &Installation, module: &str, policy_server: &str, 
             "kind": "ClusterAdmissionPolicy",
             "metadata": {
                 "name": name,
-                "annotations": {
-                    "io.kubewarden.policy.category": "Multi-tenancy",
+                "annotations": installation.record(json!({
+                    CATEGORY.0: CATEGORY.1,
                     "io.kubewarden.policy.severity": "high",
-                },
+                })),
             },
             "spec": spec,
         }))

@@ -1,5 +1,6 @@
 //! What to apply to a cluster, for each host.
 
+pub mod attestation;
 pub mod cel;
 pub mod gatekeeper;
 pub mod kubewarden;
@@ -13,7 +14,11 @@ use podfence_policy::{kubernetes::is_namespace_name, settings::Patterns};
 use podfence_preview::SETTINGS_ANNOTATION;
 use serde_json::{Value, json};
 
+pub use matching::SKIP_EXCLUDED;
 pub use settings::Settings;
+
+/// Lists the excluded namespaces, so that `--verify` can tell them from a selector that was narrowed later.
+pub const EXCLUDED_ANNOTATION: &str = "podfence/excluded-namespaces";
 
 /// What every host's manifests are made from.
 pub struct Installation {
@@ -45,11 +50,17 @@ impl Installation {
         Patterns(self.excluded_namespaces.0.iter().filter(|name| name.contains('*')).cloned().collect())
     }
 
-    /// For `-s` to read the settings back, unless they are too large for an annotation.
-    fn settings_annotation(&self) -> Value {
+    /// The annotations in which an installation describes itself, beside `others`.
+    fn record(&self, mut others: Value) -> Value {
+        others[EXCLUDED_ANNOTATION] = self.excluded_namespaces.0.join(",").into();
+        others
+    }
+
+    /// Also for `-s` to read the settings back, unless they are too large for an annotation.
+    fn record_with_settings(&self) -> Value {
         const LARGEST: usize = 64 << 10;
         let text = self.settings.json.to_string();
-        if text.len() <= LARGEST { json!({SETTINGS_ANNOTATION: text}) } else { json!({}) }
+        self.record(if text.len() <= LARGEST { json!({SETTINGS_ANNOTATION: text}) } else { json!({}) })
     }
 }
 

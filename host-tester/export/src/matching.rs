@@ -20,6 +20,8 @@ pub struct RuleWithOperations {
     operations: &'static [&'static str],
 }
 
+/// The name of the match condition for excluded namespaces that have a wildcard.
+pub const SKIP_EXCLUDED: &str = "skip-excluded-namespaces";
 const WRITES: &[&str] = &["CREATE", "UPDATE"];
 
 impl RuleWithOperations {
@@ -100,7 +102,7 @@ pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Val
         // Their Namespaces are still sent, so that the guard can keep tenants from creating one.
         (
             !families.0.is_empty(),
-            "skip-excluded-namespaces",
+            SKIP_EXCLUDED,
             &*format!("request.kind.kind == 'Namespace' || !{}", literal::matches(&families, "request.namespace")),
         ),
         (

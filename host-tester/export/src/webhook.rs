@@ -80,11 +80,11 @@ impl Server<'_> {
         let configuration = |kind, phase| {
             let webhooks = json!({"webhooks": [service.webhook_for(phase, self.installation)?]});
             let mut object = self.global("admissionregistration.k8s.io/v1", kind, webhooks);
-            object["metadata"]["annotations"] = json!({
+            object["metadata"]["annotations"] = self.installation.record(json!({
                 // Or AKS would let every Namespace with certain labels pass.
                 "admissions.enforcer/disabled": "true",
                 "cert-manager.io/inject-ca-from": format!("{}/{name}", self.namespace),
-            });
+            }));
             anyhow::Ok(object)
         };
         Ok([

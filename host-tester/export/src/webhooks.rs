@@ -41,8 +41,7 @@ impl Service {
 
     /// The whole webhook of one phase.
     pub fn webhook_for(&self, phase: Phase, installation: &Installation) -> Result<Value> {
-        let route = if phase == Phase::Mutate { "mutate" } else { "validate" };
-        let mut webhook = self.webhook(route, matching::failure_policy(installation.monitor));
+        let mut webhook = self.webhook(phase.name(), matching::failure_policy(installation.monitor));
         if phase == Phase::Mutate {
             // So that a sidecar that a later webhook injects is seen too.
             webhook["reinvocationPolicy"] = "IfNeeded".into();

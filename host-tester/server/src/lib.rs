@@ -103,7 +103,7 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
         .with_state(reviewer.clone())
         .into_make_service();
 
-    let (handle, stop) = (Handle::new(), stop_signal()?);
+    let (handle, stop) = (Handle::new(), podfence_client::stop_signal()?);
     if let Some(address) = listeners.probes {
         tokio::spawn(bind(address, "probes")?.serve(probes.with_state(reviewer.clone()).into_make_service()));
     }
@@ -130,20 +130,6 @@ fn bind(address: SocketAddr, purpose: &str) -> Result<Server<SocketAddr>> {
     let mut server = axum_server::from_tcp(listener)?.http1_only().first_request_timeout(IDLE_TIMEOUT);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     Ok(server)
-}
-
-#[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 /// The API server would otherwise use a connection until it is cut, and lose the request that is on it then.

@@ -78,7 +78,12 @@ fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
     let monitor = ask == Ask::Monitor || reviewer.is_monitoring();
     if ask == Ask::Verdict && !monitor {
         let reply = reviewer.review(Phase::Validate, false, &request, &identity);
-        return Some(json!({"allowed": reply.accepted, "message": reply.message.unwrap_or_default()}));
+        let mut message = reply.message.unwrap_or_default();
+        // A refusal is all that Gatekeeper passes on.
+        if !reply.accepted && identity.is_probe() {
+            message += &format!(" ({})", reviewer.attestation(Phase::Validate));
+        }
+        return Some(json!({"allowed": reply.accepted, "message": message}));
     }
     let reply = reviewer.review(Phase::Mutate, monitor, &request, &identity);
     // To a Constraint that denies, a warning would be a refusal.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use podfence_export::attestation::{Attestation, PROBE_NAME};
 use podfence_policy::{FindingType, Reply, ReportedFinding, Verdict, settings::Phase};
 use podfence_preview::{Engine, SharedNamespaces};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -36,8 +37,16 @@ pub struct Identity<'a> {
     pub namespace: String,
     pub name: String,
     pub operation: String,
+    #[serde(rename = "dryRun")]
+    pub dry_run: Option<bool>,
     #[serde(borrow)]
     pub object: Option<&'a RawValue>,
+}
+
+impl Identity<'_> {
+    pub fn is_probe(&self) -> bool {
+        self.object.is_some_and(|object| object.get().contains(PROBE_NAME))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -110,10 +119,19 @@ impl Reviewer {
     /// As a webhook. Validation then allows for another replica, which may have mutated by other rules.
     pub fn admit(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
         let monitor = self.is_monitoring();
-        self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request) {
+        let mut reply = self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request) {
             reply if reply.accepted || phase == Phase::Mutate => reply,
             refusal => self.excuse(request, identity).unwrap_or(refusal),
-        })
+        });
+        if identity.dry_run == Some(true) && identity.is_probe() {
+            reply.warnings.get_or_insert_default().insert(0, self.attestation(phase).to_string());
+        }
+        reply
+    }
+
+    pub fn attestation(&self, phase: Phase) -> Attestation {
+        let version = self.versions.in_force();
+        Attestation { phase, digest: (!version.installation.monitor).then(|| version.digest.clone()) }
     }
 
     pub fn review(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
@@ -153,7 +171,7 @@ impl Reviewer {
     }
 
     fn record(&self, phase: Phase, monitor: bool, identity: &Identity, decide: impl FnOnce() -> Reply) -> Reply {
-        let (started, phase_name) = (Instant::now(), if phase == Phase::Mutate { "mutate" } else { "validate" });
+        let (started, phase_name) = (Instant::now(), phase.name());
         let mut reply = decide();
         let verdict = match reply.verdict() {
             Verdict::Admitted => "admitted",

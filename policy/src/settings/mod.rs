@@ -241,6 +241,16 @@ impl Settings {
     }
 }
 
+impl Phase {
+    /// As it is written in settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+}
+
 impl PodSecurity {
     /// The key of the Namespace label that sets the level of `mode`.
     pub fn label(mode: &str) -> String {

@@ -1,107 +1,188 @@
-//! Evicts the Pods of a plan, one of each workload at a time.
+//! Evicts the Pods of a plan. Each decision rests on the cluster as it is then, and on nothing that a run remembers.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use podfence_client::{self as cluster, Client, is_disruption_budget, status_of};
+use anyhow::{Context, Result};
+use podfence_client::{self as cluster, ApiError, Client, Method, is_transient, json_request, status_of};
 use podfence_preview::text::one_line;
 use serde_json::{Value, json};
 
-use super::{Eviction, Status};
-use crate::{
-    snapshot::{condition, controller_of},
-    source::list_whole,
+use super::{
+    Anchor, Eviction, Status,
+    claims::Claims,
+    health::{Health, WorkloadId, is_ready, uid},
 };
 
 const POLL: Duration = Duration::from_millis(500);
+/// A budget takes a moment to count a Pod that has just become Ready.
+const BUDGET_LAG: Duration = Duration::from_secs(10);
+/// How often a Pod's eviction is sent while no clear answer comes.
+const ATTEMPTS: usize = 3;
 
-/// What an evicted Pod has left to be filled.
-struct Vacancy {
-    pod: String,
-    controller: Option<String>,
-    was_ready: bool,
-    /// Every Pod that the namespace had.
-    known: HashSet<String>,
+/// What a user should hear of at once, since the run may not live to report it.
+pub enum Event<'a> {
+    Settled(&'a Eviction),
+    /// With the workload, and what it lacks.
+    Waiting(String),
+    /// With the right that is missing for it.
+    Unguarded(String),
 }
 
-impl Vacancy {
-    fn is_filled_by(&self, pod: &Value) -> bool {
-        controller_of(pod) == self.controller
-            && !self.known.contains(uid(pod))
-            && pod["metadata"]["deletionTimestamp"].is_null()
-            && pod["spec"]["nodeName"].is_string()
-            && (!self.was_ready || condition(pod, "Ready", "True").is_some())
-    }
+pub struct Evictor<'a> {
+    pub client: &'a Client,
+    /// How long a workload may take to be whole again.
+    pub patience: Duration,
+    pub may_lose_empty_dirs: bool,
+    pub report: &'a dyn Fn(Event),
 }
 
-fn uid(pod: &Value) -> &str {
-    pod["metadata"]["uid"].as_str().unwrap_or_default()
+enum Turn {
+    /// A Pod was dealt with.
+    Advanced,
+    /// Nothing can be done just now: why, and how long that is worth waiting for.
+    Blocked(String, Duration),
 }
 
-/// A workload loses its next Pod only once the last one's replacement has come, within `patience`.
-pub async fn carry_out(client: &Client, plan: &mut [Eviction], patience: Duration) {
-    let mut workloads = HashMap::new();
-    for eviction in plan.iter_mut().filter(|eviction| eviction.status == Status::Planned) {
-        let state = workloads.entry((eviction.namespace.clone(), eviction.workload.clone())).or_insert(Ok(None));
-        (eviction.status, eviction.reason) = match take_turn(client, eviction, state, patience).await {
-            Ok(None) => (Status::Evicted, None),
-            Ok(reason) => (Status::Stayed, reason),
-            Err(error) => match status_of(&error) {
-                Some(status) if is_disruption_budget(status) => (Status::Stayed, Some(status.message.clone())),
-                Some(status) if matches!(status.code, 404 | 409) => (Status::Stayed, Some(GONE.into())),
-                Some(status) if status.code == 429 => {
-                    (Status::Failed, Some("the API server stayed too busy to take the request".into()))
-                }
-                _ => (Status::Failed, Some(one_line(&error))),
-            },
-        };
-    }
-}
-
-const GONE: &str = "it was replaced or deleted in the meantime";
-
-/// `workload` is the vacancy that it has, or why it is left alone. Returns why the Pod stayed.
-async fn take_turn(
-    client: &Client,
-    eviction: &Eviction,
-    workload: &mut Result<Option<Vacancy>, String>,
-    patience: Duration,
-) -> Result<Option<String>> {
-    let (path, deadline) = (format!("/api/v1/namespaces/{}/pods", eviction.namespace), Instant::now() + patience);
-    let pods = loop {
-        let vacancy = match workload {
-            Ok(vacancy) => vacancy,
-            Err(reason) => return Ok(Some(reason.clone())),
-        };
-        let pods = list_whole(client, &path).await?;
-        match vacancy.as_ref().filter(|vacancy| !pods.iter().any(|pod| vacancy.is_filled_by(pod))) {
-            None => break pods,
-            Some(_) if Instant::now() < deadline => tokio::time::sleep(POLL).await,
-            Some(Vacancy { pod, was_ready, .. }) => {
-                let goal = if *was_ready { "Ready" } else { "scheduled" };
-                *workload = Err(format!("the replacement of {pod} was not {goal} within {} s", patience.as_secs()));
+impl Evictor<'_> {
+    /// `plan` tells the truth at every moment, so the job can be dropped at any.
+    pub async fn carry_out(&self, plan: &mut [Eviction]) {
+        let mut workloads = BTreeMap::<_, Vec<_>>::new();
+        for eviction in plan.iter_mut().filter(|eviction| eviction.status == Status::Planned) {
+            if let Some(workload) = eviction.workload.clone() {
+                workloads.entry(workload).or_default().push(eviction);
             }
         }
-    };
-    let Some(pod) = pods.iter().find(|pod| uid(pod) == eviction.uid) else { return Ok(Some(GONE.into())) };
+        for (workload, mut open) in workloads {
+            let (status, reason) = match self.move_all(&workload, &mut open).await {
+                Ok(reason) => (Status::Stayed, reason),
+                Err(error) => (Status::Failed, Some(one_line(&error))),
+            };
+            for eviction in open {
+                if eviction.attempts == 0 {
+                    eviction.settle(status, reason.clone());
+                }
+                (self.report)(Event::Settled(eviction));
+            }
+        }
+    }
 
-    // The Eviction API, unlike a delete, honours disruption budgets.
-    let request = json!({
+    /// Takes out of `open` what it settles, and returns why the rest stays.
+    async fn move_all(&self, workload: &WorkloadId, open: &mut Vec<&mut Eviction>) -> Result<Option<String>> {
+        let (mut since, mut is_announced) = (Instant::now(), false);
+        while !open.is_empty() {
+            match self.take_turn(workload, open).await {
+                Ok(Turn::Advanced) => (since, is_announced) = (Instant::now(), false),
+                Ok(Turn::Blocked(reason, patience)) if since.elapsed() >= patience => return Ok(Some(reason)),
+                Ok(Turn::Blocked(reason, _)) => {
+                    if !std::mem::replace(&mut is_announced, true) {
+                        (self.report)(Event::Waiting(format!("{}: {reason}", workload.namespace)));
+                    }
+                    tokio::time::sleep(POLL).await;
+                }
+                Err(error) if is_transient(&error) && since.elapsed() < self.patience => tokio::time::sleep(POLL).await,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn take_turn(&self, workload: &WorkloadId, open: &mut Vec<&mut Eviction>) -> Result<Turn> {
+        let blocked = |reason: &str| Ok(Turn::Blocked(format!("{} {reason}", workload.name), self.patience));
+        let claims = self.if_allowed(Claims::read(self.client, &workload.namespace).await)?;
+        let health = Health::read(self.client, workload).await?;
+        if self.settle_what_has_changed(&health, open) {
+            return Ok(Turn::Advanced);
+        }
+
+        // A Pod that is not Ready goes first, since it may be what keeps the workload short.
+        let claimed = claims.as_ref().and_then(|claims| health.pod(claims.of(&workload.name)?));
+        let pods = open.iter().enumerate().filter_map(|(position, it)| Some((position, health.pod(&it.uid)?)));
+        let Some((position, pod)) = pods.min_by_key(|(_, pod)| (is_ready(pod), Some(*pod) != claimed)) else {
+            return Ok(Turn::Advanced);
+        };
+        if let Some(objection) = health.objection_to(pod) {
+            return blocked(&objection);
+        }
+        if open[position].attempts == ATTEMPTS {
+            return Ok(Turn::Blocked(format!("the eviction of {} counts as done", open[position].pod), Duration::ZERO));
+        }
+        if let Some(claims) = claims.filter(|_| is_ready(pod)) {
+            let is_free = claimed.is_none_or(|claimed| claimed == pod);
+            if !is_free || self.if_allowed(claims.claim(self.client, &workload.name, uid(pod)).await)? == Some(false) {
+                return blocked("is being moved by another run");
+            }
+        }
+        self.evict(pod, position, open).await
+    }
+
+    /// A user of an earlier release may lack the rights to the Lease.
+    fn if_allowed<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if status_of(&error).is_some_and(ApiError::is_missing_right) => {
+                (self.report)(Event::Unguarded(one_line(&error)));
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// Says whether any Pod has gone, or has gained an anchor, since the plan was made.
+    fn settle_what_has_changed(&self, health: &Health, open: &mut Vec<&mut Eviction>) -> bool {
+        let before = open.len();
+        open.retain_mut(|eviction| {
+            match health.pod(&eviction.uid).map(|pod| Anchor::of(pod)?.holds(self.may_lose_empty_dirs)) {
+                None if eviction.attempts > 0 => eviction.settle(Status::Evicted, None),
+                None => eviction.settle(Status::Stayed, Some("it was replaced or deleted in the meantime".into())),
+                Some(Some(reason)) if eviction.attempts == 0 => eviction.settle(Status::Stayed, Some(reason)),
+                Some(_) => return true,
+            }
+            (self.report)(Event::Settled(eviction));
+            false
+        });
+        open.len() < before
+    }
+
+    async fn evict(&self, pod: &Value, position: usize, open: &mut Vec<&mut Eviction>) -> Result<Turn> {
+        let eviction = &mut *open[position];
+        let (before, request) = ((eviction.status, eviction.reason.clone()), request_for(eviction, pod));
+        let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", eviction.namespace, eviction.pod);
+        let unknown = |cause: &str| Some(format!("its eviction may have taken effect, and counts as done: {cause}"));
+        eviction.attempts += 1;
+        eviction.settle(Status::Failed, unknown("the run was interrupted"));
+
+        let Err(error) = cluster::send_once(self.client, json_request(Method::POST, &path, &request)?).await else {
+            eviction.settle(Status::Evicted, None);
+            (self.report)(Event::Settled(open.remove(position)));
+            return Ok(Turn::Advanced);
+        };
+        let Some(refusal) = status_of(&error).filter(|status| status.code < 500) else {
+            eviction.settle(Status::Failed, unknown(&one_line(&error)));
+            tokio::time::sleep(POLL).await;
+            return Ok(Turn::Advanced);
+        };
+        eviction.attempts -= 1;
+        eviction.settle(before.0, before.1);
+        match refusal.code {
+            _ if refusal.is_disruption_budget() => {
+                Ok(Turn::Blocked("a disruption budget does not allow it".into(), BUDGET_LAG.min(self.patience)))
+            }
+            404 | 409 => Ok(Turn::Blocked("it keeps changing".into(), self.patience)),
+            _ => Err(error).context("cannot evict it"),
+        }
+    }
+}
+
+/// The Eviction API, unlike a delete, honours disruption budgets.
+fn request_for(eviction: &Eviction, pod: &Value) -> Value {
+    // A StatefulSet may since have put another Pod under this name, and a Pod may since have become Ready.
+    let version = Some(&pod["metadata"]["resourceVersion"]).filter(|_| !is_ready(pod));
+    json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": eviction.pod, "namespace": eviction.namespace},
-        // A StatefulSet may since have put another Pod under this name.
-        "deleteOptions": {"preconditions": {"uid": eviction.uid}},
-    });
-    cluster::post(client, &format!("{path}/{}/eviction", eviction.pod), &request).await?;
-    *workload = Ok(Some(Vacancy {
-        pod: eviction.pod.clone(),
-        controller: controller_of(pod),
-        was_ready: condition(pod, "Ready", "True").is_some(),
-        known: pods.iter().map(|pod| uid(pod).into()).collect(),
-    }));
-    Ok(None)
+        "deleteOptions": {"preconditions": {"uid": eviction.uid, "resourceVersion": version}},
+    })
 }

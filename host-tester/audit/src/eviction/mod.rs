@@ -1,6 +1,11 @@
-//! Moving Pods off the wrong Nodes, without losing a replica.
+//! Moving Pods off the wrong Nodes.
+//!
+//! No workload is left more than one Ready Pod short of what it asks for, and none that is short loses a Ready Pod.
 
+mod anchor;
 mod carry_out;
+mod claims;
+mod health;
 mod quota;
 mod rehearsal;
 
@@ -21,7 +26,10 @@ use super::{
     snapshot::{Controller, Pod},
 };
 
-pub use carry_out::carry_out;
+use health::WorkloadId;
+
+pub(crate) use anchor::Anchor;
+pub use carry_out::{Event, Evictor};
 pub use rehearsal::Rehearsal;
 
 #[derive(Serialize)]
@@ -32,10 +40,30 @@ pub struct Eviction {
     pub status: Status,
     /// Why it stayed.
     pub reason: Option<String>,
+    /// What moving it costs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// Whether it stays only because the plan is full.
+    #[serde(skip)]
+    pub is_over_limit: bool,
     #[serde(skip)]
     uid: String,
     #[serde(skip)]
-    workload: String,
+    workload: Option<WorkloadId>,
+    /// The requests to evict it that may have taken effect.
+    #[serde(skip)]
+    attempts: usize,
+}
+
+impl Eviction {
+    pub fn settle(&mut self, status: Status, reason: Option<String>) {
+        (self.status, self.reason) = (status, reason);
+    }
+
+    /// One whose outcome is unknown counts.
+    pub fn counts_as_done(&self) -> bool {
+        self.attempts > 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -53,27 +81,34 @@ pub type Forecast = Result<Needs, String>;
 pub struct Limits {
     pub excluded: Patterns,
     pub most: usize,
+    pub may_lose_empty_dirs: bool,
 }
 
 /// `rehearse` asks the cluster about a Pod that the policy would admit as in the replay. It is called
-/// once for each template.
+/// once for each template. `done` Pods have been evicted before.
 pub async fn plan(
     audit: &Audit<'_>,
-    misplaced: &[MisplacedPod<'_>],
+    misplaced: &[&MisplacedPod<'_>],
     limits: &Limits,
+    done: usize,
     rehearse: impl AsyncFn(&Pod, &Controller, &Replay) -> Result<Forecast>,
 ) -> Result<Vec<Eviction>> {
-    let (mut plan, mut planned) = (Vec::new(), 0);
+    let (mut plan, mut planned) = (Vec::new(), done);
     let (mut forecasts, mut outlook) = (HashMap::new(), Outlook::new(audit.snapshot, &audit.fleet, Moment::Now));
     for MisplacedPod { pod, node, warning_only, .. } in misplaced {
-        let reason = match (pod.immovable, audit.snapshot.controller(pod), warning_only) {
+        let (controller, mut is_over_limit) = (audit.snapshot.controller(pod), false);
+        let anchor = pod.anchor.and_then(|anchor| anchor.holds(limits.may_lose_empty_dirs));
+        let reason = match (anchor, controller, warning_only) {
             _ if limits.excluded.matches(&pod.namespace) => {
                 Some("its namespace is excluded by --exclude-namespace".into())
             }
             (.., Some(exception)) => Some(format!("exception {:?} only warns about its placement", exception.name)),
-            (Some(reason), ..) => Some(reason.into()),
+            (Some(reason), ..) => Some(reason),
             (_, None, _) => Some("its controller is gone, so nothing would replace it".into()),
-            _ if planned == limits.most => Some(format!("--max-evictions is {}", limits.most)),
+            _ if planned >= limits.most => {
+                is_over_limit = true;
+                Some(format!("--max-evictions is {}", limits.most))
+            }
             (_, Some(controller), _) => {
                 let template = (&pod.namespace, &controller.name);
                 if !forecasts.contains_key(&template) {
@@ -86,17 +121,26 @@ pub async fn plan(
             }
         };
         planned += usize::from(reason.is_none());
+        let movable = controller.filter(|_| reason.is_none());
         plan.push(Eviction {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             node: node.name.clone(),
             status: if reason.is_none() { Status::Planned } else { Status::Stayed },
             reason,
+            warning: movable.and_then(|controller| outage(audit, controller, &pod.namespace)),
+            is_over_limit,
             uid: pod.uid.clone(),
-            workload: audit.snapshot.workload_of(pod),
+            workload: movable.map(|controller| WorkloadId::of(pod, controller)),
+            attempts: 0,
         });
     }
     Ok(plan)
+}
+
+fn outage(audit: &Audit, controller: &Controller, namespace: &str) -> Option<String> {
+    let workload = audit.snapshot.owner_of(controller, namespace).unwrap_or(controller);
+    (workload.scale.count == 1).then(|| format!("{} has a single replica, so moving it is an outage", workload.name))
 }
 
 const NOWHERE: &str = "no Node matches its replacement";
@@ -183,8 +227,9 @@ mod tests {
             rehearsals.set(rehearsals.get() + 1);
             Ok(rehearsed.as_ref().map(|spec| Needs::of(&json!({"spec": spec})).unwrap()).map_err(|it| it.to_string()))
         };
-        let (misplaced, limits) = (audit.run().unwrap().misplaced, Limits { excluded: Patterns::default(), most });
-        let plan = block_on(plan(&audit, &misplaced, &limits, rehearse)).unwrap().unwrap();
+        let misplaced = audit.run().unwrap().misplaced;
+        let limits = Limits { excluded: Patterns::default(), most, may_lose_empty_dirs: false };
+        let plan = block_on(plan(&audit, &Vec::from_iter(&misplaced), &limits, 0, rehearse)).unwrap().unwrap();
         (plan.into_iter().map(|eviction| eviction.reason).collect(), rehearsals.get())
     }
 

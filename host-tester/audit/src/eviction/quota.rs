@@ -19,7 +19,7 @@ pub async fn obstacle(
     Ok(match cluster::get(client, &format!("/api/v1/namespaces/{namespace}/resourcequotas")).await {
         Ok(quotas) => items(&quotas["items"]).iter().find_map(|quota| exceeded(quota, old, new, refusal)),
         Err(error) if cluster::status_of(&error).is_some() => {
-            Some("its quota is full, and you may not list ResourceQuotas".into())
+            Some(format!("its quota is full, and cannot be read: {error}"))
         }
         Err(error) => return Err(error),
     })

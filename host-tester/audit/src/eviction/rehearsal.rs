@@ -1,14 +1,14 @@
 //! A dry run of a Pod's replacement, which shows what the cluster itself will make of it.
 
 use anyhow::{Context, Result};
-use podfence_client::{self as cluster, Client, dry_run, exceeds_quota, status_of};
-use podfence_preview::{User, items, model::Scale, nodes::Needs};
-use serde_json::{Value, json};
+use podfence_client::{self as cluster, Client, dry_run, status_of};
+use podfence_preview::{User, model::Scale, nodes::Needs};
+use serde_json::Value;
 
 use super::{Forecast, quota};
 use crate::{
     Audit,
-    replay::{Replay, pod_in},
+    replay::{Replay, pod_in, unplaced_copy},
     snapshot::{Controller, Pod},
 };
 
@@ -31,7 +31,7 @@ impl Rehearsal<'_, '_> {
         };
         let copy = unplaced_copy(&stored, &pod_in(&controller.json, namespace)?.0);
         let user = User::controller_of(controller.kind);
-        match dry_run(self.client, namespace, &copy).await? {
+        match dry_run(self.client, namespace, &copy).await?.outcome {
             Ok(admitted) => {
                 let again = self.audit.replayer.replay(admitted, namespace, &user, &Scale::default())?;
                 Ok(match (again.is_refused(), !again.is_changed) {
@@ -40,7 +40,7 @@ impl Rehearsal<'_, '_> {
                     (true, _) => Err(format!("{UNENFORCED}: {}", again.reasons())),
                 })
             }
-            Err(status) if exceeds_quota(&status) => {
+            Err(status) if status.exceeds_quota() => {
                 if let Some(reason) = quota::obstacle(self.client, namespace, &stored, &copy, &status.message).await? {
                     return Ok(Err(reason));
                 }
@@ -51,7 +51,7 @@ impl Rehearsal<'_, '_> {
                     Err(format!("{UNENFORCED}, as far as a dry run in a full quota can show"))
                 })
             }
-            Err(status) => Ok(Err(format!("a dry run of its replacement failed: {}", status.message))),
+            Err(status) => Ok(Err(format!("a dry run of its replacement failed: {status}"))),
         }
     }
 
@@ -79,8 +79,8 @@ impl Rehearsal<'_, '_> {
                     Some(value) => format!("requires {key}={value};"),
                     None => format!("requires {demand},"),
                 };
-                if !dry_run(self.client, namespace, &conflicting).await?.is_err_and(|it| it.message.contains(&required))
-                {
+                let outcome = dry_run(self.client, namespace, &conflicting).await?.outcome;
+                if !outcome.is_err_and(|refusal| refusal.message.contains(&required)) {
                     return Ok(false);
                 }
                 is_shown = true;
@@ -88,22 +88,4 @@ impl Rehearsal<'_, '_> {
         }
         Ok(is_shown)
     }
-}
-
-/// The stored Pod, with its template's placement and resources, which is how admission will see its
-/// replacement. The template alone would not do: a StatefulSet's lacks its volumes.
-fn unplaced_copy(stored: &Value, template: &Value) -> Value {
-    let (labels, annotations) = (&stored["metadata"]["labels"], &stored["metadata"]["annotations"]);
-    let metadata = json!({"generateName": "podfence-dry-run-", "labels": labels, "annotations": annotations});
-    let mut spec = stored["spec"].clone();
-    for key in ["nodeName", "ephemeralContainers", "priority", "overhead", "nodeSelector", "affinity", "tolerations"] {
-        spec[key] = template["spec"][key].clone();
-    }
-    for container in spec["containers"].as_array_mut().into_iter().flatten() {
-        if let Some(planned) = items(&template["spec"]["containers"]).iter().find(|it| it["name"] == container["name"])
-        {
-            container["resources"] = planned["resources"].clone();
-        }
-    }
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }

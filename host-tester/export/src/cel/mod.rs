@@ -5,6 +5,7 @@
 mod compile;
 mod link;
 pub(crate) mod literal;
+mod seal;
 
 use anyhow::{Result, ensure};
 use podfence_policy::{
@@ -12,6 +13,7 @@ use podfence_policy::{
     constraints::Stage,
     settings::{Compatibility, Mode},
 };
+use podfence_preview::items;
 use serde_json::{Value, json};
 
 use super::{
@@ -20,6 +22,7 @@ use super::{
 };
 use compile::View;
 use link::Program;
+pub use seal::{COMPILED_FIELDS, Seal};
 
 /// The API server's limit, in characters.
 const LONGEST_EXPRESSION: usize = 100_000;
@@ -29,6 +32,7 @@ const LARGEST_OBJECT: usize = 250 << 10;
 const IF_IT_FAILS: &str =
     "// If the cost limit is exceeded here, the object has too many tolerations or affinity requirements for CEL.";
 
+const IDLE_GROUP: &str = "unused.invalid";
 const MUTATING: &str = "MutatingAdmissionPolicy";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
 
@@ -109,7 +113,9 @@ impl Export<'_> {
             ),
         ]
         .concat();
-        objects[1]["metadata"]["annotations"] = self.installation.settings_annotation();
+        let digest = self.installation.settings.digest();
+        objects.iter_mut().step_by(2).for_each(|policy| seal::seal(policy, &digest));
+        objects[1]["metadata"]["annotations"] = self.installation.record_with_settings();
         objects.iter().try_for_each(check_size)?;
         Ok(objects)
     }
@@ -196,9 +202,20 @@ impl Export<'_> {
     }
 }
 
+/// Whether a stored policy is one that matches nothing.
+pub fn is_idle(policy: &Value) -> bool {
+    policy["spec"]["matchConstraints"]["resourceRules"][0]["apiGroups"][0] == IDLE_GROUP
+}
+
+/// Whether a stored policy was printed with `previous`.
+pub fn admits_previous(policy: &Value) -> bool {
+    items(&policy["spec"]["variables"]).iter().any(|variable| variable["name"] == "violationsBefore")
+}
+
 /// A policy needs a rule and an expression. This one is for a resource that no cluster has.
 fn idle(kind: &str) -> Value {
-    let rule = json!({"apiGroups": ["unused.invalid"], "apiVersions": ["v1"], "resources": ["unused"], "operations": ["CREATE"]});
+    let rule =
+        json!({"apiGroups": [IDLE_GROUP], "apiVersions": ["v1"], "resources": ["unused"], "operations": ["CREATE"]});
     let mut spec = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": null}});
     if kind == MUTATING {
         spec["reinvocationPolicy"] = "Never".into();
@@ -218,8 +235,7 @@ fn variables(linked: Vec<(String, String)>) -> Value {
 }
 
 fn check_size(object: &Value) -> Result<()> {
-    let expressions =
-        object["spec"]["variables"].as_array().into_iter().flatten().filter_map(|it| it["expression"].as_str());
+    let expressions = items(&object["spec"]["variables"]).iter().filter_map(|it| it["expression"].as_str());
     let (longest, bytes) = (expressions.map(str::len).max().unwrap_or(0), object.to_string().len());
     ensure!(
         longest <= LONGEST_EXPRESSION && bytes <= LARGEST_OBJECT,

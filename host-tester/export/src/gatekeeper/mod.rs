@@ -64,7 +64,7 @@ pub fn export(
         json!({
             "apiVersion": "externaldata.gatekeeper.sh/v1beta1",
             "kind": "Provider",
-            "metadata": {"name": name, "annotations": installation.settings_annotation()},
+            "metadata": {"name": name, "annotations": installation.record_with_settings()},
             "spec": spec,
         }),
         json!({

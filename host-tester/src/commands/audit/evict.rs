@@ -1,13 +1,13 @@
 //! `podfence audit --evict`: show the plan, ask, and carry it out.
 
-use std::time::Duration;
+use std::{cell::Cell, pin::pin, time::Duration};
 
 use anyhow::{Result, anyhow};
 use podfence_audit::{
     Audit, MisplacedPod,
-    eviction::{self, Eviction, Limits, Rehearsal, Status},
+    eviction::{self, Event, Eviction, Evictor, Limits, Rehearsal, Status},
 };
-use podfence_client::Client;
+use podfence_client::{Client, stop_signal};
 use podfence_policy::settings::Patterns;
 use podfence_preview::text::count;
 
@@ -20,6 +20,9 @@ pub struct Args {
     /// Evict the Pods that are on a wrong Node and can come back on a right one
     #[arg(long, conflicts_with = "dumps")]
     pub evict: bool,
+    /// Also evict Pods with an emptyDir, whose content is lost
+    #[arg(long, requires = "evict")]
+    evict_local_storage: bool,
     /// Do not ask for a confirmation
     #[arg(short, long, requires = "evict")]
     yes: bool,
@@ -29,9 +32,24 @@ pub struct Args {
     /// Evict nothing in these namespaces (`*` is a wildcard); their Pods are still reported
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub exclude_namespace: Vec<String>,
-    /// Leave a workload alone if a Pod's replacement has not come after this long
+    /// Leave a workload alone if it is still short of a Pod after this long
     #[arg(long, value_name = "SECONDS", default_value = "120")]
     replacement_timeout: u32,
+}
+
+/// What became of each misplaced Pod.
+#[derive(Default)]
+pub struct Evictions {
+    pub all: Vec<Eviction>,
+    /// Whether the run ended before its work was done.
+    pub is_cut_short: bool,
+}
+
+struct Run<'r, 'a> {
+    rehearsal: Rehearsal<'r, 'a>,
+    limits: Limits,
+    is_for_people: bool,
+    has_warned: Cell<bool>,
 }
 
 impl Args {
@@ -42,38 +60,93 @@ impl Args {
         excluded: Patterns,
         client: &Client,
         is_for_people: bool,
-    ) -> Result<Vec<Eviction>> {
-        let show = |page: Page| {
-            if is_for_people {
-                return page.print();
-            }
-            page.print_to_stderr();
-            Ok(())
-        };
-        let (limits, rehearsal) = (Limits { excluded, most: self.max_evictions }, Rehearsal { audit, client });
-        let mut plan =
-            eviction::plan(audit, misplaced, &limits, async |pod, by, next| rehearsal.of(pod, by, next).await).await?;
-        show(text::evictions("plan", plan.iter()))?;
+    ) -> Result<Evictions> {
+        let limits = Limits { excluded, most: self.max_evictions, may_lose_empty_dirs: self.evict_local_storage };
+        let run = Run { rehearsal: Rehearsal { audit, client }, limits, is_for_people, has_warned: false.into() };
+        let mut all = run.plan(&Vec::from_iter(misplaced), 0).await?;
+        let planned = all.iter().filter(|eviction| eviction.status == Status::Planned).count();
+        if planned == 0 {
+            return Ok(Evictions { all, is_cut_short: false });
+        }
+        let cut_short =
+            match if self.yes { Some(true) } else { confirm(&format!("Evict {}? [y/N]", count(planned, "Pod"))) } {
+                None => Some(anyhow!("nothing was evicted: confirm the plan, or pass --yes")),
+                Some(false) => {
+                    run.leave_the_rest(&mut all, "the plan was not confirmed");
+                    None
+                }
+                Some(true) => {
+                    let stop = pin!(stop_signal()?);
+                    let outcome = tokio::select! {
+                        outcome = self.carry_out(&run, misplaced, &mut all) => outcome,
+                        () = stop => Err(anyhow!("the run was interrupted")),
+                    };
+                    outcome.err().map(|error| {
+                        run.leave_the_rest(&mut all, "the run ended early");
+                        let done = all.iter().filter(|eviction| eviction.counts_as_done());
+                        let names: Vec<_> = done.map(|it| format!("{}/{}", it.namespace, it.pod)).collect();
+                        let list = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
+                        error.context(format!("stopped after evicting {}{list}", count(names.len(), "Pod")))
+                    })
+                }
+            };
+        Ok(Evictions { all, is_cut_short: cut_short.inspect(terminal::error).is_some() })
+    }
 
-        let planned: Vec<_> = (0..plan.len()).filter(|index| plan[*index].status == Status::Planned).collect();
-        if planned.is_empty() {
-            return Ok(plan);
-        }
-        match if self.yes { Some(true) } else { confirm(&format!("Evict {}? [y/N]", count(planned.len(), "Pod"))) } {
-            Some(true) => {
-                eviction::carry_out(client, &mut plan, Duration::from_secs(self.replacement_timeout.into())).await
+    /// Unattended, Pods that cannot move give their places in the plan to others. They would fill it every night.
+    async fn carry_out(&self, run: &Run<'_, '_>, misplaced: &[MisplacedPod<'_>], all: &mut [Eviction]) -> Result<()> {
+        let evictor = Evictor {
+            client: run.rehearsal.client,
+            patience: Duration::from_secs(self.replacement_timeout.into()),
+            may_lose_empty_dirs: self.evict_local_storage,
+            report: &|event| run.report(event),
+        };
+        while all.iter().any(|eviction| eviction.status == Status::Planned) {
+            run.show(text::heading("result"));
+            evictor.carry_out(all).await;
+            let done = all.iter().filter(|eviction| eviction.counts_as_done()).count();
+            if self.yes && done < self.max_evictions {
+                let (waiting, pods): (Vec<_>, Vec<_>) =
+                    all.iter_mut().zip(misplaced).filter(|(eviction, _)| eviction.is_over_limit).unzip();
+                waiting.into_iter().zip(run.plan(&pods, done).await?).for_each(|(old, new)| *old = new);
             }
-            Some(false) => planned.iter().for_each(|index| {
-                (plan[*index].status, plan[*index].reason) =
-                    (Status::Stayed, Some("the plan was not confirmed".into()));
-            }),
-            None => {
-                terminal::error(&anyhow!("nothing was evicted: confirm the plan, or pass --yes"));
-                return Ok(plan);
-            }
         }
-        show(text::evictions("result", planned.iter().map(|index| &plan[*index])))?;
+        Ok(())
+    }
+}
+
+impl Run<'_, '_> {
+    async fn plan(&self, misplaced: &[&MisplacedPod<'_>], done: usize) -> Result<Vec<Eviction>> {
+        let rehearsal = &self.rehearsal;
+        let plan = eviction::plan(rehearsal.audit, misplaced, &self.limits, done, async |pod, by, next| {
+            rehearsal.of(pod, by, next).await
+        });
+        let plan = plan.await?;
+        self.show(
+            plan.first().map(|_| text::heading("plan")).into_iter().chain(plan.iter().map(text::eviction)).collect(),
+        );
         Ok(plan)
+    }
+
+    fn leave_the_rest(&self, all: &mut [Eviction], reason: &str) {
+        for eviction in all.iter_mut().filter(|eviction| eviction.status == Status::Planned) {
+            eviction.settle(Status::Stayed, Some(reason.into()));
+            self.show(text::eviction(eviction));
+        }
+    }
+
+    fn report(&self, event: Event) {
+        match event {
+            Event::Settled(eviction) => self.show(text::eviction(eviction)),
+            Event::Waiting(reason) => self.show(text::waiting(&reason)),
+            Event::Unguarded(_) if self.has_warned.replace(true) => {}
+            Event::Unguarded(cause) => terminal::note(&format!("start no other run while this one evicts: {cause}")),
+        }
+    }
+
+    /// A report that cannot be written is no reason to leave a workload half moved.
+    fn show(&self, page: Page) {
+        if self.is_for_people { drop(page.print()) } else { page.print_to_stderr() }
     }
 }
 

@@ -10,12 +10,13 @@ use k8s_openapi::jiff::Timestamp;
 use podfence_audit::{
     Audit, Excepted, Finding, Kind, Loaded, Results, SYSTEM_NAMESPACES, Snapshot, Unchecked,
     eviction::{Eviction, Status},
-    verify,
+    verify::{self, Verification},
 };
 use podfence_policy::settings::Patterns;
 use podfence_preview::yaml;
 use serde::Serialize;
 
+use self::evict::Evictions;
 use crate::{
     Exit,
     options::{ModuleArgs, SettingsArgs},
@@ -35,7 +36,7 @@ pub struct Args {
     /// Leave out findings of these types
     #[arg(long, value_name = "TYPES", value_parser = finding_type(), value_delimiter = ',')]
     ignore: Vec<Kind>,
-    /// Check by dry runs that the cluster applies these settings
+    /// Check that the cluster enforces these settings: compare what is installed, and probe each rule by a dry run
     #[arg(long, conflicts_with = "dumps")]
     verify: bool,
     /// `json` lists every Pod and Node by name; `policyreport` prints wgpolicyk8s.io reports to apply
@@ -72,6 +73,8 @@ struct Report {
     excepted: Vec<Excepted>,
     unchecked: Vec<Unchecked>,
     evictions: Vec<Eviction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verification: Option<Verification>,
     summary: Summary,
 }
 
@@ -106,13 +109,16 @@ impl Args {
         let audit = Audit::new(&snapshot, &settings.policy, &engine, only.as_ref())?;
         let Results { mut findings, excepted, unchecked, mut misplaced } = audit.run()?;
         text::notes_on(&unchecked).iter().for_each(|note| terminal::note(note));
-        let mut is_unverified = false;
+        let mut verification = None;
         if let Some(connection) = connection.as_ref().filter(|_| self.verify) {
             let deployed = runtime.with_settings(&settings.in_phase("mutate"))?;
-            let (unenforced, open) = threads.block_on(verify::run(&audit, &deployed, &connection.client))?;
+            let (unenforced, extent) =
+                threads.block_on(verify::run(&audit, &settings, &deployed, &connection.client))?;
             findings.extend(unenforced);
-            is_unverified = open.inspect(|note| terminal::note(note)).is_some();
+            text::notes_on_verification(&extent).iter().for_each(|note| terminal::note(note));
+            verification = Some(extent);
         }
+        let is_unverified = verification.as_ref().is_some_and(|it| !it.unverified.is_empty());
         findings.retain(|finding| !self.ignore.contains(&finding.kind));
         misplaced.retain(|pod| pod.kinds.iter().any(|kind| !self.ignore.contains(kind)));
         findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
@@ -129,18 +135,18 @@ impl Args {
             ));
         }
 
-        let mut evictions = Vec::new();
+        let mut evictions = Evictions::default();
         if let Some(connection) = connection.as_ref().filter(|_| self.eviction.evict) {
             let excluded = patterns_of("--exclude-namespace", &self.eviction.exclude_namespace, &snapshot);
             let job = self.eviction.run(&audit, &misplaced, excluded, &connection.client, self.output == Format::Text);
             evictions = threads.block_on(job)?;
         }
 
+        let Evictions { all: evictions, is_cut_short } = evictions;
         let with = |status| evictions.iter().filter(|eviction| eviction.status == status).count();
         // A Node may have been deleted a moment ago; a dump without any would pass for a clean cluster.
         let lacks_nodes = snapshot.nodes.is_empty() && snapshot.pods.iter().any(|pod| !pod.node.is_empty());
-        let broken =
-            with(Status::Failed) + with(Status::Planned) + unchecked.len() + usize::from(lacks_nodes || is_unverified);
+        let broken = with(Status::Failed) + unchecked.len() + usize::from(is_cut_short || lacks_nodes || is_unverified);
         let summary = Summary {
             namespaces: chosen.len(),
             nodes: snapshot.nodes.len(),
@@ -160,10 +166,14 @@ impl Args {
             excepted,
             unchecked,
             evictions,
+            verification,
             summary,
         };
         match self.output {
-            Format::Text => text::last_line(&report.summary, self.eviction.evict).print(),
+            Format::Text => {
+                let verified = report.verification.iter().map(text::verification);
+                verified.chain([text::last_line(&report.summary, self.eviction.evict)]).try_for_each(Page::print)
+            }
             Format::Json => terminal::print_json(&report),
             Format::Policyreport => terminal::print(&yaml::to_documents(&policy_report::of(&report, &chosen, now))),
         }?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use podfence_audit::{Excepted, Finding, Kind, Unchecked};
+use podfence_audit::{Excepted, Finding, Kind, Unchecked, verify::Unverified};
 use podfence_policy::Workload;
 use podfence_preview::text::some_of;
 use serde_json::{Value, json};
@@ -43,6 +43,11 @@ pub fn of(report: &Report, namespaces: &[&str], time: Timestamp) -> Vec<Value> {
     for Unchecked { namespace, workloads, message } in &report.unchecked {
         let error = |it: &String| result("unchecked", "error", message.clone(), Some(reference(namespace, Some(it))));
         results.entry(Some(namespace)).or_default().extend(workloads.iter().map(error));
+    }
+    for Unverified { namespace, rules, message } in report.verification.iter().flat_map(|it| &it.unverified) {
+        let resource = namespace.as_ref().map(|namespace| reference(namespace, None));
+        let error = result("unverified", "error", format!("cannot verify {}: {message}", some_of(rules)), resource);
+        results.entry(namespace.as_deref()).or_default().push(error);
     }
 
     let object = |(namespace, results): (Option<&str>, Vec<Value>)| {

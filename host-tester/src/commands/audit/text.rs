@@ -1,10 +1,14 @@
 //! An audit's results, for people.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use podfence_audit::{
     Excepted, Finding, Kind, Unchecked,
     eviction::{Eviction, Status},
+    verify::{Unverified, Verification},
 };
 use podfence_preview::text::{count, some_of};
 
@@ -20,7 +24,7 @@ pub fn overview(findings: &[Finding], excepted: &[Excepted]) -> Page {
     }
     let mut by_kind = BTreeMap::<_, BTreeMap<_, usize>>::new();
     for Finding { kind, namespace, .. } in findings {
-        *by_kind.entry(*kind).or_default().entry(namespace.as_deref().unwrap_or("(pools)")).or_default() += 1;
+        *by_kind.entry(*kind).or_default().entry(namespace.as_deref().unwrap_or("(cluster)")).or_default() += 1;
     }
     let unenforced = findings.iter().filter(|finding| finding.mode.is_some()).count();
     let unenforced = if unenforced == 0 { String::new() } else { format!(", {unenforced} of them not enforced yet") };
@@ -54,6 +58,43 @@ pub fn notes_on(unchecked: &[Unchecked]) -> Vec<String> {
     unchecked.iter().take(SHOWN).map(note).chain(rest).collect()
 }
 
+/// A missing right would get a note for each of a thousand namespaces.
+pub fn notes_on_verification(verification: &Verification) -> Vec<String> {
+    const SHOWN: usize = 10;
+    let mut by_cause = BTreeMap::<_, (BTreeSet<_>, Vec<_>)>::new();
+    for Unverified { namespace, rules, message } in &verification.unverified {
+        let cause = namespace
+            .as_ref()
+            .map_or(message.clone(), |name| message.replace(&format!("namespace {name:?}"), "namespace"));
+        let (all_rules, namespaces) = by_cause.entry(cause).or_default();
+        all_rules.extend(rules);
+        namespaces.extend(namespace);
+    }
+    let rest = by_cause.len().checked_sub(SHOWN).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("and {rest} more causes leave rules unverified; -o json lists them all"));
+    let notes = by_cause.into_iter().take(SHOWN).map(|(cause, (rules, namespaces))| {
+        let what = if rules.len() > 2 { count(rules.len(), "rule") } else { some_of(rules) };
+        let place = if namespaces.is_empty() { String::new() } else { format!(" in {}", some_of(namespaces)) };
+        format!("cannot verify {what}{place}: {cause}")
+    });
+    notes.chain(rest).chain(verification.limits.iter().cloned()).collect()
+}
+
+pub fn verification(Verification { host, name, verified, dry_runs, unverified, .. }: &Verification) -> Page {
+    let installation = host.zip(name.as_ref()).map(|(host, name)| format!("{host} installation {name:?}"));
+    let open: usize = unverified.iter().map(|it| it.rules.len()).sum();
+    let found = format!("{} verified, {open} unverified", count(*verified, "rule"));
+    let mut page = Page::default();
+    page.line(&[
+        (
+            PLAIN,
+            &format!("{}, {}: ", installation.as_deref().unwrap_or("no installation"), count(*dry_runs, "dry run")),
+        ),
+        (STRONG, &found),
+    ]);
+    page
+}
+
 pub fn last_line(summary: &Summary, has_evicted: bool) -> Page {
     let Summary { namespaces, nodes, pods, findings, unchecked, misplaced, evicted, engine } = summary;
     let seen = format!("{}, {}, {}: ", count(*pods, "Pod"), count(*nodes, "Node"), count(*namespaces, "namespace"));
@@ -69,7 +110,7 @@ pub fn last_line(summary: &Summary, has_evicted: bool) -> Page {
 pub fn findings(findings: &[Finding]) -> Page {
     let mut page = Page::default();
     for in_namespace in findings.chunk_by(|a, b| a.namespace == b.namespace) {
-        let heading = in_namespace[0].namespace.as_ref().map_or("pools".into(), |name| format!("namespace {name}"));
+        let heading = in_namespace[0].namespace.as_ref().map_or("cluster".into(), |name| format!("namespace {name}"));
         page.line(&[(STRONG, &heading)]);
         for in_workload in in_namespace.chunk_by(|a, b| a.workload == b.workload) {
             let indent = in_workload[0].workload.as_ref().map_or("  ", |workload| {
@@ -121,20 +162,27 @@ fn label(kind: Kind) -> (anstyle::Style, &'static str) {
     }
 }
 
-pub fn evictions<'a>(heading: &str, evictions: impl Iterator<Item = &'a Eviction>) -> Page {
+pub fn heading(heading: &str) -> Page {
     let mut page = Page::default();
-    for (index, Eviction { namespace, pod, node, status, reason, .. }) in evictions.enumerate() {
-        if index == 0 {
-            page.line(&[(STRONG, heading)]);
-        }
-        let status = match status {
-            Status::Planned => (NOTABLE, "  evict    "),
-            Status::Evicted => (GOOD, "  evicted  "),
-            Status::Stayed => (PLAIN, "  stays    "),
-            Status::Failed => (BAD, "  failed   "),
-        };
-        let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        page.line(&[status, (PLAIN, &format!("{namespace}/{pod} on {node}{reason}"))]);
-    }
+    page.line(&[(STRONG, heading)]);
+    page
+}
+
+pub fn eviction(Eviction { namespace, pod, node, status, reason, warning, .. }: &Eviction) -> Page {
+    let (label, remark) = match status {
+        Status::Planned => ((NOTABLE, "  evict    "), warning),
+        Status::Evicted => ((GOOD, "  evicted  "), reason),
+        Status::Stayed => ((PLAIN, "  stays    "), reason),
+        Status::Failed => ((BAD, "  failed   "), reason),
+    };
+    let remark = remark.as_ref().map(|remark| format!(": {remark}")).unwrap_or_default();
+    let mut page = Page::default();
+    page.line(&[label, (PLAIN, &format!("{namespace}/{pod} on {node}{remark}"))]);
+    page
+}
+
+pub fn waiting(reason: &str) -> Page {
+    let mut page = Page::default();
+    page.line(&[(FAINT, &format!("  waiting  {reason}"))]);
     page
 }

@@ -1,0 +1,148 @@
+//! `audit --verify` passes what is installed as it should be, and nothing else.
+
+mod other_hosts;
+mod sabotage;
+
+use podfence_e2e::{
+    assert_contains, cel,
+    cli::{Finished, podfence},
+    cluster::Cluster,
+    generate::Generator,
+    http::path_of,
+    items,
+    objects::{exclusive_pool, merged, namespace, pod, requiring, taints, term},
+    process::eventually,
+    webhook::Server,
+};
+use podfence_policy::Policy;
+use serde_json::{Value, json};
+
+/// They have every kind of constraint.
+fn settings() -> Value {
+    let preferred = json!([{"weight": 1, "preference": term("disk", "In", &["ssd"])}]);
+    let mut affinity = requiring(json!([term("arch", "In", &["arm"])]))["nodeAffinity"].take();
+    affinity["preferredDuringSchedulingIgnoredDuringExecution"] = preferred;
+    let spot = json!({"name": "spot", "namespaces": ["plain"], "nodeSelector": {"spot": "yes"}, "onRequest": {"podSelector": {"matchLabels": {"spot": "yes"}}}});
+    json!({
+        "plugins": ["PodNodeSelector", "PodTolerationRestriction", "AlwaysPullImages", "ExtendedResourceToleration"],
+        "podNodeSelector": {"whitelists": {"plain": "disk=ssd"}},
+        "podTolerationRestriction": {
+            "default": [{"key": "shared", "operator": "Exists"}],
+            "whitelist": [{"key": "shared", "operator": "Exists"}, {"key": "pool", "operator": "Exists"}],
+        },
+        "pools": [merged(exclusive_pool("blue"), json!({"nodeAffinity": affinity})), exclusive_pool("red"), exclusive_pool("green"), spot],
+        "allowedNodeLabels": ["pool", "arch", "disk"],
+        "namespaceGuard": {"trustedGroups": ["platform"]},
+        "podSecurity": {"warn": "baseline"},
+        "exempt": {"namespaces": ["kube-*", "settle", "default"]},
+    })
+}
+
+fn cluster(flags: &[&str]) -> Cluster {
+    let cluster = Cluster::start(flags);
+    for name in ["blue", "red", "green"] {
+        cluster.add_node(name, json!({"pool": name, "arch": "arm", "spot": "yes"}), taints(name));
+    }
+    ["blue", "plain"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
+    cluster
+}
+
+fn verify(cluster: &Cluster, user: &str, settings: &Value, flags: &[&str]) -> Finished {
+    let (kubeconfig, settings) = (cluster.kubeconfig(user), settings.to_string());
+    podfence(&[&["audit", "--verify", "--kubeconfig", &kubeconfig, "--settings-json", &settings], flags].concat())
+}
+
+/// The `unenforced` findings, one on a line.
+fn unenforced(report: &Value) -> String {
+    let findings = items(&report["findings"]).iter().filter(|finding| finding["type"] == "unenforced");
+    findings
+        .map(|it| format!("{}: {}\n", it["namespace"].as_str().unwrap_or("cluster"), it["message"].as_str().unwrap()))
+        .collect()
+}
+
+/// Waits for the API server to act on what was last written.
+#[track_caller]
+fn passes(cluster: &Cluster, user: &str, settings: &Value) -> Value {
+    eventually("a clean verification", || {
+        let run = verify(cluster, user, settings, &["-o", "json"]);
+        if run.code == 0 { Ok(run.json()["verification"].take()) } else { Err(run.stdout + &run.stderr) }
+    })
+}
+
+#[test]
+fn an_error_is_never_taken_for_a_refusal() {
+    let (cluster, settings) = (cluster(&[]), json!({"pools": [exclusive_pool("blue")]}));
+    let in_blue = |user| verify(&cluster, user, &settings, &["-n", "blue"]);
+    in_blue("tenant").exits(1).prints("podfence is not installed").prints("admits a Pod that these settings refuse");
+
+    let reads = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": [reads]});
+    cluster.store(&merged(role, json!({"metadata": {"name": "reader"}})));
+    cluster.bind("nobody", "reader");
+    let limit_range = |limits: Value| {
+        let metadata = json!({"name": "limits", "namespace": "blue"});
+        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limits]}})
+    };
+    let mut server = Server::start(&cluster, &settings, &[]).register_soundly(&cluster);
+    in_blue("tenant").exits(0).prints("webhook installation \"podfence\"").prints("0 unverified");
+    in_blue("nobody").exits(2).complains("cannot create resource \"pods\"").complains("grant that right");
+
+    // Its defaults let a probe pass, and then only a Pod that already runs there shows how.
+    cluster.store(&limit_range(json!({"type": "Container", "max": {"cpu": "50m"}})));
+    in_blue("tenant").exits(0);
+    cluster.replace(&limit_range(json!({"type": "Pod", "min": {"cpu": "2"}})));
+    eventually("the LimitRange", || Some(in_blue("tenant")).filter(|run| run.code == 2).ok_or("passes"))
+        .complains("cannot verify")
+        .complains("minimum cpu usage per Pod");
+    let large = json!({"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": "2"}}}]});
+    cluster.api.create(&pod("blue", "large", large)).ok();
+    in_blue("tenant").exits(0).prints("0 unverified");
+    assert_eq!(cluster.api.list("/api/v1/pods").len(), 1, "probes are dry runs");
+
+    server.process.kill();
+    in_blue("tenant").exits(2).complains("failed calling webhook");
+}
+
+#[test]
+fn an_installation_of_the_first_releases_is_verified_as_far_as_it_can_be() {
+    let (cluster, settings) = (cluster(&cel::FLAGS), settings());
+    let mut policies = cel::policies(&settings, &[]);
+    for object in &mut policies {
+        let carried = object["metadata"]["annotations"]["podfence/settings"].take();
+        object["metadata"]["annotations"] = merged(json!({}), json!({"podfence/settings": carried}));
+        // Another compiler wrote them.
+        if let Some(Value::String(expression)) = object.pointer_mut("/spec/variables/0/expression") {
+            expression.push(' ');
+        }
+        cluster.replace(object);
+    }
+    assert_contains(&passes(&cluster, "admin", &settings)["limits"].to_string(), "their expressions were only probed");
+    let other = merged(settings.clone(), json!({"mutateDaemonSets": true}));
+    verify(&cluster, "admin", &other, &[]).exits(1).prints("carries other settings: it lacks mutateDaemonSets: true");
+    cluster.api.send("DELETE", &path_of(&policies[9]), "").ok();
+    verify(&cluster, "admin", &settings, &[]).exits(1).prints("Binding podfence-namespaces is missing");
+}
+
+#[test]
+fn generated_settings_raise_no_false_alarm() {
+    let (under_cel, under_webhook) = (Cluster::start(&cel::FLAGS), Cluster::start(&[]));
+    let (mut random, mut verified) = (Generator::new(20), 0);
+    for namespace in (0..8).map(|index| random.tenant_namespace(&format!("t-{index}"))) {
+        [&under_cel, &under_webhook].iter().for_each(|cluster| drop(cluster.store(&namespace)));
+    }
+    for _ in 0..8 {
+        let settings = std::iter::repeat_with(|| random.tenant_settings());
+        let settings = settings.into_iter().find(|it| Policy::new(&it.to_string()).is_ok()).unwrap();
+        cel::install(&under_cel, &settings, &[]);
+        let server = Server::start(&under_webhook, &settings, &[]).register_soundly(&under_webhook);
+        for cluster in [&under_cel, &under_webhook] {
+            let report = verify(cluster, "admin", &settings, &["-o", "json"]).json();
+            let alarms = (unenforced(&report), &report["verification"]["unverified"]);
+            assert_eq!(alarms, (String::new(), &json!([])), "{settings}");
+            verified += report["verification"]["verified"].as_u64().unwrap();
+        }
+        server.unregister(&under_webhook);
+    }
+    eprintln!("{verified} rules verified");
+    assert!(verified > 500);
+}

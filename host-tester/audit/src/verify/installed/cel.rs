@@ -1,0 +1,100 @@
+//! The CEL policies and their bindings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use podfence_client::Client;
+use podfence_export::{
+    Settings,
+    cel::{COMPILED_FIELDS, Export, Seal, admits_previous, is_idle},
+};
+use podfence_preview::{SETTINGS_ANNOTATION, text::some_of};
+use serde_json::Value;
+
+use super::{ADMISSION, Host, Installed, instance_of, left_out_by, list, name_of, only};
+
+const KINDS: [(&str, &str); 4] = [
+    ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+    ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
+    ("MutatingAdmissionPolicy", "mutatingadmissionpolicies"),
+    ("MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings"),
+];
+
+/// By kind.
+type Stored = BTreeMap<&'static str, Vec<Value>>;
+
+pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Installed>> {
+    let mut stored = Stored::new();
+    for (kind, resource) in KINDS {
+        let mut objects = list(client, &format!("{ADMISSION}/v1/{resource}")).await?;
+        if objects.is_empty() {
+            objects = list(client, &format!("{ADMISSION}/v1beta1/{resource}")).await?;
+        }
+        stored.insert(kind, objects);
+    }
+    let names: BTreeSet<_> = stored.values().flatten().filter_map(installation_of).collect();
+    Ok(names.into_iter().map(|name| inspect_one(name, &stored, settings)).collect())
+}
+
+/// The chart has a policy too, which belongs to neither half.
+fn installation_of(object: &Value) -> Option<&str> {
+    instance_of(object).filter(|_| object["metadata"]["labels"]["app.kubernetes.io/component"].is_string())
+}
+
+fn inspect_one(name: &str, stored: &Stored, settings: &Settings) -> Installed {
+    let own = || stored.values().flatten().filter(|object| installation_of(object) == Some(name));
+    let mut installed =
+        Installed::new(Host::Cel, name, own(), |it| left_out_by(&it["spec"]["matchConstraints"]["namespaceSelector"]));
+    installed.signatures.push(format!("ValidatingAdmissionPolicy '{name}-"));
+    let is_sealed = installed.is_recorded || own().any(|object| Seal::of(object) != Seal::Missing);
+    let export = Export { installation: &installed.intended(settings), version: "v1", previous: None }.objects();
+
+    let (digest, mut outdated, mut unreadable) = (settings.digest(), Vec::new(), false);
+    let mut has_these_settings = true;
+    for expected in &installed.exported(export) {
+        let of_kind = stored.get(expected["kind"].as_str().unwrap_or_default());
+        let Some(found) = installed.counterpart(expected, of_kind.map_or(&[], Vec::as_slice)) else { continue };
+        if let Some(carried) = found["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str() {
+            has_these_settings &= installed.compare_settings(expected, settings, carried);
+        }
+        if is_idle(found) && !is_idle(expected) {
+            installed.flaw(expected, "matches nothing, as in monitor mode");
+            continue;
+        }
+        installed.compare(expected, "spec", &frame_of(expected), &frame_of(found));
+        if admits_previous(found) {
+            installed.flaw(expected, "still admits what the previous settings admit; apply it without --previous");
+        }
+        let [compiled, written] = [expected, found].map(|object| only(&object["spec"], &COMPILED_FIELDS));
+        match Seal::of(found) {
+            Seal::Intact(sealed) if sealed == digest => {}
+            Seal::Intact(_) => {
+                outdated.push(format!("{} {}", expected["kind"].as_str().unwrap_or_default(), name_of(found)))
+            }
+            Seal::Missing if compiled == written => {}
+            Seal::Missing if !is_sealed => unreadable = true,
+            Seal::Missing | Seal::Broken => {
+                let how = super::difference::in_manifest("spec", &compiled, &written);
+                installed.flaw(expected, &format!("was edited: it {}", how.as_deref().unwrap_or("has a wrong seal")));
+            }
+        }
+    }
+    if has_these_settings && !outdated.is_empty() {
+        installed.flaws.push(format!("other settings were compiled into {}", some_of(outdated)));
+    }
+    if unreadable {
+        let settings = if installed.shows_settings { "its settings, " } else { "" };
+        installed.limits.push(format!(
+            "{} is from a release that did not seal its policies: {settings}what they match and their bindings were \
+             compared, but their expressions were only probed; apply this release's policies to have them checked",
+            installed.title()
+        ));
+    }
+    installed
+}
+
+/// A spec without its expressions.
+fn frame_of(object: &Value) -> Value {
+    let members = object["spec"].as_object().into_iter().flatten();
+    members.filter(|(key, _)| !COMPILED_FIELDS.contains(&key.as_str())).map(|(key, it)| (key, it.clone())).collect()
+}

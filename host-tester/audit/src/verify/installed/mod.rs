@@ -1,0 +1,197 @@
+//! Finds podfence in a cluster, and holds its objects against those that these settings call for.
+
+mod cel;
+mod gatekeeper;
+mod kubewarden;
+mod server;
+mod webhook;
+
+use anyhow::{Context, Result};
+use podfence_client::{self as cluster, Client};
+use podfence_export::{EXCLUDED_ANNOTATION, Installation, Settings, excluded_namespaces};
+use podfence_policy::settings::Patterns;
+use podfence_preview::{NamespaceSet, items, read_settings, text::one_line};
+use serde_json::Value;
+
+use super::difference;
+
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Host {
+    Cel,
+    Webhook,
+    Kubewarden,
+    Gatekeeper,
+}
+
+impl Host {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cel => "cel",
+            Self::Webhook => "webhook",
+            Self::Kubewarden => "kubewarden",
+            Self::Gatekeeper => "gatekeeper",
+        }
+    }
+}
+
+/// One installation, as it was found.
+pub struct Installed {
+    pub host: Host,
+    pub name: String,
+    pub excluded: Patterns,
+    /// Where its Pods run. It is always left out.
+    pub own_namespace: Option<String>,
+    /// The words with which the API server attributes a refusal to it.
+    pub signatures: Vec<String>,
+    /// Which object differs, and how.
+    pub flaws: Vec<String>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+    /// What the release that made it left no trace of.
+    pub limits: Vec<String>,
+    /// Whether it says which namespaces it leaves out, as those of the first releases do not.
+    is_recorded: bool,
+    /// Whether its settings were seen in any object.
+    shows_settings: bool,
+}
+
+pub struct Search {
+    /// The one that comes closest to the settings is first.
+    pub found: Vec<Installed>,
+    /// For each host that could not be searched.
+    pub errors: Vec<String>,
+}
+
+pub async fn search(client: &Client, settings: &Settings, namespaces: &NamespaceSet) -> Search {
+    let (mut found, mut errors) = (Vec::new(), Vec::new());
+    for result in [
+        cel::inspect(client, settings).await,
+        webhook::inspect(client, settings).await,
+        kubewarden::inspect(client, settings).await,
+        gatekeeper::inspect(client, settings, namespaces).await,
+    ] {
+        match result {
+            Ok(installations) => found.extend(installations),
+            Err(error) => errors.push(one_line(&error)),
+        }
+    }
+    found.sort_by_key(|installed| (installed.flaws.len(), installed.gaps.len()));
+    Search { found, errors }
+}
+
+impl Installed {
+    /// `objects` are those that may carry its record. Without one, the first of `selected` that names any will do.
+    fn new<'a>(
+        host: Host,
+        name: &str,
+        objects: impl IntoIterator<Item = &'a Value>,
+        selected: impl Fn(&'a Value) -> Vec<&'a str>,
+    ) -> Self {
+        let objects = Vec::from_iter(objects);
+        let record = objects.iter().find_map(|it| it["metadata"]["annotations"][EXCLUDED_ANNOTATION].as_str());
+        let excluded = match record {
+            Some(record) => record.split(',').collect(),
+            None => objects.into_iter().map(selected).find(|names| !names.is_empty()).unwrap_or_default(),
+        };
+        Self {
+            host,
+            name: name.into(),
+            excluded: excluded_namespaces(excluded).unwrap_or_default(),
+            own_namespace: None,
+            signatures: Vec::new(),
+            flaws: Vec::new(),
+            gaps: Vec::new(),
+            limits: Vec::new(),
+            is_recorded: record.is_some(),
+            shows_settings: false,
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!("the {} installation {:?}", self.host.name(), self.name)
+    }
+
+    /// What it should be made from.
+    fn intended(&self, settings: &Settings) -> Installation {
+        let (name, excluded_namespaces) = (self.name.clone(), self.excluded.clone());
+        Installation { name, settings: settings.clone(), excluded_namespaces, monitor: false }
+    }
+
+    /// Settings that a host cannot be given are not the ones that it has.
+    fn exported<T: Default>(&mut self, export: Result<T>) -> T {
+        export.unwrap_or_else(|error| {
+            self.flaws.push(format!("{} cannot have these settings: {}", self.title(), one_line(&error)));
+            T::default()
+        })
+    }
+
+    fn flaw(&mut self, object: &Value, how: &str) {
+        self.flaws.push(format!("{} {} {how}", object["kind"].as_str().unwrap_or_default(), name_of(object)));
+    }
+
+    /// The one of `stored` that has the name of `expected`.
+    fn counterpart<'a>(&mut self, expected: &Value, stored: &'a [Value]) -> Option<&'a Value> {
+        let found = named(stored, name_of(expected));
+        match found {
+            None => self.flaw(expected, "is missing"),
+            Some(found) if found["metadata"]["deletionTimestamp"].is_string() => {
+                self.flaw(expected, "is being deleted")
+            }
+            Some(_) => {}
+        }
+        found
+    }
+
+    /// `object` names the one that is being compared.
+    fn compare(&mut self, object: &Value, path: &str, expected: &Value, stored: &Value) {
+        if let Some(difference) = difference::in_manifest(path, expected, stored) {
+            self.flaw(object, &difference);
+        }
+    }
+
+    /// Says whether `carried`, which is YAML or JSON, are these settings.
+    fn compare_settings(&mut self, object: &Value, settings: &Settings, carried: &str) -> bool {
+        self.shows_settings = true;
+        let flaw = match read_settings(carried).map(|(json, policy)| Settings { json, policy }) {
+            Err(problem) => Some(format!("carries invalid settings: {}", problem.message)),
+            Ok(carried) => difference::in_settings(&settings.in_phase("mutate"), &carried.in_phase("mutate"))
+                .map(|difference| format!("carries other settings: it {difference}")),
+        };
+        flaw.inspect(|flaw| self.flaw(object, flaw)).is_none()
+    }
+}
+
+/// Empty if the cluster has no such resource.
+async fn list(client: &Client, path: &str) -> Result<Vec<Value>> {
+    let resource = path.rsplit('/').next().unwrap_or_default();
+    let list = cluster::find(client, path).await.with_context(|| format!("cannot list {resource}"))?;
+    Ok(items(&list.unwrap_or_default()["items"]).to_vec())
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+fn named<'a>(objects: &'a [Value], name: &str) -> Option<&'a Value> {
+    objects.iter().find(|object| name_of(object) == name)
+}
+
+/// The name of the installation that an object's labels put it in.
+fn instance_of(object: &Value) -> Option<&str> {
+    let labels = &object["metadata"]["labels"];
+    labels["app.kubernetes.io/instance"].as_str().filter(|_| labels["app.kubernetes.io/name"] == "podfence")
+}
+
+/// The namespaces that a selector leaves out by name.
+fn left_out_by(selector: &Value) -> Vec<&str> {
+    let by_name = |it: &&Value| it["key"] == "kubernetes.io/metadata.name" && it["operator"] == "NotIn";
+    let expression = items(&selector["matchExpressions"]).iter().find(by_name);
+    expression.into_iter().flat_map(|it| items(&it["values"])).filter_map(Value::as_str).collect()
+}
+
+/// An object with only these keys.
+fn only(object: &Value, keys: &[&str]) -> Value {
+    keys.iter().map(|key| (*key, object[key].clone())).collect()
+}

@@ -1,0 +1,93 @@
+//! The two webhook configurations of `podfence serve`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use podfence_client::Client;
+use podfence_export::{SKIP_EXCLUDED, Settings, webhook::Server};
+use podfence_preview::items;
+use serde_json::Value;
+
+use super::{ADMISSION, Host, Installed, instance_of, left_out_by, list, named, only};
+
+/// What decides which requests a webhook gets, and what happens if it is down.
+pub const MATCHING: [&str; 6] =
+    ["rules", "failurePolicy", "matchPolicy", "namespaceSelector", "objectSelector", "matchConditions"];
+
+/// The mutating ones, and the validating ones.
+pub async fn configurations(client: &Client) -> Result<[Vec<Value>; 2]> {
+    let of = async |half| list(client, &format!("{ADMISSION}/v1/{half}webhookconfigurations")).await;
+    Ok([of("mutating").await?, of("validating").await?])
+}
+
+pub fn signature_of(webhook: &str) -> String {
+    format!("admission webhook \"{webhook}\" denied the request")
+}
+
+pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Installed>> {
+    let stored = configurations(client).await?;
+    let mut all = Vec::new();
+    for name in stored.iter().flatten().filter_map(instance_of).collect::<BTreeSet<_>>() {
+        let mut installed = inspect_one(name, &stored, settings);
+        installed.inspect_server(client, settings).await;
+        all.push(installed);
+    }
+    Ok(all)
+}
+
+fn inspect_one(name: &str, stored: &[Vec<Value>; 2], settings: &Settings) -> Installed {
+    let own = || stored.iter().filter_map(|of_half| named(of_half, name));
+    let mut installed =
+        Installed::new(Host::Webhook, name, own(), |it| left_out_by(&it["webhooks"][0]["namespaceSelector"]));
+    let names: Vec<_> = own().flat_map(|it| items(&it["webhooks"])).filter_map(|it| it["name"].as_str()).collect();
+    installed.signatures = names.iter().copied().map(signature_of).collect();
+    // A webhook is named ROUTE.NAME.NAMESPACE.svc.
+    installed.own_namespace =
+        names.iter().find_map(|name| name.strip_suffix(".svc")?.rsplit('.').next()).map(Into::into);
+
+    let (installation, namespace) =
+        (&installed.intended(settings), installed.own_namespace.clone().unwrap_or_default());
+    let export = Server { installation, namespace: &namespace, image: "", module: None }.configurations();
+    for (expected, stored) in installed.exported(export.map(Vec::from)).iter().zip(stored) {
+        let Some(found) = installed.counterpart(expected, stored) else { continue };
+        let wanted = &expected["webhooks"][0];
+        let Some(webhook) = items(&found["webhooks"]).iter().find(|it| it["name"] == wanted["name"]) else {
+            installed.flaw(expected, "lacks podfence's webhook");
+            continue;
+        };
+        installed.compare_matching(expected, "webhook", wanted, webhook, &["reinvocationPolicy"]);
+        // Where a URL leads is shown by the server's attestation.
+        let [wanted, service] = [wanted, webhook].map(|it| &it["clientConfig"]["service"]);
+        if !service.is_null() {
+            let [wanted, service] = [wanted, service].map(|it| only(it, &["name", "namespace", "path"]));
+            installed.compare(expected, "webhook.clientConfig.service", &wanted, &service);
+        }
+    }
+    installed
+}
+
+impl Installed {
+    /// For a webhook, or for a Kubewarden policy's spec. `others` are more keys to compare.
+    pub(super) fn compare_matching(
+        &mut self,
+        object: &Value,
+        path: &str,
+        wanted: &Value,
+        stored: &Value,
+        others: &[&str],
+    ) {
+        let [wanted, mut stored] = [wanted, stored].map(|it| only(it, &[&MATCHING[..], others].concat()));
+        if let Some(conditions) = stored["matchConditions"].as_array_mut().filter(|_| !self.is_recorded)
+            && let Some(position) = conditions.iter().position(|condition| condition["name"] == SKIP_EXCLUDED)
+        {
+            conditions.remove(position);
+            let limit = format!(
+                "{} is from a release that did not record which namespaces it leaves out, so its condition \
+                 {SKIP_EXCLUDED} was only probed",
+                self.title()
+            );
+            self.limits.extend((!self.limits.contains(&limit)).then_some(limit));
+        }
+        self.compare(object, path, &wanted, &stored);
+    }
+}

@@ -1,0 +1,160 @@
+//! For each constraint, the Pods that show whether a cluster holds to it.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
+use podfence_export::attestation::PROBE_NAME;
+use podfence_policy::{
+    Taint,
+    constraints::{Constraint, NamespaceRules, Requirement, Reserved, Stage},
+    settings::Pool,
+};
+use serde_json::{Value, json};
+
+/// A label, a taint and a device that no settings mention.
+const STRANGE: &str = "podfence.invalid/dry-run";
+
+#[derive(Clone)]
+pub struct Probe {
+    /// What it shows, for people.
+    pub rule: String,
+    /// Whose finding it should meet with.
+    pub source: String,
+    pub expected: Expected,
+    /// A merge patch for an ordinary Pod.
+    pub patch: Value,
+    /// One that the Pod requests.
+    pub device: Option<String>,
+    /// Whether the edit depends on what the Pod is like, which Gatekeeper's mutators cannot see.
+    pub is_conditional: bool,
+    /// Whether the answer is the same in every namespace, so that one is enough.
+    pub is_shared: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    Edit,
+    /// With these words, which every host uses.
+    Refusal(&'static str),
+}
+
+impl Probe {
+    pub fn new(what: &str, source: &impl ToString, expected: Expected, spec: Value) -> Self {
+        let (source, patch) = (source.to_string(), json!({"spec": spec}));
+        let rule = format!("{what} ({source})");
+        Self { rule, source, expected, patch, device: None, is_conditional: false, is_shared: false }
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.patch == json!({"spec": {}}) && self.device.is_none()
+    }
+}
+
+/// `is_settled` says whether a rule has been probed in another namespace.
+pub fn for_namespace(rules: &NamespaceRules, is_settled: &dyn Fn(&str) -> bool) -> anyhow::Result<Vec<Probe>> {
+    let mut probes = Vec::new();
+    for stage in Stage::ALL {
+        let constraints = rules.constraints(*stage)?.into_iter().flatten();
+        probes.extend(constraints.flat_map(|constraint| for_constraint(constraint, rules, is_settled)));
+    }
+    for (pool, constraints) in rules.own_pools()?.iter().flat_map(|own| own.resolved) {
+        let Some(request) = &pool.on_request else { continue };
+        for mut probe in constraints.iter().flat_map(|constraint| for_constraint(constraint, rules, is_settled)) {
+            match request.resources.first() {
+                Some(resource) => probe.device = Some(resource.clone()),
+                None => json_patch::merge(&mut probe.patch, &asking_for(pool)),
+            }
+            probes.push(Probe { is_conditional: true, is_shared: true, ..probe });
+        }
+    }
+    Ok(probes)
+}
+
+fn for_constraint(constraint: &Constraint, rules: &NamespaceRules, is_settled: &dyn Fn(&str) -> bool) -> Vec<Probe> {
+    let edit = |what| Probe::new(what, &constraint.source, Expected::Edit, json!({}));
+    let refusal = |what, words, spec| Probe::new(what, &constraint.source, Expected::Refusal(words), spec);
+    let strange_selector = || json!({"nodeSelector": {STRANGE: PROBE_NAME}});
+    match &constraint.requirement {
+        Requirement::PullAlways { .. } => vec![edit("the pull policy")],
+        Requirement::NodeSelector(labels) => {
+            let conflicting = labels.keys().take(1).map(|key| json!({"nodeSelector": {key: PROBE_NAME}}));
+            let words = "conflicts with its namespace node label selector";
+            let refusals = conflicting.map(|spec| refusal("the refusal of another selector", words, spec));
+            refusals.chain([edit("the node selector")]).collect()
+        }
+        Requirement::RequiredAffinity(terms) => {
+            let required =
+                json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [opposite_of(terms)]}});
+            let contradicting = json!({"affinity": {"nodeAffinity": required}});
+            vec![
+                refusal("the refusal of another affinity", "which contradicts", contradicting),
+                edit("the required affinity"),
+            ]
+        }
+        Requirement::PreferredAffinity(_) => vec![edit("the preferred affinity")],
+        Requirement::SelectorWhitelist(_) => {
+            vec![refusal("the selector whitelist", "conflict with its namespace whitelist", strange_selector())]
+        }
+        Requirement::AllowedNodeLabels(_) => {
+            vec![refusal("the allowed node labels", "the Pod chooses nodes by", strange_selector())]
+        }
+        Requirement::DefaultTolerations(_) => vec![edit("the default tolerations")],
+        Requirement::TolerateMemoryPressure => {
+            vec![Probe { is_conditional: true, ..edit("the toleration of memory pressure") }]
+        }
+        Requirement::TolerateExtendedResources => {
+            vec![Probe { device: Some(STRANGE.into()), is_conditional: true, ..edit("the tolerations for devices") }]
+        }
+        Requirement::TolerateTaints(_) => vec![edit("the pool's tolerations")],
+        Requirement::TolerationWhitelist(_) => {
+            let strange = json!({"tolerations": [{"key": STRANGE, "operator": "Exists"}]});
+            vec![refusal("the toleration whitelist", "is not covered by", strange)]
+        }
+        // Every namespace gets one taint, and every taint gets one namespace.
+        Requirement::AvoidTaints(reserved) => {
+            let is_foreign =
+                |it: &&Reserved| it.every_value_but.is_some() || !rules.is_member(it.pool).unwrap_or(false);
+            let mut foreign = reserved.all.iter().filter(is_foreign);
+            let first = foreign.next().map(trespassing);
+            let others = foreign.filter(|it| !is_settled(&reservation_of(it)));
+            first.into_iter().chain(others.map(|it| Probe { is_shared: true, ..trespassing(it) })).collect()
+        }
+        Requirement::NoNodeName => {
+            vec![refusal("the refusal of nodeName", "the Pod sets nodeName", json!({"nodeName": PROBE_NAME}))]
+        }
+    }
+}
+
+fn reservation_of(reserved: &Reserved) -> String {
+    format!("the reservation of taint {} (pool {:?})", reserved.taint, reserved.pool_name)
+}
+
+fn trespassing(reserved: &Reserved) -> Probe {
+    let value = if reserved.every_value_but.is_some() { PROBE_NAME.into() } else { reserved.taint.value.clone() };
+    let spec = json!({"tolerations": [Taint { value, ..reserved.taint.clone() }.toleration()]});
+    let source = podfence_policy::constraints::Source::Pool(reserved.pool_name.clone());
+    Probe { rule: reservation_of(reserved), ..Probe::new("", &source, Expected::Refusal("of exclusive pool"), spec) }
+}
+
+/// A term that no Node meets if it meets any of `terms`.
+fn opposite_of(terms: &[NodeSelectorTerm]) -> Value {
+    let opposite = |NodeSelectorRequirement { key, operator, values }: &NodeSelectorRequirement| match operator.as_str()
+    {
+        "In" => json!({"key": key, "operator": "NotIn", "values": values}),
+        "NotIn" => json!({"key": key, "operator": "In", "values": values}),
+        "DoesNotExist" => json!({"key": key, "operator": "Exists"}),
+        _ => json!({"key": key, "operator": "DoesNotExist"}),
+    };
+    let first_of_each = terms.iter().filter_map(|term| term.match_expressions.as_ref()?.first());
+    json!({"matchExpressions": first_of_each.map(opposite).collect::<Value>()})
+}
+
+/// For a pool that no resource asks for: by the Pod's labels, or else by tolerating its taints.
+fn asking_for(pool: &Pool) -> Value {
+    let Some(selector) = pool.on_request.iter().find_map(|request| request.pod_selector.as_ref()) else {
+        return json!({"spec": {"tolerations": pool.taints.iter().map(Taint::toleration).collect::<Vec<_>>()}});
+    };
+    let mut labels = selector.match_labels.clone().unwrap_or_default();
+    for it in selector.match_expressions.iter().flatten().filter(|it| matches!(it.operator.as_str(), "In" | "Exists")) {
+        labels.entry(it.key.clone()).or_insert(it.values.iter().flatten().next().cloned().unwrap_or_default());
+    }
+    json!({"metadata": {"labels": labels}})
+}
