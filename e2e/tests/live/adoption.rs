@@ -19,7 +19,10 @@ fn suggest_audit_enforce_and_evict_lose_no_replica() {
         cluster.add_node(&format!("{team}-1"), json!({"pool": team}), taints(team));
     }
     let sizes = [("blue", 2), ("red", 2), ("legacy", 3), ("monitoring", 3)];
-    sizes.iter().for_each(|(name, _)| drop(cluster.store(&namespace(name, json!({})))));
+    for (name, _) in sizes {
+        let labels = ["blue", "red"].contains(&name).then(|| json!({"team": name}));
+        cluster.store(&merged(namespace(name, json!({})), json!({"metadata": {"labels": labels}})));
+    }
     cluster.store(&deployment("blue", "web", 2, placed_in("blue")));
     cluster.store(&deployment("red", "web", 2, placed_in("red")));
     cluster.store(&deployment("legacy", "web", 3, json!({})));
@@ -35,8 +38,8 @@ fn suggest_audit_enforce_and_evict_lose_no_replica() {
     audit(&suggested, &[]).exits(0).prints("monitoring DaemonSet/agent").prints("0 findings");
 
     // The team decides that `legacy` belongs with `blue`.
-    let mut settings = documents(&suggested).remove(0);
-    settings["pools"][0] = merged(settings["pools"][0].take(), json!({"namespaces": ["blue", "legacy"]}));
+    cluster.api.patch("/api/v1/namespaces/legacy", &json!({"metadata": {"labels": {"team": "blue"}}})).ok();
+    let settings = documents(&suggested).remove(0);
     let text = settings.to_string();
     audit(&text, &[]).exits(1).prints("3 Pods on a wrong Node");
     audit(&text, &["--verify"]).exits(1).prints("unenforced");
@@ -55,6 +58,6 @@ fn suggest_audit_enforce_and_evict_lose_no_replica() {
     audit(&text, &["--verify"]).exits(0).prints("0 findings");
     podfence(&["explain", "deploy/web", "-n", "legacy", "--kubeconfig", &kubeconfig, "--settings-json", &text])
         .exits(0)
-        .prints("nodeSelector pool=blue  <- pool \"blue\"")
+        .prints("nodeSelector pool=blue  <- pool \"tenants\"")
         .prints("is on Node blue-1");
 }

@@ -161,9 +161,9 @@ fn verify_notices_what_a_restart_would_lack(cluster: &Cluster, settings: &Value)
         "--settings-json",
         &settings,
     ];
-    let verify = || cli::podfence(&[&["audit", "--verify"], &flags[..]].concat());
+    let verify = || cli::podfence(&[&["audit", "--verify", "-o", "json"], &flags[..]].concat());
     let is_clean = || when(verify(), |run| run.code == 0).map_err(|run| run.stdout + &run.stderr);
-    assert_eq!(eventually("a clean verification", is_clean).stderr, "");
+    assert_eq!(eventually("a clean verification", is_clean).json()["verification"]["limits"], json!([]));
 
     let binding = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings/podfence");
     let subjects = cluster.api.get(&binding).ok()["subjects"].take();
@@ -315,7 +315,8 @@ fn the_nightly_eviction_mends_drift_and_can_create_no_pod() {
     template(&json!({"audit": {"evict": true}})).exits(1).complains("needs audit.enabled");
     let mut objects = documents(&template(&json!({"audit": {"enabled": true, "evict": true}})).exits(0).stdout);
     objects.retain(|object| object["metadata"]["name"] == "podfence-audit");
-    let job = objects.iter().map(|object| cluster.store(object)).collect::<Vec<_>>().pop().unwrap();
+    let stored = objects.iter().map(|object| cluster.store(object)).collect::<Vec<_>>();
+    let job = stored.iter().find(|object| object["kind"] == "CronJob").unwrap();
     assert_eq!(job["spec"]["concurrencyPolicy"], "Forbid");
     let _server = Server::start(&cluster, &settings, &[]).register(&cluster);
 

@@ -78,6 +78,7 @@ impl<'a> Audit<'a> {
         }
         let fleet = snapshot.fleet();
         let owners = Owners::new(&policy.settings().pools, namespaces.values().map(|it| &it.rules), &fleet)?;
+        namespaces.retain(|name, _| !snapshot.is_the_servers_namespace(name));
         namespaces.retain(|name, it| !it.rules.is_exempt() && only.is_none_or(|only| only.matches(name)));
         let replayer = Replayer::new(snapshot, policy.settings(), engine);
         Ok(Self { snapshot, policy, replayer, namespaces, is_partial: only.is_some(), fleet, owners })

@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 use crate::{eviction::Anchor, slim::keep_what_is_judged};
 
 /// The default manifests never send these to the policy.
-pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", "podfence-system"];
+pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", OWN_NAMESPACE];
+const OWN_NAMESPACE: &str = "podfence-system";
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -136,6 +137,11 @@ fn forget_what_tells_replicas_apart(pod: &mut Value, is_of_daemon_set: bool) {
 impl Snapshot {
     pub fn new(settings: &Settings) -> Self {
         Self { label_keys: settings.pod_label_keys().map(String::from).collect(), ..Self::default() }
+    }
+
+    /// No installation sends the server's own Pods to the policy.
+    pub fn is_the_servers_namespace(&self, name: &str) -> bool {
+        name == OWN_NAMESPACE && self.controllers.contains_key(&(name.into(), "Deployment/podfence".into()))
     }
 
     pub fn with_app_labels() -> Self {

@@ -10,7 +10,7 @@ use podfence_e2e::{
     generate::Generator,
     http::path_of,
     items,
-    objects::{exclusive_pool, merged, namespace, pod, requiring, taints, term},
+    objects::{WHITELIST, exclusive_pool, merged, namespace, pod, requiring, taints, term},
     process::eventually,
     webhook::Server,
 };
@@ -43,7 +43,8 @@ fn cluster(flags: &[&str]) -> Cluster {
     for name in ["blue", "red", "green"] {
         cluster.add_node(name, json!({"pool": name, "arch": "arm", "spot": "yes"}), taints(name));
     }
-    ["blue", "plain"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
+    cluster.store(&namespace("blue", json!({WHITELIST: "[]"})));
+    cluster.store(&namespace("plain", json!({})));
     cluster
 }
 

@@ -80,9 +80,10 @@ fn weaker_settings() -> Vec<(Value, &'static str)> {
     let shared = json!({"pools": settings()["pools"].as_array().unwrap().iter().map(|it| merged(it.clone(), json!({"exclusive": null}))).collect::<Value>()});
     vec![
         (without("/plugins/2"), "does not get imagePullPolicy: Always"),
-        (without("/plugins/3"), "does not get toleration podfence.invalid/dry-run"),
-        (without("/podNodeSelector"), "conflict with its namespace whitelist"),
-        (without("/podTolerationRestriction/default"), "does not get toleration shared"),
+        (without("/plugins/3"), "does not get toleration {key: podfence.invalid/dry-run"),
+        // allowedNodeLabels refuses its probe too.
+        (without("/podNodeSelector"), "podfence refused the probe for another reason"),
+        (without("/podTolerationRestriction/default"), "does not get toleration {key: shared"),
         (
             without("/podTolerationRestriction/whitelist"),
             "is not covered by setting podTolerationRestriction.whitelist",
@@ -109,7 +110,8 @@ fn weaker_settings() -> Vec<(Value, &'static str)> {
 fn is_told_apart(cluster: &Cluster, phrases: [&str; 2]) {
     let run = verify(cluster, "admin", &settings(), &["-o", "json"]);
     assert_ne!(run.code, 0);
-    phrases.iter().for_each(|phrase| assert_contains(&unenforced(&run.json()), phrase));
+    let said = unenforced(&run.json()) + &run.stderr;
+    phrases.iter().for_each(|phrase| assert_contains(&said, phrase));
 }
 
 #[test]
