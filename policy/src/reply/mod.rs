@@ -107,7 +107,10 @@ pub enum Verdict {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Explain {
     Yes,
-    #[cfg_attr(not(feature = "wapc"), expect(dead_code, reason = "only Kubewarden asks for no findings"))]
+    #[cfg_attr(
+        not(all(feature = "wapc", target_arch = "wasm32")),
+        expect(dead_code, reason = "only Kubewarden asks for no findings")
+    )]
     No,
 }
 
