@@ -44,6 +44,10 @@ enum Command {
     Push(commands::artifact::Push),
     /// Download a module from an OCI registry
     Pull(commands::artifact::Pull),
+    /// Put the CEL policies into a cluster, or change those that are there, in the safe order
+    Install(commands::install::Install),
+    /// Take the CEL policies out of a cluster, in the safe order
+    Uninstall(commands::install::Uninstall),
     /// Print what to apply to a cluster
     Manifest(commands::manifest::Args),
     /// Be the admission webhook, or Gatekeeper's external data provider
@@ -88,6 +92,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => args.run(),
         Command::Push(args) => args.run(),
         Command::Pull(args) => args.run(),
+        Command::Install(args) => args.run(),
+        Command::Uninstall(args) => args.run(),
         Command::Manifest(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Audit(args) => args.run(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use podfence_client::Target;
-use podfence_export::Settings;
+use podfence_export::{Installation, Settings, excluded_namespaces};
 use podfence_policy::kubernetes::is_namespace_name;
 use podfence_preview::Text;
 
@@ -30,6 +30,14 @@ impl SettingsArgs {
         Settings::read(&self.text()?, terminal::note)
     }
 
+    pub fn load_file(path: PathBuf) -> Result<Settings> {
+        Self { settings: Some(path), settings_json: None }.load()
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.settings.is_some() || self.settings_json.is_some()
+    }
+
     pub fn text(&self) -> Result<Text> {
         match &self.settings {
             Some(path) => files::read_text(path),
@@ -37,6 +45,30 @@ impl SettingsArgs {
                 Ok(Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() })
             }
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InstallationArgs {
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+    /// The name of the objects
+    #[arg(long, default_value = "podfence", value_parser = object_name)]
+    name: String,
+    /// Never send these namespaces to the policy (`*` at an end is a wildcard); replaces the default, and '' leaves none out
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
+    exclude_namespace: Vec<String>,
+    /// Only report: refuse nothing and change nothing
+    #[arg(long)]
+    monitor: bool,
+}
+
+impl InstallationArgs {
+    pub fn load(&self) -> Result<Installation> {
+        let excluded_namespaces = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
+        let settings = self.settings.load()?;
+        let monitor = self.monitor || settings.policy.settings().monitor;
+        Ok(Installation { name: self.name.clone(), settings, excluded_namespaces, monitor })
     }
 }
 
@@ -85,6 +117,15 @@ pub fn read_module(location: &str, registry: &Registry) -> Result<Vec<u8>> {
         true => read.context("a reference to a registry starts with registry://"),
         false => read,
     }
+}
+
+/// Short enough to carry the suffixes of the names made from it.
+pub fn object_name(name: &str) -> Result<String> {
+    ensure!(
+        name.len() <= 30 && name.starts_with(char::is_alphabetic),
+        "start with a letter, and use at most 30 characters"
+    );
+    namespace_name(name)
 }
 
 pub fn namespace_name(name: &str) -> Result<String> {

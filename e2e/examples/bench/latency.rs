@@ -3,8 +3,9 @@
 use podfence_e2e::{
     cel,
     cluster::Cluster,
+    http::Client,
     module,
-    objects::{SELECTOR, annotated_namespace, exclusive_pool, merged, service_pod},
+    objects::{SELECTOR, annotated_namespace, exclusive_pool, merged, namespace, service_pod},
     process::{eventually, is_on_path, when},
     webhook::{PolicyServer, Server, configuration, manifests, pod_creation},
 };
@@ -19,11 +20,24 @@ fn only(namespace: &str) -> Value {
     json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
 }
 
+/// The README's, for the namespaces that begin with its name.
+fn pool(name: &str) -> Value {
+    merged(exclusive_pool(name), json!({"namespaces": [format!("{name}-*")]}))
+}
+
+struct Row<'a> {
+    name: &'static str,
+    namespace: &'static str,
+    api: &'a Client,
+    /// The namespace of the row that it is compared with.
+    against: Option<&'static str>,
+}
+
 pub fn run() {
     let cluster = Cluster::start(&cel::FLAGS);
     let upstream = cluster.upstream("PodNodeSelector,PodTolerationRestriction,AlwaysPullImages", &json!([]));
     let (native, wasm) = (
-        Server::start(&cluster, &json!({"exempt": {"namespaces": ["idle"]}}), &[]),
+        Server::start(&cluster, &json!({"exempt": {"namespaces": ["idle"]}, "pools": [pool("blue")]}), &[]),
         Server::start(&cluster, &json!({}), &["--module", &module()]),
     );
     let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
@@ -36,115 +50,104 @@ pub fn run() {
     hook("native", true, format!("{}/mutate", native.client.url));
     hook("idle", true, format!("{}/mutate", native.client.url));
     hook("wasm", true, format!("{}/mutate", wasm.client.url));
-    hook("both", true, format!("{}/mutate", native.client.url));
-    hook("both", false, format!("{}/validate", native.client.url));
-    hook("both-placed", true, format!("{}/mutate", native.client.url));
-    hook("both-placed", false, format!("{}/validate", native.client.url));
-    for mut installed in native.configurations(&cluster) {
-        let webhook = &mut installed["webhooks"][0];
-        webhook["namespaceSelector"] = only("installed");
-        webhook["matchConditions"].as_array_mut().expect("conditions").retain(|it| it["name"] != "bypass");
-        cluster.store(&installed);
+    for namespace in ["served", "blue-served"] {
+        for mut installed in native.sound_configurations(&cluster) {
+            installed["metadata"]["name"] = namespace.into();
+            installed["webhooks"][0]["namespaceSelector"] = only(namespace);
+            cluster.store(&installed);
+        }
     }
     add_hand_written_policies(&cluster);
-    let pool =
-        |index| merged(exclusive_pool(&format!("team-{index}")), json!({"namespaces": [format!("team-{index}-*")]}));
-    let pools = json!({"pools": (0..60).map(pool).collect::<Value>()});
-    for (name, settings) in [("cel", json!({})), ("cel-placed", json!({})), ("team-59-cel", pools)] {
-        for mut object in cel::policies(&settings, &["--name", name]) {
+    let (one, many) =
+        (json!({"pools": [pool("blue")]}), (0..60).map(|index| pool(&format!("team-{index}"))).collect::<Value>());
+    let selector =
+        json!({"plugins": [], "pools": [{"name": "all", "namespaces": ["selector"], "nodeSelector": "env=prod"}]});
+    for (name, settings) in [
+        ("blue-cel", &one),
+        ("blue-choosy", &one),
+        ("annotated", &one),
+        ("team-59-cel", &json!({"pools": many})),
+        ("selector", &selector),
+    ] {
+        // The others match no Pod.
+        for mut object in cel::policies(settings, &["--name", name])
+            .into_iter()
+            .filter(|it| it["metadata"]["name"] == format!("{name}-pods"))
+        {
             if let Some(matching) = object["spec"].get_mut("matchConstraints") {
                 matching["namespaceSelector"] = only(name);
             }
             cluster.store(&object);
         }
     }
+
+    let row = |name, namespace, against| Row { name, namespace, api: &cluster.api, against };
     let mut rows = vec![
-        ("no policy", "none", &cluster.api),
-        ("built-in plugins", "built-in", &upstream.api),
-        ("a webhook call that changes nothing", "idle", &cluster.api),
-        ("`serve`", "native", &cluster.api),
-        ("`serve --module`", "wasm", &cluster.api),
-        ("`serve`, mutating and validating", "both", &cluster.api),
-        ("the same, for a Pod that needs no change", "both-placed", &cluster.api),
-        ("`serve`, with the match conditions and reinvocation that it is installed with", "installed", &cluster.api),
-        ("`--host cel`", "cel", &cluster.api),
-        ("the same, for a Pod that needs no change", "cel-placed", &cluster.api),
-        ("`--host cel` with 60 exclusive pools", "team-59-cel", &cluster.api),
-        ("hand-written CEL, JSONPatch", "cel-patch", &cluster.api),
-        ("hand-written CEL, JSONPatch, reinvoked for sidecars", "cel-again", &cluster.api),
-        ("the same, with a validating policy that only says `true`", "cel-floor", &cluster.api),
-        ("hand-written CEL, ApplyConfiguration", "cel-apply", &cluster.api),
+        row("no policy", "none", None),
+        Row { api: &upstream.api, ..row("built-in plugins, annotations", "built-in", None) },
+        row("a webhook call that changes nothing", "idle", None),
+        row("`serve`, mutating only, annotations", "native", None),
+        row("`serve --module`, mutating only, annotations", "wasm", None),
+        row("`serve`, both halves, the README's pool", "blue-served", None),
+        row("`serve`, both halves, annotations", "served", None),
+        row("CEL, the README's pool", "blue-cel", Some("blue-served")),
+        row("CEL, annotations", "annotated", Some("served")),
+        row("CEL, 60 exclusive pools", "team-59-cel", Some("blue-served")),
+        row("CEL, the README's pool, a Pod that misses the fast path", "blue-choosy", Some("blue-served")),
+        row("CEL, `plugins: []` and a selector", "selector", Some("cel-floor")),
+        row("hand-written patch", "cel-patch", None),
+        row("the same, reinvoked, with a validating policy that says `true`", "cel-floor", None),
     ];
     if let Some(server) = &kubewarden {
         hook("kubewarden", true, format!("{}/validate/podfence", server.client.url));
-        rows.push(("policy-server", "kubewarden", &cluster.api));
+        rows.push(row("policy-server, annotations", "kubewarden", None));
     }
+    compare(&cluster, &rows);
+}
 
-    let mut pods: Vec<_> = rows.iter().map(|(_, namespace, _)| service_pod(namespace, 2, 12)).collect();
-    for ((name, namespace, api), pod) in rows.iter().zip(&mut pods) {
-        cluster.store(&annotated_namespace(namespace));
-        let is_edited = |spec: &Value| {
-            spec["nodeSelector"]["env"] == "prod"
-                && spec["containers"][1]["imagePullPolicy"] == "Always"
-                && spec["tolerations"][2]["value"] == "shop"
-        };
-        let admitted = eventually(name, || {
-            when(api.dry_run(pod), |it| {
-                it.is_ok() && is_edited(&it.ok()["spec"]) != matches!(*namespace, "none" | "idle")
+fn compare(cluster: &Cluster, rows: &[Row]) {
+    let mut pods = Vec::new();
+    for Row { name, namespace: within, api, .. } in rows {
+        let has_pool = ["blue-", "team-", "selector"].iter().any(|prefix| within.starts_with(prefix));
+        cluster.store(&if has_pool { namespace(within, json!({})) } else { annotated_namespace(within) });
+        let own = within.ends_with("choosy").then(|| json!({"disk": "ssd"}));
+        let pod = merged(service_pod(within, 2, 12), json!({"spec": {"nodeSelector": own}}));
+        let is_placed = |spec: &Value| ["pool", "env"].iter().any(|key| spec["nodeSelector"][key].is_string());
+        eventually(name, || {
+            when(api.dry_run(&pod), |it| {
+                it.is_ok() && is_placed(&it.ok()["spec"]) != matches!(*within, "none" | "idle")
             })
         });
-        if namespace.ends_with("-placed") {
-            let spec = admitted.ok()["spec"].take();
-            (pod["spec"]["nodeSelector"], pod["spec"]["tolerations"]) =
-                (spec["nodeSelector"].clone(), spec["tolerations"].clone());
-            (0..2).for_each(|index| pod["spec"]["containers"][index]["imagePullPolicy"] = "Always".into());
-        }
+        pods.push(pod.to_string());
     }
     let mut samples = vec![Vec::new(); rows.len()];
     let (mut order, mut random) = (Vec::from_iter(0..rows.len()), fastrand::Rng::with_seed(1));
     for round in 0..WARM_UP + ROUNDS {
         random.shuffle(&mut order);
         for &index in &order {
-            let (_, namespace, api) = rows[index];
-            let (path, body) = (format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pods[index].to_string());
-            let (response, took) = timed(|| api.send("POST", &path, &body));
+            let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", rows[index].namespace);
+            let (response, took) = timed(|| rows[index].api.send("POST", &path, &pods[index]));
             assert!(response.is_ok());
             samples[index].extend((round >= WARM_UP).then_some(took));
         }
     }
 
-    table(&["Mechanism", "Median", "Added", "p99"]);
-    let baseline = percentile_ms(&mut samples[0], 50);
-    for ((name, ..), samples) in rows.iter().zip(&mut samples) {
-        let median = percentile_ms(samples, 50);
-        println!("| {name} | {median:.2} ms | {:.2} ms | {:.2} ms |", median - baseline, percentile_ms(samples, 99));
+    table(&["Mechanism", "Median", "Added", "p99", "Ratio"]);
+    let medians: Vec<_> = samples.iter_mut().map(|samples| percentile_ms(samples, 50)).collect();
+    for ((row, samples), median) in rows.iter().zip(&mut samples).zip(&medians) {
+        let (added, other) = (median - medians[0], rows.iter().position(|it| Some(it.namespace) == row.against));
+        let ratio = other.map(|other| format!("{:.2}", added / (medians[other] - medians[0]))).unwrap_or_default();
+        println!("| {} | {median:.2} ms | {added:.2} ms | {:.2} ms | {ratio} |", row.name, percentile_ms(samples, 99));
     }
 }
 
-/// The same three edits in both of CEL's styles. They parse no annotation but the selector's, and check nothing.
+/// They add the selector of the Namespace's annotation, and check nothing.
 fn add_hand_written_policies(cluster: &Cluster) {
     let pair = format!("namespaceObject.metadata.annotations['{SELECTOR}'].split('=')");
-    let placement = format!(
-        "[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}, \
-         JSONPatch{{op: 'add', path: '/spec/tolerations/-', \
-         value: {{'key': 'dedicated', 'operator': 'Equal', 'value': 'shop', 'effect': 'NoSchedule'}}}}]"
-    );
-    let patched = "object.spec.containers.transformList(i, c, \
-        JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/imagePullPolicy', value: 'Always'})";
-    let applied = "Object{spec: Object.spec{containers: \
-        object.spec.containers.map(c, Object.spec.containers{name: c.name, imagePullPolicy: 'Always'})}}";
-    let patch = |expression: &str| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
-    let by_patch = json!([patch(&format!("{placement} + {patched}"))]);
-    // The selector and the tolerations are atomic, and an apply configuration may not touch those.
-    let by_apply =
-        json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": applied}}, patch(&placement)]);
+    let patch = format!("[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}]");
+    let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]);
     let matching = |name| json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
-    for (name, mutations, reinvocation) in [
-        ("cel-patch", &by_patch, "Never"),
-        ("cel-again", &by_patch, "IfNeeded"),
-        ("cel-floor", &by_patch, "IfNeeded"),
-        ("cel-apply", &by_apply, "Never"),
-    ] {
+    for (name, reinvocation) in [("cel-patch", "Never"), ("cel-floor", "IfNeeded")] {
         let policy =
             json!({"matchConstraints": matching(name), "reinvocationPolicy": reinvocation, "mutations": mutations});
         cel::store(cluster, cel::MUTATING, name, policy, json!({}));

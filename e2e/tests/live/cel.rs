@@ -1,18 +1,14 @@
 //! The CEL policies as an installation: the fence, warnings, limits, and changing them under load.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-};
+use std::collections::BTreeSet;
 
 use podfence_e2e::{
     assert_contains, cel,
-    cli::finish,
     cluster::Cluster,
     http::path_of,
+    items,
     objects::*,
     process::{eventually, when},
-    root,
 };
 use serde_json::{Value, json};
 
@@ -127,57 +123,89 @@ fn the_policies_have_no_type_checking_warnings() {
     }
 }
 
-#[test]
-fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
-    let cluster = start();
-    let in_pool =
-        |pool: &str| json!({"pools": [{"name": "blue", "namespaces": ["blue"], "nodeSelector": {"pool": pool}}]});
-    let (old, new) = (merged(in_pool("old"), json!({"podSecurity": {"warn": "baseline"}})), in_pool("new"));
-    let previous = cluster.scratch.write("old.json", old.to_string());
-    let apply = |settings: &Value, flags: &[&str], half: &str| {
-        let selector = format!("app.kubernetes.io/component={half}");
-        let mut kubectl = cluster.kubectl(&["apply", "--filename", "-", "--selector", &selector]);
-        finish(kubectl.current_dir(root()), list_of(&cel::policies(settings, flags))).exits(0);
-        cel::settle(&cluster);
-    };
-    let (must_be_placed, is_over, api) = (AtomicBool::new(false), AtomicBool::new(false), cluster.api.clone());
-    let pools_seen = thread::scope(|scope| {
-        let stream = scope.spawn(|| {
-            let mut seen = Vec::new();
-            for _ in (0..20_000).take_while(|_| !is_over.load(Ordering::SeqCst)) {
-                let was_enforced = must_be_placed.load(Ordering::SeqCst);
-                seen.push(api.dry_run(&pod("blue", "app", json!({}))).ok()["spec"]["nodeSelector"]["pool"].take());
-                let intruder = api.dry_run(&pod("blue", "app", json!({"nodeSelector": {"pool": "other"}})));
-                assert!(!(was_enforced && must_be_placed.load(Ordering::SeqCst) && intruder.is_ok()));
-            }
-            seen.dedup();
-            seen
-        });
-        apply(&old, &[], "mutating");
-        apply(&old, &[], "validating");
-        must_be_placed.store(true, Ordering::SeqCst);
-        apply(&new, &["--previous", &previous], "validating");
-        apply(&new, &[], "mutating");
-        apply(&new, &[], "validating");
-        let labels = cluster.api.dry_run(&namespace("later", json!({}))).ok()["metadata"]["labels"].to_string();
-        assert!(!labels.contains("pod-security"), "an old policy stayed behind");
-        must_be_placed.store(false, Ordering::SeqCst);
-        cel::remove(&cluster, "validating");
-        cel::remove(&cluster, "mutating");
-        is_over.store(true, Ordering::SeqCst);
-        stream.join().unwrap()
+/// The names of the fields that an expression selects, and those that its own maps have.
+fn fields_in(expression: &str) -> [BTreeSet<String>; 2] {
+    let code: String =
+        expression.lines().filter(|line| !line.starts_with("//")).map(|line| format!("{line} ")).collect();
+    let parts: Vec<_> = code.replace("\\'", "").split('\'').map(String::from).collect();
+    let keys = parts.windows(2).skip(1).step_by(2).filter(|it| it[1].starts_with(':')).map(|it| it[0].clone());
+    let code = parts.iter().step_by(2).map(|part| part.replace("variables.", "")).collect::<Vec<_>>().join(" ");
+    let selected = code.split('.').skip(1).filter_map(|rest| {
+        let rest = rest.trim_start_matches('?');
+        let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
+        (!after.starts_with('(')).then(|| name.to_owned())
     });
-    assert_eq!(pools_seen[..3], [Value::Null, json!("old"), json!("new")]);
-    assert!(pools_seen[3..].iter().all(Value::is_null), "{pools_seen:?}");
+    [selected.collect(), keys.collect()]
+}
+
+/// The object is `dyn`, so the API server's own check lets any name pass.
+#[test]
+fn every_field_that_the_policies_read_exists() {
+    let cluster = start();
+    // Those of the request, which the API server does check.
+    let mut known = BTreeSet::from(["userInfo", "username", "groups", "operation", "subResource"].map(String::from));
+    let mut schemas = json!({});
+    for group in ["api/v1", "apis/apps/v1", "apis/batch/v1"] {
+        schemas =
+            merged(schemas, cluster.api.get(&format!("/openapi/v3/{group}")).ok()["components"]["schemas"].take());
+    }
+    let mut open = Vec::from(
+        ["core.v1.Pod", "core.v1.Namespace", "apps.v1.Deployment", "batch.v1.CronJob"]
+            .map(|it| format!("io.k8s.api.{it}")),
+    );
+    while let Some(name) = open.pop() {
+        for (field, schema) in
+            schemas[name]["properties"].take().as_object().into_iter().flatten().filter(|it| it.0 != "status")
+        {
+            known.insert(field.clone());
+            open.extend(
+                schema
+                    .to_string()
+                    .split("#/components/schemas/")
+                    .skip(1)
+                    .filter_map(|it| Some(it.split_once('"')?.0.into())),
+            );
+        }
+    }
+
+    let wave = json!({"name": "wave", "daemonSets": ["a"], "namespaces": ["a"], "mode": "warn"});
+    let mut settings = merged(crate::verify::settings(), json!({"exceptions": [wave], "mutateDaemonSets": true}));
+    settings["pools"].as_array_mut().unwrap().push(tenants_pool());
+    let policies = [cel::policies(&settings, &[]), cel::policies(&settings, &["--monitor"])].concat();
+    let variables = policies.iter().flat_map(|policy| items(&policy["spec"]["variables"]));
+    let all = variables.map(|variable| variable["expression"].as_str().unwrap()).collect::<Vec<_>>().join("\n");
+    let unknown = |code: &str| {
+        let [selected, own] = fields_in(code);
+        assert!(selected.len() > 50, "{selected:?}");
+        selected.into_iter().filter(|name| !known.contains(name) && !own.contains(name)).collect::<Vec<_>>()
+    };
+    assert_eq!(unknown(&all), [""; 0]);
+    assert_eq!(unknown(&all.replace(".nodeName", ".nodeNaem")), ["nodeNaem"]);
+}
+
+#[test]
+fn many_pools_are_looked_up_as_few_are_asked() {
+    let cluster = start();
+    let pool = |name: &str, members: Value| json!({"name": name, "namespaces": members, "nodeSelector": {name: "yes"}});
+    let mut pools: Vec<_> =
+        (0..12).map(|index| pool(&format!("p{index}"), json!([format!("t-{index}*"), "all"]))).collect();
+    pools.extend([pool("suffix", json!(["*-x"])), pool("twice", json!(["t-2", "t-2*"]))]);
+    let expected = [("t", 0), ("t-0", 1), ("t-11-x", 3), ("t-2", 2), ("a-x", 1), ("all", 12), ("allx", 0)];
+    expected.iter().for_each(|(name, _)| drop(cluster.store(&namespace(name, json!({})))));
+    cel::install(&cluster, &json!({"pools": pools}), &[]);
+    for (name, count) in expected {
+        let selector = cluster.api.dry_run(&pod(name, "app", json!({}))).ok()["spec"]["nodeSelector"].take();
+        assert_eq!(selector.as_object().map_or(0, |labels| labels.len()), count, "{name}: {selector}");
+    }
 }
 
 #[test]
 fn large_numbers_and_many_defaults_get_the_right_verdict() {
     let cluster = start();
-    let defaults: Value = (0..70).map(|index| json!({"key": format!("k{index}"), "operator": "Exists"})).collect();
+    let defaults: Value = (0..100).map(|index| json!({"key": format!("k{index}"), "operator": "Exists"})).collect();
     cel::install(&cluster, &json!({"podTolerationRestriction": {"default": defaults}}), &[]);
     let patient = json!({"key": "a", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": i64::MAX});
     let admitted = cluster.api.dry_run(&pod("default", "app", json!({"tolerations": [patient]}))).ok();
     let tolerations = admitted["spec"]["tolerations"].as_array().unwrap();
-    assert_eq!((&tolerations[0], tolerations.len()), (&patient, 73));
+    assert_eq!((&tolerations[0], tolerations.len()), (&patient, 103));
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use podfence_e2e::{
     cel,
+    cli::podfence,
+    cluster::Cluster,
+    documents,
     generate::Generator,
     items,
-    objects::{merged, namespace, requiring, term, with_defaults, workload},
+    objects::{DEFAULTS, WHITELIST, merged, namespace, pod, requiring, term, with_defaults, workload},
     reference::{Pair, Request, difference, fixtures, is_admitted},
 };
 use podfence_policy::Policy;
@@ -14,7 +17,27 @@ use serde_json::{Value, json};
 
 fn use_settings(pair: &mut Pair, settings: &Value) {
     pair.refer_to(settings);
-    cel::install(&pair.tested, settings, &["--exclude-namespace", ""]);
+    let mut policies = cel::policies(settings, &["--exclude-namespace", ""]);
+    let witnesses = with_witnesses(&mut policies);
+    policies.iter().chain(&witnesses).for_each(|object| pair.tested.replace(object));
+    cel::settle(&pair.tested);
+}
+
+/// Makes a new Pod tell which paths it took: the mutation in its `generateName`, and the fence in a warning.
+fn with_witnesses(policies: &mut [Value]) -> [Value; 2] {
+    let has = |policy: &Value, name: &str| items(&policy["spec"]["variables"]).iter().any(|it| it["name"] == name);
+    if has(&policies[0], "takesFastPath") {
+        let tell = "request.operation != 'CREATE' || has(object.metadata.generateName) ? [] : \
+            [JSONPatch{op: 'add', path: '/metadata/generateName', value: variables.takesFastPath ? 'fast' : 'general'}]";
+        let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": tell}});
+        policies[0]["spec"]["mutations"].as_array_mut().unwrap().insert(0, mutation);
+    }
+    let expression = if has(&policies[6], "passesAtOnce") { "!variables.passesAtOnce" } else { "true" };
+    let named = |object: &Value, spec| merged(object.clone(), json!({"metadata": {"name": "witness"}, "spec": spec}));
+    [
+        named(&policies[6], json!({"validations": [{"expression": expression, "message": "passes at once"}]})),
+        named(&policies[7], json!({"policyName": "witness", "validationActions": ["Warn"]})),
+    ]
 }
 
 #[test]
@@ -147,4 +170,163 @@ fn generated_requests_get_the_modules_answers() {
         seen.len() == 12 && seen.values().all(|count| *count > 10) && seen.values().sum::<usize>() >= 2000,
         "{seen:?}"
     );
+}
+
+/// A Pod just on one side of what the fast path takes, or just on the other.
+fn nudged(mut pod: Value, random: &mut Generator) -> Value {
+    let spec = &mut pod["spec"];
+    let mut tolerations = items(&spec["tolerations"]).to_vec();
+    let with = |amounts: Value| json!({"requests": amounts, "limits": amounts});
+    match random.pick(&Vec::from_iter(0..20)) {
+        0 => tolerations.push(random.toleration()),
+        1 => _ = tolerations.pop(),
+        2 => tolerations.reverse(),
+        3 => tolerations.iter_mut().last().into_iter().for_each(|last| *last = random.toleration()),
+        4 => spec["nodeSelector"] = merged(spec["nodeSelector"].take(), random.labels(2)),
+        5 => spec["nodeSelector"] = Value::Null,
+        6 => spec["affinity"] = requiring(json!([term("env", "In", &["dev"])])),
+        7 => spec["affinity"] = json!({"podAntiAffinity": {}}),
+        8 => spec["nodeName"] = "n1".into(),
+        9 => spec["initContainers"] = json!([{"name": "init", "image": random.image()}]),
+        10 => spec["volumes"] = json!([{"name": "data", "image": {"reference": random.image()}}]),
+        11 => spec["containers"][0]["resources"] = with(json!({"nvidia.com/gpu": random.pick(&["0", "1"])})),
+        12 | 13 => spec["containers"][0]["resources"] = with(json!({"cpu": "1"})),
+        14 => return merged(pod, json!({"metadata": {"labels": {"run": random.pick(&["green", "gpu", "spot"])}}})),
+        _ => {}
+    }
+    merged(pod, json!({"spec": {"tolerations": tolerations}}))
+}
+
+#[test]
+fn both_paths_give_the_modules_answers() {
+    let (mut pair, mut random) = (Pair::start(&cel::FLAGS), Generator::new(21));
+    let mut seen = BTreeMap::<_, usize>::new();
+    for round in 0..30 {
+        let drawn = |random: &mut Generator| {
+            let mut settings = settings(random, round);
+            // Most namespaces would otherwise be in two pools, and never take the fast path.
+            match round % 3 {
+                0 => settings["pools"] = json!([random.pool("only", "t-*")]),
+                1 => settings["pools"]
+                    .as_array_mut()
+                    .unwrap()
+                    .retain(|it| it["name"] == "tenants" || it["onRequest"].is_object()),
+                _ => {}
+            }
+            settings
+        };
+        let settings =
+            std::iter::repeat_with(|| drawn(&mut random)).find(|it| Policy::new(&it.to_string()).is_ok()).unwrap();
+        let namespaces: Vec<_> = (0..6).map(|index| random.tenant_namespace(&format!("t-{round}-{index}"))).collect();
+        namespaces.iter().for_each(|namespace| pair.store(namespace));
+        use_settings(&mut pair, &settings);
+        for namespace in &namespaces {
+            let within = namespace["metadata"]["name"].as_str().unwrap();
+            let mut starts = vec![pod(within, "app", json!({}))];
+            for _ in 0..10 {
+                let object = nudged(random.pick(&starts), &mut random);
+                let user = json!({"username": random.pick(&["tenant", "dev"])});
+                let request = Request {
+                    name: "app".into(),
+                    body: json!({"namespace": within, "userInfo": user, "object": object}),
+                };
+                let Some(answers) = pair.ask(&request) else { continue };
+                if let Some(how) = difference(&answers) {
+                    panic!("{how}\nrequest: {}\nsettings: {settings}\nnamespace: {namespace}", request.body);
+                }
+                let passed_at_once = answers[0].warnings.concat().contains("passes at once");
+                *seen.entry(format!("fence: {}", if passed_at_once { "fast" } else { "general" })).or_default() += 1;
+                if answers[0].is_ok() {
+                    let admitted = answers[0].ok();
+                    let path = admitted["metadata"]["generateName"].as_str().unwrap_or("general");
+                    *seen.entry(format!("mutation: {path}")).or_default() += 1;
+                    // As it would come back from a backup.
+                    starts.extend((starts.len() == 1).then(|| pod(within, "app", admitted["spec"].clone())));
+                }
+            }
+        }
+    }
+    eprintln!("no difference on {seen:?}");
+    assert!(seen.len() == 4 && seen.values().all(|count| *count > 250), "{seen:?}");
+}
+
+/// Folding gives each set of settings its own expressions, with their own types.
+#[test]
+fn the_api_server_compiles_whatever_is_left_after_folding() {
+    let (cluster, mut random) = (Cluster::start(&cel::FLAGS), Generator::new(5));
+    let rounds = std::env::var("SETTINGS").map_or(60, |count| count.parse().unwrap());
+    for round in 0..rounds {
+        let mut settings = settings(&mut random, round);
+        for list in ["pools", "exceptions", "plugins"] {
+            settings[list].as_array_mut().unwrap().retain(|_| random.one_in(2));
+        }
+        settings.as_object_mut().unwrap().retain(|key, _| key == "pools" || key == "plugins" || !random.one_in(3));
+        let flags =
+            ["manifest", "--host", "cel", "--kubernetes-version", "1.34", "--settings-json", &settings.to_string()];
+        let run = podfence(&[&flags[..], if round % 4 == 0 { &["--monitor"] } else { &[] }].concat());
+        assert!(run.code == 0 || run.code == 2, "{settings}\n{}", run.stderr);
+        for policy in documents(&run.stdout).iter().filter(|it| it["spec"]["variables"].is_array()) {
+            let response = cluster.api.dry_run(policy);
+            assert!(response.is_ok(), "{settings}\n{}", response.message());
+        }
+    }
+}
+
+/// Any JSON that docs/cel.md allows, and near misses.
+fn odd_annotation(random: &mut Generator) -> String {
+    let number = ["60", "-0", "0", "1.5", "1.0", "1e2", "01", "-", "null", "true", "\"60\"", "999999999999999"];
+    let fields = [
+        format!(
+            r#""key": {}"#,
+            random.pick(&["\"spot\"", "\"spot\"", "\"spot\"", "\"sp\tot\"", "\"sp\not\"", "null", "1"])
+        ),
+        format!(r#""{}": "Exists""#, random.pick(&["operator", "Operator", "OPERATOR"])),
+        r#""effect": "NoExecute""#.into(),
+        format!(r#""tolerationSeconds": {}"#, if random.one_in(2) { "60" } else { random.pick(&number) }),
+        format!(
+            r#""other": {}"#,
+            random.pick(&["1.5", "-2E+3", "false", "\"a\tb\"", "\"a, b: c\"", "1.", ".5", "null", "\"key\""])
+        ),
+    ];
+    let mut comma =
+        || if random.one_in(12) { random.pick(&["", ",,", ",\x0c"]) } else { random.pick(&[",", ",\t", "\r\n, "]) };
+    let item = fields.into_iter().reduce(|text, field| text + comma() + &field).unwrap();
+    let form = [
+        "[{ITEM}]",
+        "[{ITEM}]",
+        " [\n\t{ ITEM }\n]\n",
+        "[{ITEM},]",
+        "[{ITEM,}]",
+        "[{ITEM}, {ITEM}]",
+        "[{ITEM}, null]",
+        "[{ITEM}, {}]",
+        "{ITEM}",
+        "[{ITEM}]x",
+        "[ ]",
+        " null",
+        "[,]",
+    ];
+    random.pick(&form).replace("ITEM", &item)
+}
+
+#[test]
+fn odd_annotations_are_read_as_the_module_reads_them() {
+    let (mut pair, mut random) = (Pair::start(&cel::FLAGS), Generator::new(7));
+    let annotated = |index| {
+        namespace(&format!("odd-{index}"), json!({random.pick(&[DEFAULTS, WHITELIST]): odd_annotation(&mut random)}))
+    };
+    let namespaces: Vec<_> = (0..500).map(annotated).collect();
+    namespaces.iter().for_each(|namespace| pair.store(namespace));
+    use_settings(&mut pair, &json!({}));
+    let mut admitted = 0;
+    for namespace in &namespaces {
+        let within = namespace["metadata"]["name"].as_str().unwrap();
+        let spot = json!({"key": "spot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60});
+        let object = pod(within, "app", json!({"tolerations": random.one_in(2).then(|| [spot])}));
+        let answers =
+            pair.ask(&Request { name: "app".into(), body: json!({"namespace": within, "object": object}) }).unwrap();
+        assert_eq!(difference(&answers), None, "{namespace}");
+        admitted += usize::from(is_admitted(&answers[1]));
+    }
+    assert!((60..440).contains(&admitted), "{admitted}");
 }

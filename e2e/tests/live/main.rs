@@ -12,6 +12,7 @@ mod eviction_promise;
 mod exceptions;
 mod faults;
 mod gatekeeper;
+mod install;
 mod isolation;
 mod kubewarden;
 mod model;

@@ -76,8 +76,10 @@ fn the_model_and_the_audit_foresee_what_a_real_cluster_does() {
     assert_eq!(noticed, BLIND_SPOTS.iter().map(|(name, _)| *name).collect(), "a broken model must fail");
 }
 
+type Blinder = fn(&mut Value);
+
 /// A model that lacked one of its parts would see the world like this.
-const BLIND_SPOTS: [(&str, fn(&mut Value)); 8] = [
+const BLIND_SPOTS: [(&str, Blinder); 8] = [
     ("RuntimeClass", |it| hide(it, "", "scheduling")),
     ("volume affinity", |it| hide(it, "/spec", "nodeAffinity")),
     ("volume labels", |it| hide(it, if it["kind"] == "PersistentVolume" { "/metadata" } else { "/none" }, "labels")),

@@ -126,6 +126,41 @@ fn the_cel_host_says_what_it_cannot_do() {
     cel(json!({"pools": pools(400)}), &[]).exits(0);
     cel(json!({"pools": pools(2000)}), &[]).exits(2).complains("replace similar pools by one");
     let keys = |count| (0..count).map(|index| json!({"key": format!("k{index}")})).collect::<Value>();
-    cel(json!({"podTolerationRestriction": {"default": keys(70)}}), &[]).exits(0);
-    cel(json!({"podTolerationRestriction": {"default": keys(80)}}), &[]).exits(2).complains("limit on the cost of CEL");
+    cel(json!({"podTolerationRestriction": {"default": keys(100)}}), &[]).exits(0);
+    cel(json!({"podTolerationRestriction": {"default": keys(110)}}), &[])
+        .exits(2)
+        .complains("limit on the cost of CEL");
+}
+
+#[test]
+fn the_cel_policies_hold_only_what_the_settings_need() {
+    let printed = |settings: Value, flags: &[&str]| {
+        let args = ["manifest", "--host", "cel", "--settings-json", &settings.to_string()];
+        podfence_e2e::cli::podfence(&[&args[..], flags].concat()).exits(0).stdout
+    };
+    let selector =
+        json!({"plugins": [], "pools": [{"name": "blue", "namespaces": ["blue-*"], "nodeSelector": "pool=blue"}]});
+    let exclusive = json!({"pools": [podfence_e2e::objects::exclusive_pool("blue")]});
+    for (settings, most) in [(&exclusive, 1000), (&selector, 450)] {
+        let text = printed(settings.clone(), &[]);
+        assert!(text.lines().count() <= most, "{} lines", text.lines().count());
+        // A regular expression cannot be broken.
+        assert_eq!(text.lines().find(|line| line.len() > if line.contains("r'") { 200 } else { 140 }), None);
+    }
+    let text = printed(selector.clone(), &[]);
+    assert_eq!(["imagePullPolicy", "defaultTolerations", "nodeName"].map(|word| text.contains(word)), [false; 3]);
+
+    // Applying them must replace every policy that an earlier release printed.
+    let names = |flags: &[&str], wave: Value| -> Vec<_> {
+        let objects = podfence_e2e::documents(&printed(selector.clone(), flags)).into_iter().step_by(2);
+        let of_wave = objects.filter(|it| it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] == wave);
+        of_wave
+            .map(|it| format!("{:.1} {}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap()))
+            .collect()
+    };
+    let mutating = ["pods", "daemon-sets", "namespaces"].map(|name| format!("M podfence-{name}"));
+    let validating = ["pods", "namespaces", "pod-warnings", "namespace-warnings", "daemon-set-warnings"];
+    assert_eq!(names(&[], Value::Null), mutating);
+    assert_eq!(names(&[], "1".into()), validating.map(|name| format!("V podfence-{name}")));
+    assert_eq!(names(&["--monitor"], "1".into()), mutating);
 }

@@ -11,10 +11,13 @@ use podfence_preview::{
 
 use crate::snapshot::{Controller, Snapshot};
 
+/// A key and a value.
+type Label<'a> = (&'a str, &'a str);
+
 pub struct Outlook<'f, 'a> {
     scheduler: Scheduler<'f, 'a>,
     /// The workloads that keep Pods running, by namespace and by each of their Pods' labels, and under `None`.
-    by_label: HashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<&'a Controller>>,
+    by_label: HashMap<(&'a str, Option<Label<'a>>), Vec<&'a Controller>>,
 }
 
 impl<'f, 'a> Outlook<'f, 'a> {

@@ -2,6 +2,7 @@
 
 pub mod attestation;
 pub mod cel;
+pub mod difference;
 pub mod gatekeeper;
 pub mod kubewarden;
 mod matching;
@@ -11,7 +12,7 @@ pub mod webhooks;
 
 use anyhow::{Context, Result};
 use podfence_policy::{kubernetes::is_namespace_name, settings::Patterns};
-use podfence_preview::SETTINGS_ANNOTATION;
+use podfence_preview::{SETTINGS_ANNOTATION, items};
 use serde_json::{Value, json};
 
 pub use matching::SKIP_EXCLUDED;
@@ -21,6 +22,7 @@ pub use settings::Settings;
 pub const EXCLUDED_ANNOTATION: &str = "podfence/excluded-namespaces";
 
 /// What every host's manifests are made from.
+#[derive(Clone)]
 pub struct Installation {
     /// The name of the objects.
     pub name: String,
@@ -59,9 +61,22 @@ impl Installation {
     /// Also for `-s` to read the settings back, unless they are too large for an annotation.
     fn record_with_settings(&self) -> Value {
         const LARGEST: usize = 64 << 10;
-        let text = self.settings.json.to_string();
-        self.record(if text.len() <= LARGEST { json!({SETTINGS_ANNOTATION: text}) } else { json!({}) })
+        let is_small = self.settings.json.to_string().len() <= LARGEST;
+        self.record(if is_small { json!({SETTINGS_ANNOTATION: self.settings.in_lines()}) } else { json!({}) })
     }
+}
+
+/// The name of the installation that an object's labels put it in.
+pub fn instance_of(object: &Value) -> Option<&str> {
+    let labels = &object["metadata"]["labels"];
+    labels["app.kubernetes.io/instance"].as_str().filter(|_| labels["app.kubernetes.io/name"] == "podfence")
+}
+
+/// The namespaces that a stored selector leaves out by name.
+pub fn left_out_by(selector: &Value) -> Vec<&str> {
+    let by_name = |it: &&Value| it["key"] == "kubernetes.io/metadata.name" && it["operator"] == "NotIn";
+    let expression = items(&selector["matchExpressions"]).iter().find(by_name);
+    expression.into_iter().flat_map(|it| items(&it["values"])).filter_map(Value::as_str).collect()
 }
 
 /// Each is a name, or one with `*` at an end, which is what every host can match.

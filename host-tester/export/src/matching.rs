@@ -10,7 +10,10 @@ use podfence_policy::{
 use podfence_preview::resource_of;
 use serde_json::{Value, json};
 
-use super::{Installation, cel::literal};
+use super::{
+    Installation,
+    cel::{expression::cel, literal},
+};
 
 pub struct RuleWithOperations {
     pub group: &'static str,
@@ -103,7 +106,8 @@ pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Val
         (
             !families.0.is_empty(),
             SKIP_EXCLUDED,
-            &*format!("request.kind.kind == 'Namespace' || !{}", literal::matches(&families, "request.namespace")),
+            &*cel("request.kind.kind == 'Namespace' || !$0", [literal::matches(&families, "request.namespace")])
+                .to_string(),
         ),
         (
             settings.compatibility == Compatibility::Safe,

@@ -30,6 +30,19 @@ impl Settings {
         json
     }
 
+    /// As JSON, in lines that a reviewer need not scroll.
+    pub(crate) fn in_lines(&self) -> String {
+        const WIDTH: usize = 110;
+        let mut lines = Vec::<String>::new();
+        for token in format!("{:#}", self.json).lines().map(str::trim_start) {
+            match lines.last_mut().filter(|last| last.len() + token.len() <= WIDTH) {
+                Some(last) => *last += token,
+                None => lines.push(token.into()),
+            }
+        }
+        lines.join("\n") + if lines.len() > 1 { "\n" } else { "" }
+    }
+
     /// The same for the same rules, however the file is laid out, and whichever phase it is for.
     pub fn digest(&self) -> String {
         let mut json = self.in_phase("mutate");

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use globset::GlobSet;
-use podfence_export::{Installation, cel, excluded_namespaces, gatekeeper, kubewarden, webhook};
+use podfence_export::{Installation, cel, gatekeeper, kubewarden, webhook};
 use podfence_preview::{Inputs, NamespaceSet, User, yaml};
 use podfence_server::read_certificates;
 use serde_json::Value;
 
 use crate::{
     Exit, files, folders,
-    options::{ClusterArgs, SettingsArgs, namespace_name},
+    options::{ClusterArgs, InstallationArgs, SettingsArgs, namespace_name},
     registry::parse_reference,
     source, terminal,
 };
@@ -22,22 +22,13 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "kubewarden")]
     host: Host,
     #[command(flatten)]
-    settings: SettingsArgs,
+    installation: InstallationArgs,
     /// The module's reference, as `push` prints it; Kubewarden needs one
     #[arg(long, value_name = "REF")]
     module: Option<String>,
-    /// The name of the objects
-    #[arg(long, default_value = "podfence", value_parser = object_name)]
-    name: String,
-    /// Never send these namespaces to the policy (`*` at an end is a wildcard); replaces the default, and '' leaves none out
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
-    exclude_namespace: Vec<String>,
-    /// Only report: refuse nothing and change nothing
-    #[arg(long, conflicts_with = "enforce")]
-    monitor: bool,
 
     /// Let the second, validating policy refuse too, instead of only logging; the other hosts always do
-    #[arg(long, help_heading = "Kubewarden")]
+    #[arg(long, conflicts_with = "monitor", help_heading = "Kubewarden")]
     enforce: bool,
     /// The PolicyServer to run on [default: default]
     #[arg(long, value_name = "NAME", help_heading = "Kubewarden")]
@@ -84,15 +75,6 @@ enum Host {
     Cel,
 }
 
-/// Short enough to carry the suffixes of the names made from it.
-fn object_name(name: &str) -> Result<String> {
-    ensure!(
-        name.len() <= 30 && name.starts_with(char::is_alphabetic),
-        "start with a letter, and use at most 30 characters"
-    );
-    namespace_name(name)
-}
-
 /// Takes a version as kubectl prints it too, such as `v1.35.2-eks-1`.
 fn mutating_api_version(version: &str) -> Result<&'static str> {
     let minor = version.trim_start_matches('v').strip_prefix("1.").and_then(|rest| rest.split(['.', '+', '-']).next());
@@ -106,15 +88,13 @@ fn mutating_api_version(version: &str) -> Result<&'static str> {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.check_flags_suit_the_host()?;
-        let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", self.name));
-        let mut excluded = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
+        let mut installation = self.installation.load()?;
+        let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", installation.name));
+        let excluded = &mut installation.excluded_namespaces.0;
         // The server's Pods cannot wait for the server.
-        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.0.contains(&own_namespace) {
-            excluded.0.push(own_namespace.clone());
+        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.contains(&own_namespace) {
+            excluded.push(own_namespace.clone());
         }
-        let settings = self.settings.load()?;
-        let monitor = self.monitor || settings.policy.settings().monitor;
-        let installation = Installation { name: self.name.clone(), settings, excluded_namespaces: excluded, monitor };
         let module = self.module.as_deref().map(module_url).transpose()?;
 
         let objects = match self.host {
@@ -137,7 +117,9 @@ impl Args {
             Host::Gatekeeper => self.gatekeeper(&installation, &own_namespace)?,
             Host::Cel => self.cel(&installation)?,
         };
-        terminal::print(&yaml::to_documents(&objects)).map(|()| Exit::Passed)
+        let text =
+            if self.host == Host::Cel { yaml::to_compact_documents(&objects) } else { yaml::to_documents(&objects) };
+        terminal::print(&text).map(|()| Exit::Passed)
     }
 
     fn check_flags_suit_the_host(&self) -> Result<()> {
@@ -166,8 +148,7 @@ impl Args {
     }
 
     fn cel(&self, installation: &Installation) -> Result<Vec<Value>> {
-        let read = |path: &PathBuf| SettingsArgs { settings: Some(path.clone()), settings_json: None }.load();
-        let previous = self.previous.as_ref().map(read).transpose()?;
+        let previous = self.previous.clone().map(SettingsArgs::load_file).transpose()?;
         let (version, previous) = (self.kubernetes_version.unwrap_or("v1"), previous.as_ref().map(|it| &it.policy));
         cel::Export { installation, version, previous }.objects()
     }
@@ -186,8 +167,10 @@ impl Args {
     }
 
     fn gatekeeper(&self, installation: &Installation, namespace: &str) -> Result<Vec<Value>> {
-        let url =
-            self.provider_url.clone().unwrap_or_else(|| format!("https://{}.{namespace}.svc/gatekeeper", self.name));
+        let url = self
+            .provider_url
+            .clone()
+            .unwrap_or_else(|| format!("https://{}.{namespace}.svc/gatekeeper", installation.name));
         ensure!(url.starts_with("https://"), "Gatekeeper calls only https:// providers");
         let ca_bundle =
             self.ca_bundle.as_deref().map(|path| read_certificates(path).and_then(|_| files::read_bytes(path)));

@@ -4,6 +4,7 @@ pub mod artifact;
 pub mod audit;
 pub mod explain;
 mod import;
+pub mod install;
 pub mod manifest;
 pub mod run;
 pub mod serve;

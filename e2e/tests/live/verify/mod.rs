@@ -18,7 +18,7 @@ use podfence_policy::Policy;
 use serde_json::{Value, json};
 
 /// They have every kind of constraint.
-fn settings() -> Value {
+pub fn settings() -> Value {
     let preferred = json!([{"weight": 1, "preference": term("disk", "In", &["ssd"])}]);
     let mut affinity = requiring(json!([term("arch", "In", &["arm"])]))["nodeAffinity"].take();
     affinity["preferredDuringSchedulingIgnoredDuringExecution"] = preferred;
@@ -75,6 +75,9 @@ fn an_error_is_never_taken_for_a_refusal() {
     let (cluster, settings) = (cluster(&[]), json!({"pools": [exclusive_pool("blue")]}));
     let in_blue = |user| verify(&cluster, user, &settings, &["-n", "blue"]);
     in_blue("tenant").exits(1).prints("podfence is not installed").prints("admits a Pod that these settings refuse");
+    verify(&cluster, "tenant", &json!({"denyNodeName": true}), &["-n", "plain"])
+        .exits(1)
+        .prints("the Pod sets nodeName");
 
     let reads = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": [reads]});

@@ -99,7 +99,7 @@ fn weaker_settings() -> Vec<(Value, &'static str)> {
         ),
         (without("/pools/2/exclusive"), "of exclusive pool \"green\""),
         (without("/pools/3"), "does not get nodeSelector spot=yes"),
-        (merged(settings(), shared), "blue: the cluster admits a Pod that these settings refuse (and 2 more probes)"),
+        (merged(settings(), shared), "of exclusive pool \"red\""),
         (without("/allowedNodeLabels"), "the Pod chooses nodes by"),
         (without("/namespaceGuard"), "admits a Namespace that these settings refuse"),
         (without("/podSecurity"), "a new Namespace does not get label pod-security.kubernetes.io/warn=baseline"),

@@ -9,7 +9,7 @@ mod health;
 mod quota;
 mod rehearsal;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::Result;
 use podfence_policy::settings::Patterns;
@@ -110,11 +110,11 @@ pub async fn plan(
                 Some(format!("--max-evictions is {}", limits.most))
             }
             (_, Some(controller), _) => {
-                let template = (&pod.namespace, &controller.name);
-                if !forecasts.contains_key(&template) {
-                    forecasts.insert(template, forecast(audit, pod, controller, &mut outlook, &rehearse).await?);
-                }
-                match &forecasts[&template] {
+                let foreseen = match forecasts.entry((&pod.namespace, &controller.name)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(forecast(audit, pod, controller, &mut outlook, &rehearse).await?),
+                };
+                match foreseen {
                     Err(reason) => Some(reason.clone()),
                     Ok(needs) => obstacle(audit, pod, needs, node),
                 }

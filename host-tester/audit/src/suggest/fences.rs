@@ -80,8 +80,9 @@ impl<'a> Fence<'a> {
         let purposes: Vec<_> = self.users.iter().map(purpose).collect();
         let plainest = purposes.iter().max().copied().unwrap_or_default();
         // Those who keep to its Nodes need not name its taint.
-        let is_stray =
-            |(confined, home, names)| (confined, home) < (plainest.0, plainest.1) || (!confined && names < plainest.2);
+        let is_stray = |(confined, home, names): (bool, bool, bool)| {
+            (confined, home) < (plainest.0, plainest.1) || (!confined && !names && plainest.2)
+        };
         let judged = self.users.iter().zip(purposes);
         let strays: Vec<_> = judged
             .filter(|((_, usages), it)| is_stray(*it) && !usages.iter().any(wants_device))

@@ -3,7 +3,6 @@
 //! Neither kind of evidence is enough alone. The installed objects show what no probe reaches, such as a failure
 //! policy. The probes show that those objects take effect.
 
-mod difference;
 mod installed;
 mod namespaces;
 mod pods;

@@ -13,7 +13,11 @@ use podfence_policy::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{link::Program, literal};
+use super::{
+    expression::{Expr, Kind, cel},
+    fast_path, literal,
+    program::Program,
+};
 
 /// Pairs of tolerations that one expression can compare within the API server's cost limit.
 const MOST_COMPARISONS: usize = 12_000;
@@ -40,16 +44,16 @@ pub fn for_namespaces(policy: &Policy, view: View) -> Program {
     let (settings, mut program) = (policy.settings(), common(policy.settings()));
     program.include(fragment!("namespace"));
     let levels = settings.pod_security.modes().map(|(mode, level)| (PodSecurity::label(mode), level.name()));
-    program.define("defaultLevels", literal::of(&levels.collect()));
+    program.define("defaultLevels", &levels.collect::<Value>());
     if let Some(guard) = &settings.namespace_guard {
         program.include(fragment!("guard"));
         let trusted = [
-            "'system:masters' in @requesterGroups".into(),
+            cel("'system:masters' in @requesterGroups", []),
             literal::matches(&guard.trusted_users, "@requester"),
             literal::matches_any(&guard.trusted_groups, "@requesterGroups"),
-            "@isExemptRequester".into(),
+            cel("@isExemptRequester", []),
         ];
-        program.define("isTrusted", literal::any(trusted));
+        program.define("isTrusted", Expr::any(trusted));
         let is_covered = |it: &Exception| Members::of_exception(it).map(literal::is_member);
         let covering = settings.exceptions.iter().filter_map(|it| Some((it.name.as_str(), is_covered(it)?)));
         program.define("coveringExceptions", literal::names_where(covering));
@@ -78,6 +82,7 @@ pub fn for_pods(policy: &Policy, view: View) -> Result<Program> {
     }
     compiler.define_variables(policy);
     compiler.define_requests(policy);
+    fast_path::define(&mut compiler.program, policy);
     if view == View::Forecast {
         compiler.program.include(fragment!("forecast"));
     }
@@ -95,26 +100,32 @@ fn common(settings: &Settings) -> Program {
         ("selectorForm", Annotation::NodeSelector.form()),
         ("tolerationsForm", Annotation::DefaultTolerations.form()),
     ] {
-        program.define(name, literal::string(text));
+        program.define(name, text);
     }
     let exempt = &settings.exempt;
     let by_requester =
         [literal::matches(&exempt.users, "@requester"), literal::matches_any(&exempt.groups, "@requesterGroups")];
     program.define("isExemptNamespace", literal::matches(&exempt.namespaces, "@namespaceName"));
-    program.define("isExemptRequester", literal::any(by_requester));
-    program.define("isExempt", "@isExemptNamespace || @isExemptRequester");
-    let members = settings.pools.iter().map(|pool| (pool.name.as_str(), literal::is_member(Members::of_pool(pool))));
-    program.define("ownPools", literal::names_where(members));
+    program.define("isExemptRequester", Expr::any(by_requester));
+    program.define("isExempt", cel("@isExemptNamespace || @isExemptRequester", []));
+    match &settings.pools[..] {
+        // With a name for the condition, the rules are folded for both of its values.
+        [only] => {
+            program.define("isInPool", literal::is_member(Members::of_pool(only)));
+            program.define("ownPools", literal::names_where([(only.name.as_str(), cel("@isInPool", []))]));
+        }
+        pools => program.define("ownPools", literal::pools_of_namespace(pools)),
+    }
     program
 }
 
 /// A table without the pools for which `entry` gives an empty list.
-fn by_pool(settings: &Settings, entry: impl Fn(&Pool) -> Value) -> String {
+fn by_pool(settings: &Settings, entry: impl Fn(&Pool) -> Value) -> Expr {
     let entries = settings.pools.iter().map(|pool| (&pool.name, entry(pool)));
     literal::table(&entries.filter(|(_, entry)| *entry != json!([])).collect())
 }
 
-fn tolerations(list: &[Toleration]) -> String {
+fn tolerations(list: &[Toleration]) -> Expr {
     literal::table(&list.iter().map(literal::toleration).collect())
 }
 
@@ -128,7 +139,9 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn define_what_kubernetes_does(&mut self) {
         let program = &mut self.program;
-        for fragment in [fragment!("pod"), fragment!("pools"), fragment!("terms"), fragment!("tolerations")] {
+        for fragment in
+            [fragment!("pod"), fragment!("pools"), fragment!("terms"), fragment!("tolerations"), fragment!("fast-path")]
+        {
             program.include(fragment);
         }
         let judged = || Workload::ALL.into_iter().filter(|kind| kind.is_judged_early());
@@ -143,7 +156,7 @@ impl Compiler<'_> {
             ("mostComparisons", json!(MOST_COMPARISONS)),
             ("namespaceDefaults", json!([])),
         ] {
-            program.define(name, literal::of(&value));
+            program.define(name, &value);
         }
         program.define("apiServerTolerations", tolerations(&api_server_tolerations()));
         program.define("plainDaemonTolerations", tolerations(&daemon_tolerations(false)));
@@ -156,25 +169,25 @@ impl Compiler<'_> {
             let by_group = it.groups.iter().map(|groups| literal::matches_any(groups, "@senderGroups"));
             let conditions = [
                 Members::of_exception(it).map(literal::is_member),
-                it.has_who().then(|| literal::any(by_name.chain(by_group))),
+                it.has_who().then(|| Expr::any(by_name.chain(by_group))),
                 it.daemon_sets.as_ref().map(|names| literal::matches_any(names, "@daemonSets")),
                 it.pod_selector.as_ref().map(|selector| literal::selects(selector, "@podLabels")),
             ];
-            literal::all(conditions.into_iter().flatten())
+            Expr::all(conditions.into_iter().flatten())
         };
         let exceptions = &self.settings.exceptions;
         self.program.define("exceptions", literal::names_where(exceptions.iter().map(|it| (&*it.name, applies(it)))));
         let is_any_of = |is_wanted: &dyn Fn(&Exception) -> bool| {
             let names: Value = exceptions.iter().filter(|it| is_wanted(it)).map(|it| it.name.as_str()).collect();
-            (names != json!([])).then(|| format!("@exceptions.exists(name, name in {})", literal::of(&names)))
+            cel("@exceptions.exists(name, name in $0)", [(&names).into()])
         };
         for rule in Rule::ALL {
             let lifts =
                 |it: &Exception| it.lifted_rules().contains(rule) && (view == View::Enforced || it.mode == Mode::Skip);
             let name = format!("enforces{rule:?}");
-            self.program.define(&name, is_any_of(&lifts).map_or("true".into(), |is_lifted| format!("!{is_lifted}")));
+            self.program.define(&name, cel("!$0", [is_any_of(&lifts)]));
         }
-        self.program.define("isOnlyWarned", literal::any(is_any_of(&|it| it.mode == Mode::Warn)));
+        self.program.define("isOnlyWarned", is_any_of(&|it| it.mode == Mode::Warn));
     }
 
     fn add(&mut self, condition: &Condition, Constraint { requirement, source }: &Constraint) -> Result<()> {
@@ -183,13 +196,13 @@ impl Compiler<'_> {
             Condition::InNamespace(name) => name.clone(),
             Condition::Always | Condition::Default { .. } => String::new(),
         };
-        let (program, origin) = (&mut self.program, literal::string(&source.to_string()));
+        let (program, origin) = (&mut self.program, Expr::from(source.to_string().as_str()));
         let mut enter = |table, value: Value| _ = self.tables.entry(table).or_default().insert(owner.clone(), value);
         match requirement {
             Requirement::PullAlways { except } => {
                 program.include(fragment!("images"));
                 program.define("pullSource", origin);
-                program.define_macro("isExceptedImage", literal::matches(except, "image"));
+                program.define_macro("isExceptedImage", &["$image"], literal::matches(except, "$image"));
             }
             Requirement::NodeSelector(labels) => {
                 program.include(fragment!("selector"));
@@ -200,8 +213,8 @@ impl Compiler<'_> {
                 };
                 program.include(fragment!("default-selector"));
                 let yields_to = yields_to.iter().map(|pool| self.settings.pools[pool.0].name.as_str());
-                program.define("defaultYieldsTo", literal::of(&yields_to.collect()));
-                program.define("clusterSelector", literal::of(&json!(labels)));
+                program.define("defaultYieldsTo", &yields_to.collect::<Value>());
+                program.define("clusterSelector", &json!(labels));
                 program.define("clusterSelectorSource", origin);
             }
             Requirement::RequiredAffinity(terms) => {
@@ -232,10 +245,10 @@ impl Compiler<'_> {
             }
             Requirement::AllowedNodeLabels(allowed) => {
                 program.include(fragment!("allowed-labels"));
-                program.define_macro("isAllowedLabel", literal::matches(allowed, "key"));
+                program.define_macro("isAllowedLabel", &["$key"], literal::matches(allowed, "$key"));
                 let listed =
                     if allowed.0.is_empty() { "no labels".into() } else { format!("only {}", allowed.0.join(", ")) };
-                program.define("allowedLabelsText", literal::string(&format!("{source} allows {listed}")));
+                program.define("allowedLabelsText", format!("{source} allows {listed}").as_str());
             }
             Requirement::DefaultTolerations(defaults) => {
                 check_comparable(defaults, defaults.len(), &source.to_string())?;
@@ -260,11 +273,13 @@ impl Compiler<'_> {
             }
             Requirement::TolerationWhitelist(allowed) => {
                 check_comparable(allowed, 0, &source.to_string())?;
+                program.include(fragment!("toleration-limit"));
                 program.include(fragment!("whitelist"));
                 program.define("clusterWhitelist", tolerations(allowed));
                 program.define("clusterWhitelistSource", origin);
             }
             Requirement::AvoidTaints(reserved) => {
+                program.include(fragment!("toleration-limit"));
                 program.include(fragment!("exclusive"));
                 define_reserved(program, &reserved.all);
             }
@@ -275,7 +290,7 @@ impl Compiler<'_> {
                 } else {
                     format!("{source} forbids it")
                 };
-                program.define("nodeNameRule", literal::string(&rule));
+                program.define("nodeNameRule", rule.as_str());
             }
         }
         Ok(())
@@ -320,13 +335,13 @@ impl Compiler<'_> {
 
     /// Defines `list` as `first`, and what `step` makes of each item to get the next.
     fn define_steps(&mut self, list: &str, first: &str, step: &str, count: usize) {
-        let mut names = vec![format!("@{first}")];
+        let mut items = vec![Kind::Variable(first.into()).of([])];
         for index in 0..count {
             let name = format!("{step}{}", index + 1);
-            self.program.define(&name, format!("@{step}({}, {index})", names[index]));
-            names.push(format!("@{name}"));
+            self.program.define(&name, Kind::Macro(step.into()).of([items[index].clone(), (&json!(index)).into()]));
+            items.push(Kind::Variable(name).of([]));
         }
-        self.program.define(list, format!("[dyn({})]", names.join("), dyn(")));
+        self.program.define(list, Kind::List.of(items));
     }
 
     fn finish(mut self) -> Program {
@@ -358,12 +373,12 @@ fn define_reserved(program: &mut Program, all: &[Reserved]) {
     program.define("reservedAt", literal::table(&json!(positions)));
 }
 
-/// `added` of them become the Pod's, beside the few that it has anyway. The fence then counts those twice.
+/// `added` of them become the Pod's, beside the few that it has anyway.
 fn check_comparable(list: &[Toleration], added: usize, source: &str) -> Result<()> {
     const USUAL: usize = 16;
     const EXACT_IN_JSON: u64 = 1 << 53;
     ensure!(
-        list.len() * (2 * added + USUAL) <= MOST_COMPARISONS,
+        list.len() * (added + USUAL) <= MOST_COMPARISONS,
         "{source} has {} tolerations, too many for the API server's limit on the cost of CEL; replace some by one with \
          operator Exists, or choose another host",
         list.len()

@@ -1,4 +1,6 @@
-//! Values and conditions from the settings, as CEL. All of a user's text passes through `string`.
+//! Values and conditions from the settings, as CEL.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::core::v1::{NodeSelectorTerm, Toleration},
@@ -8,69 +10,33 @@ use podfence_policy::{
     constraints::Members,
     kubernetes::tolerations,
     settings::{
-        Patterns,
+        Patterns, Pool,
         variables::{Part, is_variable, parts},
     },
 };
 use serde_json::{Value, json};
 
-/// `@` is escaped too, because it means something to the linker.
-pub fn string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\\' | '\'' => format!("\\{c}"),
-        ' '..='~' if c != '@' => c.into(),
-        ..='\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
-        _ => format!("\\U{:08x}", u32::from(c)),
-    };
-    format!("'{}'", text.chars().map(escape).collect::<String>())
-}
+use super::expression::{Expr, Kind, cel};
 
-/// A pool's value, with its variables read from the Namespace.
-fn with_variables(text: &str) -> String {
-    let part = |part| match part {
-        Part::Text(text) => string(text),
-        Part::Label(key) => format!("@namespaceLabels[?{}].orValue('')", string(key)),
-    };
-    let parts: Vec<_> = parts(text).into_iter().map(part).collect();
-    if parts.is_empty() { string("") } else { format!("string({})", parts.join(" + ")) }
-}
-
-pub fn of(value: &Value) -> String {
-    write(value, string, true).0
-}
+/// Up to this many pools, asking each is as quick as looking a namespace up.
+const FEW_POOLS: usize = 8;
 
 /// As `dyn`, so that whether a fragment compiles does not depend on what the settings hold.
-pub fn table(value: &Value) -> String {
-    format!("dyn({})", of(value))
+pub fn table(value: &Value) -> Expr {
+    cel("dyn($0)", [value.into()])
 }
 
-/// The same, where values may hold a pool's variables.
-pub fn table_of_pool_values(value: &Value) -> String {
-    let text = |text: &str| if is_variable(text) { with_variables(text) } else { string(text) };
-    format!("dyn({})", write(value, text, true).0)
-}
-
-/// Returns the text and its type. Kubernetes refuses a list or a map whose items differ in type, unless all are `dyn`.
-fn write(value: &Value, text: fn(&str) -> String, is_outermost: bool) -> (String, String) {
-    let (brackets, items): (_, Vec<_>) = match value {
-        Value::String(value) => return (text(value), "string".into()),
-        Value::Array(items) => {
-            (('[', ']'), items.iter().map(|item| (String::new(), write(item, text, false))).collect())
-        }
-        Value::Object(members) => (
-            ('{', '}'),
-            members.iter().map(|(key, it)| (format!("{}: ", string(key)), write(it, text, false))).collect(),
-        ),
-        number => return (number.to_string(), "int".into()),
+/// The same, with a pool's variables read from the Namespace.
+pub fn table_of_pool_values(value: &Value) -> Expr {
+    let part = |part: Part| match part {
+        Part::Text(text) => text.into(),
+        Part::Label(key) => cel("@namespaceLabels[?$0].orValue('')", [key.into()]),
     };
-    let first = items.first().map_or("none", |(_, (_, kind))| kind);
-    let is_mixed = items.iter().any(|(_, (_, kind))| kind != first);
-    let written =
-        items.iter().map(|(key, (it, _))| if is_mixed { format!("{key}dyn({it})") } else { format!("{key}{it}") });
-    let is_table = is_outermost && items.iter().any(|(_, (it, _))| it.starts_with(['[', '{']));
-    let written = written.collect::<Vec<_>>().join(if is_table { ",\n " } else { ", " });
-    let (open, close) = brackets;
-    (format!("{open}{written}{close}"), format!("{open}{}{close}", if is_mixed { "dyn" } else { first }))
+    let text = |text: &str| match is_variable(text) {
+        true => cel("string($0)", [Kind::Chain("+").of(parts(text).into_iter().map(part))]),
+        false => text.into(),
+    };
+    cel("dyn($0)", [Expr::of_json(value, &text)])
 }
 
 /// In the form that `tolerations.cel` compares.
@@ -93,66 +59,81 @@ pub fn term(term: &NodeSelectorTerm) -> Value {
         .collect()
 }
 
-pub fn any(conditions: impl IntoIterator<Item = String>) -> String {
-    joined(conditions, " || ", "false")
-}
-
-pub fn all(conditions: impl IntoIterator<Item = String>) -> String {
-    joined(conditions, " && ", "true")
-}
-
-fn joined(conditions: impl IntoIterator<Item = String>, operator: &str, neutral: &str) -> String {
-    let conditions: Vec<_> = conditions.into_iter().filter(|condition| condition != neutral).collect();
-    match &conditions[..] {
-        [] => neutral.into(),
-        [only] => only.clone(),
-        _ => format!("({})", conditions.join(operator)),
-    }
-}
-
-/// Whether the expression `subject` matches any of the patterns.
-pub fn matches(patterns: &Patterns, subject: &str) -> String {
+/// Whether `subject`, which is source, matches any of the patterns.
+pub fn matches(patterns: &Patterns, subject: &str) -> Expr {
+    let ask = |question: &str, value: Expr| cel(question, [cel(subject, []), value]);
     let (wild, whole): (Vec<_>, Vec<_>) = patterns.0.iter().partition(|pattern| pattern.contains('*'));
     let of_wild = wild.into_iter().map(|pattern| match pattern.split('*').collect::<Vec<_>>()[..] {
-        [prefix, ""] => format!("{subject}.startsWith({})", string(prefix)),
-        ["", suffix] => format!("{subject}.endsWith({})", string(suffix)),
+        ["", ""] => true.into(),
+        [prefix, ""] => ask("$0.startsWith($1)", prefix.into()),
+        ["", suffix] => ask("$0.endsWith($1)", suffix.into()),
         ref parts => {
             let quote = |c: char| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.into() };
             let parts: Vec<String> = parts.iter().map(|part| part.chars().map(quote).collect()).collect();
-            format!("{subject}.matches({})", string(&format!("(?s)^{}$", parts.join(".*"))))
+            ask("$0.matches($1)", format!("(?s)^{}$", parts.join(".*")).as_str().into())
         }
     });
-    any((!whole.is_empty()).then(|| format!("{subject} in {}", of(&json!(whole)))).into_iter().chain(of_wild))
+    Expr::any([ask("$0 in $1", (&json!(whole)).into())].into_iter().chain(of_wild))
 }
 
 /// Whether any item of the list `subjects` does.
-pub fn matches_any(patterns: &Patterns, subjects: &str) -> String {
-    if patterns.0.is_empty() { any([]) } else { format!("{subjects}.exists(name, {})", matches(patterns, "name")) }
+pub fn matches_any(patterns: &Patterns, subjects: &str) -> Expr {
+    Kind::Loop("exists".into(), vec!["name".into()]).of([cel(subjects, []), matches(patterns, "name")])
 }
 
-pub fn selects(selector: &LabelSelector, labels: &str) -> String {
-    let is_among = |key: &str, values: &[String]| {
-        format!("({0} in {labels} && {labels}[{0}] in {1})", string(key), of(&json!(values)))
-    };
-    let exact = selector.match_labels.iter().flatten().map(|(key, value)| is_among(key, std::slice::from_ref(value)));
-    let others = selector.match_expressions.iter().flatten().map(|it| match it.operator.as_str() {
-        "In" => is_among(&it.key, it.values.as_deref().unwrap_or_default()),
-        "NotIn" => format!("!{}", is_among(&it.key, it.values.as_deref().unwrap_or_default())),
-        "Exists" => format!("{} in {labels}", string(&it.key)),
-        _ => format!("!({} in {labels})", string(&it.key)),
+pub fn selects(selector: &LabelSelector, labels: &str) -> Expr {
+    let ask =
+        |question, key: &str, values: &[String]| cel(question, [cel(labels, []), key.into(), (&json!(values)).into()]);
+    let is_among = "$1 in $0 && $0[$1] in $2";
+    let exact =
+        selector.match_labels.iter().flatten().map(|(key, value)| ask(is_among, key, std::slice::from_ref(value)));
+    let others = selector.match_expressions.iter().flatten().map(|it| {
+        let question = match it.operator.as_str() {
+            "In" => is_among,
+            "NotIn" => "!($1 in $0 && $0[$1] in $2)",
+            "Exists" => "$1 in $0",
+            _ => "!($1 in $0)",
+        };
+        ask(question, &it.key, it.values.as_deref().unwrap_or_default())
     });
-    all(exact.chain(others))
+    Expr::all(exact.chain(others))
 }
 
-pub fn is_member(Members { names, selector }: Members) -> String {
-    any([matches(names, "@namespaceName")].into_iter().chain(selector.map(|it| selects(it, "@namespaceLabels"))))
+pub fn is_member(Members { names, selector }: Members) -> Expr {
+    Expr::any([matches(names, "@namespaceName")].into_iter().chain(selector.map(|it| selects(it, "@namespaceLabels"))))
 }
 
 /// The list of those names whose conditions hold.
-pub fn names_where<'a>(conditions: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    let items: Vec<_> =
-        conditions.into_iter().map(|(name, holds)| format!("{holds} ? {} : ''", string(name))).collect();
-    if items.is_empty() { "[]".into() } else { format!("[{}].filter(name, name != '')", items.join(",\n ")) }
+pub fn names_where<'a>(conditions: impl IntoIterator<Item = (&'a str, Expr)>) -> Expr {
+    let mut conditions: Vec<_> = conditions.into_iter().map(|(name, holds)| [holds, name.into()]).collect();
+    if conditions.len() == 1 {
+        return cel("$0 ? [$1] : []", conditions.remove(0));
+    }
+    cel("$0.filter(name, name != '')", [Kind::List.of(conditions.into_iter().map(|it| cel("$0 ? $1 : ''", it)))])
+}
+
+/// The names of a namespace's pools, in the order of the settings. Among many, whole names and prefixes are looked up.
+pub fn pools_of_namespace(pools: &[Pool]) -> Expr {
+    let is_indexed = |pool: &&Pool| {
+        let Members { names, selector } = Members::of_pool(pool);
+        selector.is_none() && names.0.iter().all(|name| !name.strip_suffix('*').unwrap_or(name).contains('*'))
+    };
+    let asked = |pools: Vec<&Pool>| {
+        names_where(pools.into_iter().map(|it| (it.name.as_str(), is_member(Members::of_pool(it)))))
+    };
+    let (indexed, others): (Vec<_>, Vec<_>) = pools.iter().partition(is_indexed);
+    if indexed.len() <= FEW_POOLS {
+        return asked(pools.iter().collect());
+    }
+    let mut by_pattern = BTreeMap::<_, Vec<_>>::new();
+    for pool in indexed {
+        Members::of_pool(pool).names.0.iter().for_each(|name| by_pattern.entry(name).or_default().push(&pool.name));
+    }
+    let lengths: BTreeSet<_> =
+        by_pattern.keys().filter_map(|name| Some(name.strip_suffix('*')?.chars().count())).collect();
+    let [by_pattern, lengths, all] =
+        [json!(by_pattern), json!(lengths), pools.iter().map(|pool| &*pool.name).collect()];
+    cel("@lookUpPools($0, $1, $2, $3)", [table(&by_pattern), (&lengths).into(), asked(others), (&all).into()])
 }
 
 #[cfg(test)]
@@ -160,14 +141,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_stays_one_string() {
-        assert_eq!(string("a'\\\n@é😀"), r"'a\'\\\u000a\u0040\u00e9\U0001f600'");
-        assert_eq!(matches(&Patterns(vec!["a.*|*b".into()]), "x"), r"x.matches('(?s)^a\\..*\\|.*b$')");
-    }
-
-    #[test]
-    fn only_items_of_different_types_become_dyn() {
-        assert_eq!(of(&json!({"a": "b", "c": "d"})), "{'a': 'b', 'c': 'd'}");
-        assert_eq!(of(&json!({"a": "b", "c": 1})), "{'a': dyn('b'), 'c': dyn(1)}");
+    fn only_a_star_is_special_in_a_pattern() {
+        assert_eq!(matches(&Patterns(vec!["a.*|*b".into()]), "x").to_string(), r"x.matches(r'(?s)^a\..*\|.*b$')");
     }
 }

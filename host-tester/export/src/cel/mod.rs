@@ -3,8 +3,11 @@
 //! The mutating policies only ever add. The validating ones evaluate the same rules on the result, and are the fence.
 
 mod compile;
+pub(crate) mod expression;
+mod fast_path;
 mod link;
 pub(crate) mod literal;
+mod program;
 mod seal;
 
 use anyhow::{Result, ensure};
@@ -21,7 +24,9 @@ use super::{
     matching::{self, RuleWithOperations},
 };
 use compile::View;
-use link::Program;
+use expression::{Expr, cel};
+use link::link;
+use program::Program;
 pub use seal::{COMPILED_FIELDS, Seal};
 
 /// The API server's limit, in characters.
@@ -35,6 +40,36 @@ const IF_IT_FAILS: &str =
 const IDLE_GROUP: &str = "unused.invalid";
 const MUTATING: &str = "MutatingAdmissionPolicy";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
+
+const HALF_LABEL: &str = "app.kubernetes.io/component";
+/// The fence's fast path.
+const PASSES: &str = "passesAtOnce";
+
+/// The two kinds of policy, each with its bindings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Half {
+    /// Those that place Pods.
+    Mutating,
+    /// The fence, and those that warn.
+    Validating,
+}
+
+impl Half {
+    /// The one that an object's label puts it in.
+    pub fn of(object: &Value) -> Option<Self> {
+        [Self::Mutating, Self::Validating]
+            .into_iter()
+            .find(|half| object["metadata"]["labels"][HALF_LABEL] == half.name())
+    }
+
+    /// As in that label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutating => "mutating",
+            Self::Validating => "validating",
+        }
+    }
+}
 
 /// What the policies are made from.
 pub struct Export<'a> {
@@ -66,7 +101,7 @@ impl Export<'_> {
             needed.iter().partition(|it| it.resources[0].starts_with("namespaces"));
         let (created, daemon_sets) = (RuleWithOperations::of_new_pods(), RuleWithOperations::of_daemon_sets());
         let debug_containers = of_pods.iter().copied().filter(|it| it.kinds.is_empty());
-        let edited = [&created].into_iter().chain(debug_containers).collect();
+        let edited: Vec<_> = [&created].into_iter().chain(debug_containers).collect();
         let places = Stage::ALL.iter().any(|stage| stage.places_daemon_sets() && policy.rules().has(*stage));
         let labels = settings.pod_security.modes().next().is_some();
         let foretells = monitor || settings.exceptions.iter().any(|exception| exception.mode == Mode::Warn);
@@ -74,33 +109,40 @@ impl Export<'_> {
 
         let sparing = |mut program: Program| {
             let is_excluded = literal::matches(&self.installation.excluded_families(), "@namespaceName");
-            program.define(
-                "isExempt",
-                literal::any(["@isExemptNamespace".into(), "@isExemptRequester".into(), is_excluded]),
-            );
+            program.define("isExempt", cel("@isExemptNamespace || @isExemptRequester || $0", [is_excluded]));
             program
         };
         let part = |name, is_needed: bool, rules| Part { name, rules: if is_needed { rules } else { Vec::new() } };
         let (pods, templates) =
             (sparing(compile::for_pods(policy, View::Enforced)?), sparing(compile::for_daemon_sets(policy)?));
+        // What a policy is never sent, it need not ask about.
+        let mut edited_pods = pods.clone();
+        edited_pods.define("kind", "Pod");
+        if edited.len() == 1 {
+            edited_pods.define("isCreate", true);
+        }
         let namespaces = compile::for_namespaces(policy, if monitor { View::Forecast } else { View::Enforced });
         let previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
         let previous_namespaces = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
         let mut objects = [
-            self.mutating(part("pods", !monitor && !of_pods.is_empty(), edited), &pods),
-            self.mutating(part("daemon-sets", places && mutates_daemon_sets, vec![&daemon_sets]), &templates),
-            self.mutating(part("namespaces", !monitor && labels, of_namespaces.clone()), &namespaces),
+            self.mutating(part("pods", !monitor && !of_pods.is_empty(), edited), &edited_pods, ""),
+            self.mutating(
+                part("daemon-sets", places && mutates_daemon_sets, vec![&daemon_sets]),
+                &templates,
+                "/spec/template",
+            ),
+            self.mutating(part("namespaces", !monitor && labels, of_namespaces.clone()), &namespaces, ""),
             self.fence(
                 part("pods", !monitor, of_pods.clone()),
                 &pods,
                 previous_pods.as_ref(),
-                !settings.exceptions.is_empty(),
+                if settings.exceptions.is_empty() { &[PASSES] } else { &[PASSES, "exceptions"] },
             ),
             self.fence(
                 part("namespaces", !monitor, of_namespaces.clone()),
                 &namespaces,
                 previous_namespaces.as_ref(),
-                false,
+                &[],
             ),
             self.forecast(
                 part("pod-warnings", foretells, of_pods),
@@ -114,42 +156,51 @@ impl Export<'_> {
         ]
         .concat();
         let digest = self.installation.settings.digest();
-        objects.iter_mut().step_by(2).for_each(|policy| seal::seal(policy, &digest));
+        objects.iter_mut().step_by(2).filter(|policy| !is_idle(policy)).for_each(|policy| seal::seal(policy, &digest));
         objects[1]["metadata"]["annotations"] = self.installation.record_with_settings();
+        // A fence that gets wider goes first, and any other last.
+        let later = if monitor || self.previous.is_some() { Half::Mutating } else { Half::Validating };
+        for object in objects.iter_mut().filter(|object| Half::of(object) == Some(later)) {
+            object["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] = "1".into();
+        }
         objects.iter().try_for_each(check_size)?;
         Ok(objects)
     }
 
-    fn mutating(&self, part: Part, program: &Program) -> Vec<Value> {
+    /// `template` leads to what the program takes for the Pod.
+    fn mutating(&self, part: Part, program: &Program, template: &str) -> Vec<Value> {
+        let path = if template.is_empty() { "edit.path".into() } else { format!("'{template}' + edit.path") };
         let expression = format!(
             "{IF_IT_FAILS}\n\
              // A test that fails spares the API server from decoding an unchanged object.\n\
              size(variables.edits) == 0 ? [JSONPatch{{op: 'test', path: '/kind', value: ''}}] :\n  \
-             variables.edits.map(edit, JSONPatch{{op: 'add', path: variables.templatePath + edit.path, value: edit.value}})\n"
+             variables.edits.map(edit, JSONPatch{{op: 'add', path: {path}, value: edit.value}})\n"
         );
         let spec = json!({
             "failurePolicy": "Fail",
             // So that a sidecar that a webhook injects later is seen too.
             "reinvocationPolicy": "IfNeeded",
-            "variables": variables(program.link(&["edits", "templatePath"], "")),
+            "variables": variables(link(program, &["edits"], "")),
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}],
         });
         self.with_binding(MUTATING, part, spec, json!({}))
     }
 
-    fn fence(&self, part: Part, program: &Program, previous: Option<&Program>, has_exceptions: bool) -> Vec<Value> {
-        let mut linked = program.link(if has_exceptions { &["refusal", "exceptions"] } else { &["refusal"] }, "");
-        let mut holds = format!("{IF_IT_FAILS}\nsize(variables.violations) == 0");
+    fn fence(&self, part: Part, program: &Program, previous: Option<&Program>, extras: &[&str]) -> Vec<Value> {
+        let mut linked = link(program, &[extras, &["violations", "refusal"]].concat(), "");
+        let at_once = if extras.contains(&PASSES) { format!("variables.{PASSES} || ") } else { String::new() };
+        let passes = format!("{at_once}size(variables.violations) == 0");
+        let mut holds = format!("{IF_IT_FAILS}\n{passes}");
         if let Some(previous) = previous {
-            linked.extend(previous.link(&["violations"], "Before"));
+            linked.extend(link(previous, &["violations"], "Before"));
             holds += " || size(variables.violationsBefore) == 0";
         }
         let mut spec = json!({
             "failurePolicy": "Fail",
             "variables": variables(linked),
-            "validations": [validation(&(holds + "\n"), "size(variables.violations) == 0 ? '' : variables.refusal")],
+            "validations": [validation(&(holds + "\n"), &format!("{passes} ? '' : variables.refusal"))],
         });
-        if has_exceptions {
+        if extras.contains(&"exceptions") {
             spec["auditAnnotations"] =
                 json!([{"key": "exceptions", "valueExpression": "string(variables.exceptions.join(','))"}]);
         }
@@ -160,19 +211,27 @@ impl Export<'_> {
         let mut program = program.clone();
         program.define(
             "isForetold",
-            if self.installation.monitor || part.rules.is_empty() { "true" } else { "@isOnlyWarned" },
+            if self.installation.monitor || part.rules.is_empty() {
+                Expr::from(true)
+            } else {
+                cel("@isOnlyWarned", [])
+            },
         );
         let about = |list: &str, message: &str| {
             let is_quiet = format!("!variables.isForetold || size(variables.{list}) == 0");
             validation(&is_quiet, &format!("{is_quiet} ? '' : variables.{message}"))
         };
         let validations = [about("violations", "wouldRefuse"), about("changes", "wouldChange")];
-        self.warning(part, program.link(&["isForetold", "wouldRefuse", "wouldChange"], ""), &validations)
+        self.warning(
+            part,
+            link(&program, &["isForetold", "violations", "changes", "wouldRefuse", "wouldChange"], ""),
+            &validations,
+        )
     }
 
     fn advice(&self, part: Part, program: &Program) -> Vec<Value> {
         let validations = [validation("!variables.isUnplaced", "variables.advice")];
-        self.warning(part, program.link(&["isUnplaced", "advice"], ""), &validations)
+        self.warning(part, link(program, &["isUnplaced", "advice"], ""), &validations)
     }
 
     fn warning(&self, part: Part, linked: Vec<(String, String)>, validations: &[Value]) -> Vec<Value> {
@@ -191,9 +250,9 @@ impl Export<'_> {
         json_patch::merge(&mut spec, &if part.rules.is_empty() { idle(kind) } else { rest });
         binding["policyName"] = name.as_str().into();
 
-        let (version, half) = if kind == MUTATING { (self.version, "mutating") } else { ("v1", "validating") };
+        let (version, half) = if kind == MUTATING { (self.version, Half::Mutating) } else { ("v1", Half::Validating) };
         let mut labels = self.installation.labels();
-        labels["app.kubernetes.io/component"] = half.into();
+        labels[HALF_LABEL] = half.name().into();
         let object = |kind: &str, spec| {
             let api_version = format!("admissionregistration.k8s.io/{version}");
             json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": labels}, "spec": spec})
@@ -231,7 +290,9 @@ fn validation(holds: &str, message: &str) -> Value {
 }
 
 fn variables(linked: Vec<(String, String)>) -> Value {
-    linked.into_iter().map(|(name, expression)| json!({"name": name, "expression": expression})).collect()
+    // With a final line break, YAML shows it as a block, which needs no escapes.
+    let shown = |text: String| if text.len() > 112 || text.contains(['\n', '"', '\\']) { text + "\n" } else { text };
+    linked.into_iter().map(|(name, expression)| json!({"name": name, "expression": shown(expression)})).collect()
 }
 
 fn check_size(object: &Value) -> Result<()> {

@@ -9,4 +9,4 @@ mod write;
 pub(crate) use locate::locate;
 pub(crate) use read::{AliasBudget, parse};
 pub(crate) use slips::{no_break_space, repeated_keys};
-pub use write::{SEPARATOR, to_documents, to_string};
+pub use write::{SEPARATOR, to_compact_documents, to_documents, to_string};

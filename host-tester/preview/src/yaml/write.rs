@@ -12,7 +12,7 @@ pub const SEPARATOR: &str = "---\n";
 /// One document, without a separator.
 pub fn to_string(value: &Value) -> String {
     let mut out = String::new();
-    block(&mut out, value, 0);
+    block(&mut out, value, 0, 0);
     out
 }
 
@@ -21,8 +21,46 @@ pub fn to_documents<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
     values.into_iter().map(to_string).collect::<Vec<_>>().join(SEPARATOR)
 }
 
-/// Writes `value` from the current position, and further lines at `indent`.
-fn block(out: &mut String, value: &Value, indent: usize) {
+/// The same, but a list or a map that fits on a line of 132 characters is written on one.
+pub fn to_compact_documents(values: &[Value]) -> String {
+    let mut out = String::new();
+    for value in values {
+        out += if out.is_empty() { "" } else { SEPARATOR };
+        block(&mut out, value, 0, 132);
+    }
+    out
+}
+
+/// In flow style, if that ends the current line within `width`.
+fn on_this_line(out: &str, value: &Value, width: usize) -> Option<String> {
+    if width == 0 || !value.is_array() && !value.is_object() {
+        return None;
+    }
+    flow(value, width.checked_sub(out.len() - out.rfind('\n').map_or(0, |end| end + 1))?)
+}
+
+fn flow(value: &Value, room: usize) -> Option<String> {
+    let scalar = |text: &str| if text.contains([',', ':']) { quoted(text) } else { string(text) };
+    let text = match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|it| flow(it, room)).collect::<Option<Vec<_>>>()?.join(", "))
+        }
+        Value::Object(members) => {
+            let members = members.iter().map(|(key, it)| Some(format!("{}: {}", scalar(key), flow(it, room)?)));
+            format!("{{{}}}", members.collect::<Option<Vec<_>>>()?.join(", "))
+        }
+        Value::String(text) if suits_a_literal(text) => return None,
+        Value::String(text) => scalar(text),
+        other => other.to_string(),
+    };
+    (text.len() < room).then_some(text)
+}
+
+/// Writes `value` from the current position, and further lines at `indent`. With a `width` of 0, nothing is in flow style.
+fn block(out: &mut String, value: &Value, indent: usize, width: usize) {
+    if let Some(line) = on_this_line(out, value, width) {
+        return out.extend([&line, "\n"]);
+    }
     let pad =
         |out: &mut String, index: usize| out.extend(std::iter::repeat_n(' ', if index == 0 { 0 } else { indent }));
     match value {
@@ -30,13 +68,13 @@ fn block(out: &mut String, value: &Value, indent: usize) {
             for (index, item) in items.iter().enumerate() {
                 pad(out, index);
                 out.push_str("- ");
-                block(out, item, indent + 2);
+                block(out, item, indent + 2, width);
             }
         }
         Value::Object(members) if !members.is_empty() => {
             for (index, (key, member)) in members.iter().enumerate() {
                 pad(out, index);
-                member_block(out, key, member, indent);
+                member_block(out, key, member, indent, width);
             }
         }
         Value::String(text) if suits_a_literal(text) && indent > 0 => {
@@ -50,17 +88,20 @@ fn block(out: &mut String, value: &Value, indent: usize) {
     }
 }
 
-fn member_block(out: &mut String, key: &str, member: &Value, indent: usize) {
+fn member_block(out: &mut String, key: &str, member: &Value, indent: usize, width: usize) {
     let key = string(key);
     // YAML looks only 1,024 characters ahead for the colon.
     let _ = if key.len() > 1000 { write!(out, "? {key}\n{:indent$}:", "") } else { write!(out, "{key}:") };
+    if let Some(line) = on_this_line(out, member, width) {
+        return out.extend([" ", &line, "\n"]);
+    }
     let (own_lines, inner) = match member {
         Value::Array(items) => (!items.is_empty(), indent),
         Value::Object(members) => (!members.is_empty(), indent + 2),
         _ => (false, indent + 2),
     };
     let _ = if own_lines { write!(out, "\n{:inner$}", "") } else { write!(out, " ") };
-    block(out, member, inner);
+    block(out, member, inner, width);
 }
 
 fn suits_a_literal(text: &str) -> bool {
@@ -78,9 +119,10 @@ fn string(text: &str) -> String {
         && !text.contains(": ")
         && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./:=@,()*".contains(c))
         && scalar::resolve(&text.to_ascii_lowercase()).is_ok_and(|value| value.is_string());
-    if is_plain {
-        return text.to_owned();
-    }
+    if is_plain { text.to_owned() } else { quoted(text) }
+}
+
+fn quoted(text: &str) -> String {
     let mut quoted = String::from('"');
     for c in text.chars() {
         let _ = match c {

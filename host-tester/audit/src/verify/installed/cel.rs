@@ -1,48 +1,24 @@
 //! The CEL policies and their bindings.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::Result;
 use podfence_client::Client;
 use podfence_export::{
     Settings,
     cel::{COMPILED_FIELDS, Export, Seal, admits_previous, is_idle},
 };
+use podfence_install::Stored;
 use podfence_preview::{SETTINGS_ANNOTATION, text::some_of};
 use serde_json::Value;
 
-use super::{ADMISSION, Host, Installed, instance_of, left_out_by, list, name_of, only};
-
-const KINDS: [(&str, &str); 4] = [
-    ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
-    ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
-    ("MutatingAdmissionPolicy", "mutatingadmissionpolicies"),
-    ("MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings"),
-];
-
-/// By kind.
-type Stored = BTreeMap<&'static str, Vec<Value>>;
+use super::{Host, Installed, left_out_by, name_of, only};
 
 pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Installed>> {
-    let mut stored = Stored::new();
-    for (kind, resource) in KINDS {
-        let mut objects = list(client, &format!("{ADMISSION}/v1/{resource}")).await?;
-        if objects.is_empty() {
-            objects = list(client, &format!("{ADMISSION}/v1beta1/{resource}")).await?;
-        }
-        stored.insert(kind, objects);
-    }
-    let names: BTreeSet<_> = stored.values().flatten().filter_map(installation_of).collect();
-    Ok(names.into_iter().map(|name| inspect_one(name, &stored, settings)).collect())
-}
-
-/// The chart has a policy too, which belongs to neither half.
-fn installation_of(object: &Value) -> Option<&str> {
-    instance_of(object).filter(|_| object["metadata"]["labels"]["app.kubernetes.io/component"].is_string())
+    let stored = Stored::read(client).await?;
+    Ok(stored.installations().into_iter().map(|name| inspect_one(name, &stored, settings)).collect())
 }
 
 fn inspect_one(name: &str, stored: &Stored, settings: &Settings) -> Installed {
-    let own = || stored.values().flatten().filter(|object| installation_of(object) == Some(name));
+    let own = || stored.of_installation(name);
     let mut installed =
         Installed::new(Host::Cel, name, own(), |it| left_out_by(&it["spec"]["matchConstraints"]["namespaceSelector"]));
     installed.signatures.push(format!("ValidatingAdmissionPolicy '{name}-"));
@@ -52,8 +28,7 @@ fn inspect_one(name: &str, stored: &Stored, settings: &Settings) -> Installed {
     let (digest, mut outdated, mut unreadable) = (settings.digest(), Vec::new(), false);
     let mut has_these_settings = true;
     for expected in &installed.exported(export) {
-        let of_kind = stored.get(expected["kind"].as_str().unwrap_or_default());
-        let Some(found) = installed.counterpart(expected, of_kind.map_or(&[], Vec::as_slice)) else { continue };
+        let Some(found) = installed.counterpart(expected, stored.of_kind(expected)) else { continue };
         if let Some(carried) = found["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str() {
             has_these_settings &= installed.compare_settings(expected, settings, carried);
         }
@@ -74,7 +49,7 @@ fn inspect_one(name: &str, stored: &Stored, settings: &Settings) -> Installed {
             Seal::Missing if compiled == written => {}
             Seal::Missing if !is_sealed => unreadable = true,
             Seal::Missing | Seal::Broken => {
-                let how = super::difference::in_manifest("spec", &compiled, &written);
+                let how = podfence_export::difference::in_manifest("spec", &compiled, &written);
                 installed.flaw(expected, &format!("was edited: it {}", how.as_deref().unwrap_or("has a wrong seal")));
             }
         }

@@ -8,14 +8,12 @@ mod webhook;
 
 use anyhow::{Context, Result};
 use podfence_client::{self as cluster, Client};
-use podfence_export::{EXCLUDED_ANNOTATION, Installation, Settings, excluded_namespaces};
+use podfence_export::{
+    EXCLUDED_ANNOTATION, Installation, Settings, difference, excluded_namespaces, instance_of, left_out_by,
+};
 use podfence_policy::settings::Patterns;
 use podfence_preview::{NamespaceSet, items, read_settings, text::one_line};
 use serde_json::Value;
-
-use super::difference;
-
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Host {
@@ -176,19 +174,6 @@ fn name_of(object: &Value) -> &str {
 
 fn named<'a>(objects: &'a [Value], name: &str) -> Option<&'a Value> {
     objects.iter().find(|object| name_of(object) == name)
-}
-
-/// The name of the installation that an object's labels put it in.
-fn instance_of(object: &Value) -> Option<&str> {
-    let labels = &object["metadata"]["labels"];
-    labels["app.kubernetes.io/instance"].as_str().filter(|_| labels["app.kubernetes.io/name"] == "podfence")
-}
-
-/// The namespaces that a selector leaves out by name.
-fn left_out_by(selector: &Value) -> Vec<&str> {
-    let by_name = |it: &&Value| it["key"] == "kubernetes.io/metadata.name" && it["operator"] == "NotIn";
-    let expression = items(&selector["matchExpressions"]).iter().find(by_name);
-    expression.into_iter().flat_map(|it| items(&it["values"])).filter_map(Value::as_str).collect()
 }
 
 /// An object with only these keys.

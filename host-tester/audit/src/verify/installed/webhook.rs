@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use podfence_client::Client;
 use podfence_export::{SKIP_EXCLUDED, Settings, webhook::Server};
+use podfence_install::ADMISSION;
 use podfence_preview::items;
 use serde_json::Value;
 
-use super::{ADMISSION, Host, Installed, instance_of, left_out_by, list, named, only};
+use super::{Host, Installed, instance_of, left_out_by, list, named, only};
 
 /// What decides which requests a webhook gets, and what happens if it is down.
 pub const MATCHING: [&str; 6] =

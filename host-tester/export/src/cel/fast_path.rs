@@ -1,0 +1,115 @@
+//! Which Pods may take the fast path. It may only ever answer what the general rules would.
+//!
+//! Its edits come from the same tables as theirs. Each kind of constraint says here when it leaves those as they are.
+
+use std::collections::HashSet;
+
+use podfence_policy::{
+    Policy,
+    constraints::{PoolId, Requirement, ReservedTaints},
+    kubernetes::api_server_tolerations,
+    settings::{Pool, variables::is_variable},
+};
+use serde_json::{Value, json};
+
+use super::{
+    expression::{Expr, cel},
+    literal,
+    program::Program,
+};
+
+/// Kubernetes adds tolerations for these by itself.
+const OWN_PREFIX: &str = "node.kubernetes.io/";
+/// Of a pool's taints, and of a namespace's defaults. That keeps a Pod far from every limit.
+const MOST_TOLERATIONS: usize = 16;
+
+pub fn define(program: &mut Program, policy: &Policy) {
+    let (pools, mut reserved) = (&policy.settings().pools, &ReservedTaints::default());
+    // Conditions of fast-path.cel: for the edits to be right, and for a Pod that has them to be admitted.
+    let (mut for_edits, mut for_verdict) = (Vec::new(), Vec::new());
+    for (_, constraint) in policy.rules().conditional_constraints() {
+        match &constraint.requirement {
+            Requirement::PullAlways { .. } => {
+                for_edits.push("@hasNoImageVolume");
+                program.define("ordinaryImageEdits", cel("@pullPolicyEdits", []));
+            }
+            Requirement::NodeSelector(_) => for_edits.push("size(@malformedBaseSelector) == 0"),
+            Requirement::DefaultTolerations(_) => for_edits.push("@defaultsArePlain"),
+            Requirement::TolerateExtendedResources => for_edits.push("@requestsNoDevice"),
+            Requirement::SelectorWhitelist(_) => for_verdict.push("!(@namespaceName in @selectorWhitelists)"),
+            Requirement::TolerationWhitelist(_) => for_verdict.push("@defaultsAreWhitelisted"),
+            Requirement::NoNodeName => for_verdict.push("!has(@spec.nodeName)"),
+            Requirement::AvoidTaints(taints) => {
+                reserved = taints;
+                let reserves_own = taints.all.iter().any(|it| it.taint.key.starts_with(OWN_PREFIX));
+                for_verdict.push(if reserves_own {
+                    "false"
+                } else {
+                    "@namespaceDefaults.all(d, !(d.key in @reservedAt))"
+                });
+            }
+            // `is_regular` answers for these.
+            Requirement::RequiredAffinity(_) | Requirement::PreferredAffinity(_) | Requirement::TolerateTaints(_) => {}
+            // What a Pod is given never counts against the first, and the second is among its defaults.
+            Requirement::AllowedNodeLabels(_) | Requirement::TolerateMemoryPressure => {}
+        }
+    }
+    for_edits.extend(pools.iter().any(Pool::has_variables).then_some("size(@usablePools) == size(@ownPools)"));
+    for_edits.extend(policy.rules().has_pools_on_request().then_some("@asksForNoPool"));
+    for (name, mut conditions) in [("rulesOnlyAdd", for_edits), ("rulesAdmitTheirOwn", for_verdict)] {
+        let mut seen = HashSet::new();
+        conditions.retain(|condition| seen.insert(*condition));
+        program.define(name, Expr::all(conditions.into_iter().map(|condition| cel(condition, []))));
+    }
+
+    let standing = pools.iter().enumerate().filter(|(_, pool)| pool.on_request.is_none());
+    let (regular, irregular): (Vec<_>, Vec<_>) =
+        standing.partition(|(index, pool)| is_regular(PoolId(*index), pool, reserved));
+    let affinities = regular.iter().filter_map(|(_, pool)| Some((&pool.name, affinity_of(pool)?)));
+    program.define("poolAffinities", literal::table(&affinities.collect()));
+    program.define("irregularPools", &irregular.iter().map(|(_, pool)| &*pool.name).collect::<Value>());
+    program.define("usualTolerations", literal::table(&json!(api_server_tolerations())));
+    program.define("ownPrefix", OWN_PREFIX);
+    program.define("mostPlainDefaults", &json!(MOST_TOLERATIONS));
+}
+
+/// Whether an ordinary Pod gets its taints and its affinity just as they are written, and is admitted with them.
+fn is_regular(id: PoolId, pool: &Pool, reserved: &ReservedTaints) -> bool {
+    let mut seen = HashSet::new();
+    let has_plain_taints = pool.taints.len() <= MOST_TOLERATIONS
+        && pool.taints.iter().all(|taint| {
+            let may_be_anothers =
+                is_variable(&taint.value) && !pool.exclusive && reserved.all.iter().any(|it| it.taint.key == taint.key);
+            seen.insert(format!("{}:{:?}", taint.key, taint.effect))
+                && !taint.key.starts_with(OWN_PREFIX)
+                && !may_be_anothers
+                && reserved.tolerated_by(&taint.toleration()).iter().all(|it| it.pool == id)
+        });
+    // A term that asks about each label once, and about none that the selector sets, cannot contradict anything.
+    let lists = pool.required_terms();
+    let has_plain_terms = lists.len() <= 1
+        && lists.iter().flatten().all(|term| {
+            let mut keys: HashSet<_> = pool.node_selector.iter().flat_map(|selector| selector.0.keys()).collect();
+            let requirements = term.match_expressions.as_deref().unwrap_or_default();
+            term.match_fields.is_none()
+                && !requirements.is_empty()
+                && requirements.iter().all(|it| keys.insert(&it.key))
+        });
+    let mut weights = HashSet::new();
+    let has_plain_preferences = pool.preferred_terms().iter().all(|term| weights.insert(term.weight));
+    has_plain_taints
+        && has_plain_terms
+        && has_plain_preferences
+        && !affinity_of(pool).is_some_and(|it| is_variable(&it.to_string()))
+}
+
+fn affinity_of(pool: &Pool) -> Option<Value> {
+    let (mut affinity, preferred) = (json!({}), Some(pool.preferred_terms()).filter(|terms| !terms.is_empty()));
+    let required = pool.required_terms().first().map(|terms| json!({"nodeSelectorTerms": terms}));
+    let fields = json!({
+        "requiredDuringSchedulingIgnoredDuringExecution": required,
+        "preferredDuringSchedulingIgnoredDuringExecution": preferred,
+    });
+    json_patch::merge(&mut affinity, &fields);
+    Some(affinity).filter(|affinity| *affinity != json!({}))
+}
