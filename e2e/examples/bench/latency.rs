@@ -97,6 +97,7 @@ pub fn run() {
         row("CEL, `plugins: []` and a selector", "selector", Some("cel-floor")),
         row("hand-written patch", "cel-patch", None),
         row("the same, reinvoked, with a validating policy that says `true`", "cel-floor", None),
+        row("the same, with the edits of the README's pool", "cel-all", Some("blue-served")),
     ];
     if let Some(server) = &kubewarden {
         hook("kubewarden", true, format!("{}/validate/podfence", server.client.url));
@@ -141,17 +142,28 @@ fn compare(cluster: &Cluster, rows: &[Row]) {
     }
 }
 
-/// They add the selector of the Namespace's annotation, and check nothing.
+/// They add the selector of the Namespace's annotation, or also a toleration and `Always`. They check nothing.
 fn add_hand_written_policies(cluster: &Cluster) {
     let pair = format!("namespaceObject.metadata.annotations['{SELECTOR}'].split('=')");
-    let patch = format!("[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}]");
-    let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]);
+    let selector = format!("[JSONPatch{{op: 'add', path: '/spec/nodeSelector', value: {{{pair}[0]: {pair}[1]}}}}]");
+    let all = format!(
+        "has(object.spec.nodeSelector) ? [JSONPatch{{op: 'test', path: '/kind', value: ''}}] : {selector} \
+         + [JSONPatch{{op: 'add', path: '/spec/tolerations/-', value: {{'key': 'pool', 'value': 'blue'}}}}] \
+         + object.spec.containers.transformList(i, c, \
+         JSONPatch{{op: 'add', path: '/spec/containers/' + string(i) + '/imagePullPolicy', value: 'Always'}})"
+    );
     let matching = |name| json!({"resourceRules": pod_creation()["rules"], "namespaceSelector": only(name)});
-    for (name, reinvocation) in [("cel-patch", "Never"), ("cel-floor", "IfNeeded")] {
+    for (name, patch, is_whole) in
+        [("cel-patch", &selector, false), ("cel-floor", &selector, true), ("cel-all", &all, true)]
+    {
+        let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]);
+        let reinvocation = if is_whole { "IfNeeded" } else { "Never" };
         let policy =
             json!({"matchConstraints": matching(name), "reinvocationPolicy": reinvocation, "mutations": mutations});
         cel::store(cluster, cel::MUTATING, name, policy, json!({}));
+        if is_whole {
+            let policy = json!({"matchConstraints": matching(name), "validations": [{"expression": "true"}]});
+            cel::store(cluster, cel::VALIDATING, name, policy, json!({"validationActions": ["Deny"]}));
+        }
     }
-    let policy = json!({"matchConstraints": matching("cel-floor"), "validations": [{"expression": "true"}]});
-    cel::store(cluster, cel::VALIDATING, "cel-floor", policy, json!({"validationActions": ["Deny"]}));
 }

@@ -145,7 +145,7 @@ fn the_cel_policies_hold_only_what_the_settings_need() {
         let text = printed(settings.clone(), &[]);
         assert!(text.lines().count() <= most, "{} lines", text.lines().count());
         // A regular expression cannot be broken.
-        assert_eq!(text.lines().find(|line| line.len() > if line.contains("r'") { 200 } else { 140 }), None);
+        assert_eq!(text.lines().find(|line| line.len() > if line.contains("r'") { 200 } else { 150 }), None);
     }
     let text = printed(selector.clone(), &[]);
     assert_eq!(["imagePullPolicy", "defaultTolerations", "nodeName"].map(|word| text.contains(word)), [false; 3]);

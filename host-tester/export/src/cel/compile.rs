@@ -94,6 +94,7 @@ fn common(settings: &Settings) -> Program {
     program.include(fragment!("helpers"));
     program.include(fragment!("annotations"));
     for (name, text) in [
+        ("annotationPrefix", Annotation::NodeSelector.key().split_inclusive('/').next().unwrap_or_default()),
         ("selectorKey", Annotation::NodeSelector.key()),
         ("defaultsKey", Annotation::DefaultTolerations.key()),
         ("whitelistKey", Annotation::TolerationsWhitelist.key()),
@@ -160,7 +161,8 @@ impl Compiler<'_> {
         }
         program.define("apiServerTolerations", tolerations(&api_server_tolerations()));
         program.define("plainDaemonTolerations", tolerations(&daemon_tolerations(false)));
-        program.define("hostNetworkDaemonTolerations", tolerations(&daemon_tolerations(true)));
+        let of_host_network = daemon_tolerations(true).into_iter().filter(|it| !daemon_tolerations(false).contains(it));
+        program.define("hostNetworkTolerations", tolerations(&Vec::from_iter(of_host_network)));
     }
 
     fn define_exceptions(&mut self, view: View) {

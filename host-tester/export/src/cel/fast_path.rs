@@ -30,14 +30,18 @@ pub fn define(program: &mut Program, policy: &Policy) {
     for (_, constraint) in policy.rules().conditional_constraints() {
         match &constraint.requirement {
             Requirement::PullAlways { .. } => {
-                for_edits.push("@hasNoImageVolume");
+                for_edits.push("@hasNoImageVolume()");
                 program.define("ordinaryImageEdits", cel("@pullPolicyEdits", []));
             }
-            Requirement::NodeSelector(_) => for_edits.push("size(@malformedBaseSelector) == 0"),
-            Requirement::DefaultTolerations(_) => for_edits.push("@defaultsArePlain"),
+            Requirement::NodeSelector(_) => for_edits.push("@baseSelectorIsPlain()"),
+            Requirement::DefaultTolerations(_) => {
+                for_edits.push("!@isAnnotated && size(@clusterDefaults) == 0 || @defaultsArePlain")
+            }
             Requirement::TolerateExtendedResources => for_edits.push("@requestsNoDevice"),
             Requirement::SelectorWhitelist(_) => for_verdict.push("!(@namespaceName in @selectorWhitelists)"),
-            Requirement::TolerationWhitelist(_) => for_verdict.push("@defaultsAreWhitelisted"),
+            Requirement::TolerationWhitelist(_) => {
+                for_verdict.push("!@isAnnotated && size(@clusterDefaults) == 0 || @defaultsAreWhitelisted")
+            }
             Requirement::NoNodeName => for_verdict.push("!has(@spec.nodeName)"),
             Requirement::AvoidTaints(taints) => {
                 reserved = taints;
@@ -59,7 +63,7 @@ pub fn define(program: &mut Program, policy: &Policy) {
     for (name, mut conditions) in [("rulesOnlyAdd", for_edits), ("rulesAdmitTheirOwn", for_verdict)] {
         let mut seen = HashSet::new();
         conditions.retain(|condition| seen.insert(*condition));
-        program.define(name, Expr::all(conditions.into_iter().map(|condition| cel(condition, []))));
+        program.define_macro(name, &[], Expr::all(conditions.into_iter().map(|condition| cel(condition, []))));
     }
 
     let standing = pools.iter().enumerate().filter(|(_, pool)| pool.on_request.is_none());

@@ -10,15 +10,16 @@ use super::{
 
 /// The variable from which all that differs between the object and the stored one derives.
 const SUBJECT: &str = "subject";
-/// With the indentation that YAML adds, a line has 132 characters.
-const WIDTH: usize = 126;
+const SUBJECTS: &str = "subjects";
+/// With the indentation that YAML adds, a line has 140 characters.
+const WIDTH: usize = 134;
 /// In characters: up to here a value is written wherever it is read, and up to there if it is read once.
 const TRIVIAL: usize = 32;
-const SHORT: usize = 90;
+const SHORT: usize = 480;
 
 /// `roots` and the variables that they need, each after those that it reads. `suffix` ends every name.
 pub fn link(program: &Program, roots: &[&str], suffix: &str) -> Vec<(String, String)> {
-    let mut linker = Linker { program, suffix, linked: Vec::new(), known: HashMap::new() };
+    let mut linker = Linker { program, suffix, linked: Vec::new(), known: HashMap::new(), twins: Vec::new() };
     let mut kept = Vec::new();
     for root in roots {
         let (name, value) = (format!("{root}{suffix}"), linker.resolve(root, false));
@@ -27,7 +28,7 @@ pub fn link(program: &Program, roots: &[&str], suffix: &str) -> Vec<(String, Str
         }
         kept.push(name);
     }
-    let variables = inline_single_uses(reachable(linker.linked, &kept), &kept);
+    let variables = inline_single_uses(reachable(linker.with_twins_merged(&kept), &kept), &kept);
     let print =
         |(name, Definition { comment, value })| (name, comment + &with_flatten_spelt_out(program, value).within(WIDTH));
     variables.into_iter().map(print).collect()
@@ -41,6 +42,8 @@ struct Linker<'a> {
     linked: Variables,
     /// What to write for a variable, by its name and whether it is for the stored object.
     known: HashMap<(String, bool), Expr>,
+    /// The printed names of variables that differ for the stored object: their own, and that of the twin.
+    twins: Vec<[String; 2]>,
 }
 
 impl Linker<'_> {
@@ -59,11 +62,46 @@ impl Linker<'_> {
                 true => (format!("old{}{}{}", name[..1].to_uppercase(), &name[1..], self.suffix), String::new()),
                 false => (format!("{name}{}", self.suffix), self.program.definition(name).comment.clone()),
             };
+            if is_old && let Kind::Variable(own) = self.resolve(name, false).kind {
+                self.twins.push([own, printed.clone()]);
+            }
             self.linked.push((printed.clone(), Definition { comment, value }));
             Kind::Variable(printed).of([])
         };
         self.known.insert((name.into(), is_old), resolved.clone());
         resolved
+    }
+
+    /// Where the program has `subjects`, a variable and its twin are printed once, as a list over those.
+    fn with_twins_merged(mut self, roots: &[String]) -> Variables {
+        let needed = reachable(self.linked.clone(), roots);
+        let mut twins = std::mem::take(&mut self.twins);
+        twins.retain(|[_, twin]| needed.iter().any(|(name, _)| name == twin));
+        if twins.is_empty() || !self.program.has(SUBJECTS) {
+            return self.linked;
+        }
+        // It reads only the request, so it can stand first.
+        let rest = std::mem::take(&mut self.linked);
+        self.known.clear();
+        let subjects = self.resolve(SUBJECTS, false);
+        let mut merged = std::mem::take(&mut self.linked);
+        for (name, Definition { comment, value }) in rest {
+            let is_merged = twins.iter().any(|[own, _]| *own == name);
+            let value = value.replacing(&|part| match &part.kind {
+                Kind::Variable(read) => twins.iter().find_map(|pair| {
+                    let position = pair.iter().position(|name| name == read)?;
+                    let source = if is_merged { "$0[of]" } else { ["$0[0]", "$0[1]"][position] };
+                    Some(cel(source, [Kind::Variable(pair[0].clone()).of([])]))
+                }),
+                _ => (is_merged && *part == cel("dyn(object)", [])).then(|| cel(SUBJECT, [])),
+            });
+            let each = Kind::Loop("transformList".into(), vec!["of".into(), SUBJECT.into()]);
+            let value = if is_merged { each.of([subjects.clone(), value]) } else { value };
+            if merged.iter().all(|(known, _)| *known != name) {
+                merged.push((name, Definition { comment, value }));
+            }
+        }
+        merged
     }
 
     fn value_of(&mut self, name: &str, is_old: bool) -> Expr {

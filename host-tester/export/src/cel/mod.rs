@@ -118,6 +118,7 @@ impl Export<'_> {
         // What a policy is never sent, it need not ask about.
         let mut edited_pods = pods.clone();
         edited_pods.define("kind", "Pod");
+        edited_pods.define("tolerationKeys", cel("[@defaultsKey]", []));
         if edited.len() == 1 {
             edited_pods.define("isCreate", true);
         }
@@ -291,7 +292,7 @@ fn validation(holds: &str, message: &str) -> Value {
 
 fn variables(linked: Vec<(String, String)>) -> Value {
     // With a final line break, YAML shows it as a block, which needs no escapes.
-    let shown = |text: String| if text.len() > 112 || text.contains(['\n', '"', '\\']) { text + "\n" } else { text };
+    let shown = |text: String| if text.len() > 120 || text.contains(['\n', '"', '\\']) { text + "\n" } else { text };
     linked.into_iter().map(|(name, expression)| json!({"name": name, "expression": shown(expression)})).collect()
 }
 

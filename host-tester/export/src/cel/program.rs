@@ -70,6 +70,10 @@ impl Program {
             .insert(name.into(), Macro { parameters: parameters.iter().copied().map(String::from).collect(), body });
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
     pub fn definition(&self, name: &str) -> &Definition {
         &self.variables[name]
     }

@@ -21,12 +21,12 @@ pub fn to_documents<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
     values.into_iter().map(to_string).collect::<Vec<_>>().join(SEPARATOR)
 }
 
-/// The same, but a list or a map that fits on a line of 132 characters is written on one.
+/// The same, but a list or a map that fits on a line of 140 characters is written on one.
 pub fn to_compact_documents(values: &[Value]) -> String {
     let mut out = String::new();
     for value in values {
         out += if out.is_empty() { "" } else { SEPARATOR };
-        block(&mut out, value, 0, 132);
+        block(&mut out, value, 0, 140);
     }
     out
 }

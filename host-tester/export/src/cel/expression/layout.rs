@@ -2,9 +2,9 @@
 
 pub enum Piece {
     Text(String),
-    /// A line may end here. If it does not, this stands instead.
+    /// A line may end here, unless what follows would take several lines anyway. If it does not, this stands instead.
     Break(&'static str),
-    /// The same, but only if that lets what follows fit on one line, or if little room is left.
+    /// The same, but only if little room is left, or if what follows cannot begin here.
     Reluctant(&'static str),
     /// Lines that begin within it are indented.
     Group(Vec<Piece>),
@@ -26,6 +26,23 @@ impl Piece {
         page.write(std::slice::from_ref(self), 0);
         page.text
     }
+}
+
+/// The width up to the first place where a line may end, and whether there is one.
+fn head_of(pieces: &[Piece], tail: usize) -> (usize, bool) {
+    let mut width = 0;
+    for piece in pieces {
+        let (more, may_end) = match piece {
+            Piece::Text(text) => (text.len(), false),
+            Piece::Break(_) | Piece::Reluctant(_) => (0, true),
+            Piece::Group(inner) => head_of(inner, 0),
+        };
+        width += more;
+        if may_end {
+            return (width, true);
+        }
+    }
+    (width + tail, false)
 }
 
 struct Page {
@@ -52,12 +69,17 @@ impl Page {
                 Piece::Group(inner) => self.write(inner, unbroken()),
                 Piece::Break(text) | Piece::Reluctant(text) => {
                     let (column, follows_lines) = (self.text.len() - self.line_start, self.line_start != last_start);
-                    let overflows = column + text.len() + unbroken() > self.width;
-                    let is_worth_it = matches!(piece, Piece::Break(_))
-                        || indent + unbroken() <= self.width
-                        || column > self.width / 2;
-                    // What follows a part of several lines would hide at its end.
-                    if column > indent && is_worth_it && (follows_lines || overflows) {
+                    let (needed, room) = (text.len() + unbroken(), self.width.saturating_sub(column));
+                    let is_stuck = text.len() + head_of(rest, tail).0 > room;
+                    let breaks = match piece {
+                        // An operator after a part of several lines would hide at its end.
+                        Piece::Break(_) => {
+                            needed > room && (room < self.width / 2 || indent + needed <= self.width || is_stuck)
+                                || follows_lines
+                        }
+                        _ => needed > room && (room < self.width / 3 || is_stuck),
+                    };
+                    if column > indent && breaks {
                         self.text += &format!("\n{:indent$}", "");
                         (self.line_start, self.indent) = (self.text.len() - indent, indent);
                     } else {

@@ -12,7 +12,7 @@ const CONDITIONAL: usize = 0;
 const UNARY: usize = OPERATORS.len() + 1;
 const MEMBER: usize = UNARY + 1;
 /// Longer prose is printed as a sum of parts.
-const LONGEST_TEXT: usize = 104;
+const LONGEST_TEXT: usize = 112;
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -46,7 +46,7 @@ fn quoted(text: &str) -> String {
 fn enclosed(open: String, items: impl IntoIterator<Item = Piece>, close: &str) -> Piece {
     let mut pieces = vec![text(open)];
     for (position, item) in items.into_iter().enumerate() {
-        pieces.extend((position > 0).then(|| [text(","), Break(" ")]).into_iter().flatten().chain([item]));
+        pieces.extend((position > 0).then(|| [text(","), Reluctant(" ")]).into_iter().flatten().chain([item]));
     }
     pieces.push(text(close));
     Group(pieces)
@@ -169,7 +169,8 @@ impl Expr {
             Kind::Not => Group(vec![text("!"), operands[0].piece(MEMBER)]),
             Kind::Chain(operator) | Kind::Binary(operator) => {
                 let each = |it: &Self| it.piece(self.level() + usize::from(*operator != "+" || !it.is_text()));
-                let rest = operands[1..].iter().flat_map(|it| [Break(" "), text(format!("{operator} ")), each(it)]);
+                let gap = || if matches!(*operator, "&&" | "||") { Break(" ") } else { Reluctant(" ") };
+                let rest = operands[1..].iter().flat_map(|it| [gap(), text(format!("{operator} ")), each(it)]);
                 Group([each(&operands[0])].into_iter().chain(rest).collect())
             }
             Kind::If => Group(self.branches()),
@@ -190,7 +191,7 @@ impl Expr {
     fn branches(&self) -> Vec<Piece> {
         let (mut pieces, mut rest) = (Vec::new(), self);
         while let (Kind::If, [condition, then, otherwise]) = (&rest.kind, &rest.operands[..]) {
-            let case = vec![condition.piece(CONDITIONAL + 1), Break(" "), text("? "), then.piece(CONDITIONAL + 1)];
+            let case = vec![condition.piece(CONDITIONAL + 1), Reluctant(" "), text("? "), then.piece(CONDITIONAL + 1)];
             pieces.extend([Group(case), Break(" "), text(": ")]);
             rest = otherwise;
         }
