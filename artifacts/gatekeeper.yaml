@@ -261,7 +261,13 @@ kind: Provider
 metadata:
   name: podfence
   annotations:
-    podfence/settings: "{\"pools\":[{\"name\":\"blue\",\"namespaces\":[\"blue\",\"blue-*\"],\"nodeSelector\":\"pool=blue\",\"taints\":[{\"key\":\"pool\",\"value\":\"blue\",\"effect\":\"NoSchedule\"}],\"exclusive\":true},{\"name\":\"red\",\"namespaces\":[\"red\",\"red-*\"],\"nodeSelector\":\"pool=red\",\"taints\":[{\"key\":\"pool\",\"value\":\"red\",\"effect\":\"NoSchedule\"}],\"exclusive\":true},{\"name\":\"green\",\"namespaces\":[\"green\",\"green-*\"],\"nodeSelector\":\"pool=green\",\"taints\":[{\"key\":\"pool\",\"value\":\"green\",\"effect\":\"NoSchedule\"}],\"exclusive\":true}],\"namespaceGuard\":{\"trustedGroups\":[\"platform\"]},\"exempt\":{\"namespaces\":[\"kube-system\"]}}"
+    podfence/settings: |
+      {"pools": [{"name": "blue","namespaces": ["blue","blue-*"],"nodeSelector": "pool=blue","taints": [{
+      "key": "pool","value": "blue","effect": "NoSchedule"}],"exclusive": true},{"name": "red","namespaces": ["red",
+      "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
+      "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
+      {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}],"namespaceGuard": {
+      "trustedGroups": ["platform"]},"exempt": {"namespaces": ["kube-system"]}}
     podfence/excluded-namespaces: kube-system,podfence-system
 spec:
   url: https://podfence.podfence-system.svc/gatekeeper
