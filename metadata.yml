@@ -11,6 +11,10 @@ rules:
     operations: [UPDATE]
   - apiGroups: [""]
     apiVersions: [v1]
+    resources: [pods/binding, bindings]
+    operations: [CREATE]
+  - apiGroups: [""]
+    apiVersions: [v1]
     resources: [namespaces]
     operations: [CREATE, UPDATE]
   - apiGroups: [""]
@@ -36,7 +40,7 @@ hostCapabilities:
 annotations:
   io.artifacthub.displayName: podfence
   io.artifacthub.keywords: node selector, tolerations, node pools, zones, multi-tenancy, image pull policy
-  io.artifacthub.resources: Pod, Namespace, Deployment, StatefulSet, DaemonSet, Job, CronJob
+  io.artifacthub.resources: Pod, Binding, Namespace, Deployment, StatefulSet, DaemonSet, Job, CronJob
   io.kubewarden.policy.title: podfence
   io.kubewarden.policy.version: 0.1.0
   io.kubewarden.policy.description: Keeps each namespace's Pods on that namespace's nodes

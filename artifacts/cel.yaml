@@ -4,8 +4,8 @@ metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
   annotations:
-    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
-    podfence/seal: d71e5e340e43e4d145cc53ab328f584d581e9b75cfa5f1e81543ada1a12786ea
+    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
+    podfence/seal: d78d09338f12c09c0ea583551e48730c366359ab7911d2b6dfdcdb74a83b8822
 spec:
   matchConstraints:
     resourceRules:
@@ -42,7 +42,6 @@ spec:
         && !format.labelValue().validate(pair[1]).hasValue())
   - name: annotatedSelector
     expression: |
-      // Of two pairs with one key, the last counts.
       variables.selectorPairs.transformMapEntry(i, pair, variables.selectorIsReadable
         && !variables.selectorPairs.exists(j, later, j > i && later[0] == pair[0]), {pair[0]: pair[1]})
   - {name: defaultYieldsTo, expression: "['blue', 'red', 'green']"}
@@ -97,7 +96,6 @@ spec:
           && variables.poolTaints[?variables.onlyPool].orValue([]).all(t, t.key != d.key))
   - name: isJudged
     expression: |
-      // The kubelet runs a static Pod whatever we say, and an update that keeps its template changes nothing.
       request.namespace != 'kube-system' && !('system:nodes' in request.userInfo.?groups.orValue([])
         && dyn(object).?metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue())
   - name: usualTolerations
@@ -145,7 +143,6 @@ spec:
           'labels': dyn(variables.poolSelectors[pool])})
   - name: selector
     expression: |
-      // A label is never overwritten: the Pod's own comes first, then each source in turn.
       [[variables.ownSelector] + variables.selectors.map(s, s.labels)].map(all, all.transformMapEntry(i, labels,
         labels.transformMap(key, value, !all.exists(j, earlier, j < i && key in earlier), value)))[0]
   - name: poolTolerations
@@ -195,12 +192,6 @@ spec:
               && (t.operator == 'Exists' || t.operator in ['', 'Equal'] && wanted.operator == 'Equal' && t.value == wanted.value)
               && (t.effect != 'NoExecute' || !has(t.tolerationSeconds)
                 || has(wanted.tolerationSeconds) && wanted.tolerationSeconds <= t.tolerationSeconds))), wanted)
-  - name: tolerationEdits
-    expression: |
-      // The Pod's own are not written again: CEL would turn a very large tolerationSeconds into text.
-      (has(dyn(object).spec.tolerations) || size(variables.addedTolerations) == 0 ? []
-        : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}]) + variables.addedTolerations.map(t,
-          {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)})
   - name: allCachedImages
     expression: |
       variables.subjects.transformList(of, subject, subject.spec.?initContainers.orValue([]).transformList(i, c,
@@ -220,6 +211,14 @@ spec:
     expression: |
       // Of an update, only those that it brings in.
       variables.isCreate ? variables.allCachedImages[0] : variables.allCachedImages[0].filter(it, !(it in variables.allCachedImages[1]))
+  - name: generalEdits
+    expression: |
+      !variables.isJudged ? [] : (variables.isCreate ? (size(variables.selector) == size(variables.ownSelector) ? []
+        : [{'path': dyn('/spec/nodeSelector'), 'value': dyn(variables.selector)}]) + (has(dyn(object).spec.tolerations)
+          || size(variables.addedTolerations) == 0 ? []
+          : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}]) + variables.addedTolerations.map(t,
+            {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)})
+        : []) + variables.cachedImages.map(it, {'path': dyn(it.path), 'value': dyn('Always')})
   - name: edits
     expression: |
       variables.takesFastPath ? (variables.choosesNothing ? (size(variables.givenSelector) == 0 ? []
@@ -229,9 +228,7 @@ spec:
           {'path': '/spec/initContainers/' + string(i) + '/imagePullPolicy', 'value': 'Always'})
         + dyn(object).spec.containers.transformList(i, c, c.?imagePullPolicy.orValue('') != 'Always',
           {'path': '/spec/containers/' + string(i) + '/imagePullPolicy', 'value': 'Always'})
-        : !variables.isJudged ? [] : (variables.isCreate ? (size(variables.selector) == size(variables.ownSelector) ? []
-          : [{'path': dyn('/spec/nodeSelector'), 'value': dyn(variables.selector)}]) + variables.tolerationEdits
-          : []) + variables.cachedImages.map(it, {'path': dyn(it.path), 'value': dyn('Always')})
+        : variables.generalEdits
   mutations:
   - patchType: JSONPatch
     jsonPatch:
@@ -253,7 +250,7 @@ metadata:
       "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
       "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
       {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}],"namespaceGuard": {
-      "trustedGroups": ["platform"]},"exempt": {"namespaces": ["kube-system"]}}
+      "trustedGroups": ["platform"]},"bindingGuard": {},"exempt": {"namespaces": ["kube-system"]}}
     podfence/excluded-namespaces: kube-system
 spec: {policyName: podfence-pods}
 ---
@@ -297,14 +294,15 @@ metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
-    podfence/seal: "64be7fc884ab6e31d2f947ffed9bd8a8ec3c94bcfe17cc0c267a177dc5ddc2b8"
+    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
+    podfence/seal: "42393d76bff5e074407177e7686fe93ae24982c930e7f162b9cc8d64ab7949ea"
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
     - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
     - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
     namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}
@@ -343,7 +341,6 @@ spec:
         && !format.labelValue().validate(pair[1]).hasValue())
   - name: annotatedSelector
     expression: |
-      // Of two pairs with one key, the last counts.
       variables.selectorPairs.transformMapEntry(i, pair, variables.selectorIsReadable
         && !variables.selectorPairs.exists(j, later, j > i && later[0] == pair[0]), {pair[0]: pair[1]})
   - {name: defaultYieldsTo, expression: "['blue', 'red', 'green']"}
@@ -420,12 +417,9 @@ spec:
         && (!variables.isAnnotated || size(variables.tolerationLists[1]) > 0
           && variables.namespaceDefaults.all(d, size(variables.whitelist) == 0 || d in variables.whitelist))
         && variables.namespaceDefaults.all(d, !(d.key in variables.reservedAt)) && !has(variables.pod[0].spec.nodeName)
-  - name: isJudged
-    expression: |
-      // The kubelet runs a static Pod whatever we say, and an update that keeps its template changes nothing.
-      request.namespace != 'kube-system' && (variables.isPod ? !('system:nodes' in request.userInfo.?groups.orValue([])
-        && variables.pod[0].?metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue())
-        : variables.isCreate || variables.pod[0] != variables.pod[1])
+  - {name: isBinding, expression: "request.kind.kind == 'Binding'"}
+  - {name: isExemptNamespace, expression: "request.namespace == 'kube-system'"}
+  - {name: requester, expression: "request.userInfo.?username.orValue('')"}
   - {name: isNew, expression: "variables.isCreate || !variables.isPod"}
   - name: malformedSelector
     expression: |
@@ -456,7 +450,6 @@ spec:
           'labels': dyn(variables.poolSelectors[pool])})
   - name: selector
     expression: |
-      // A label is never overwritten: the Pod's own comes first, then each source in turn.
       variables.subjects.transformList(of, subject, [[variables.ownSelector[of]] + variables.selectors.map(s, s.labels)]
         .map(all, all.transformMapEntry(i, labels, labels.transformMap(key, value, !all.exists(j, earlier, j < i && key in earlier),
           value)))[0])
@@ -488,7 +481,6 @@ spec:
             + 'run the Pod; remove or widen what conflicts'))
   - name: selectorConflicts
     expression: |
-      // The words in front are those of Kubernetes' own plugin.
       variables.subjects.transformList(of, subject, variables.selectors.all(s, s.labels.all(key, value,
         variables.selector[of][key] == value)) ? []
         : [variables.selectors.map(s, s.labels.transformList(key, value, variables.selector[of][key] != value,
@@ -516,10 +508,11 @@ spec:
   - name: sender
     expression: |
       // A workload is judged by the Pods that its controller will send.
-      variables.isPod ? request.userInfo.?username.orValue('') : {'Deployment': 'system:serviceaccount:kube-system:replicaset-controller',
-        'StatefulSet': 'system:serviceaccount:kube-system:statefulset-controller',
-        'DaemonSet': 'system:serviceaccount:kube-system:daemon-set-controller', 'Job': 'system:serviceaccount:kube-system:job-controller',
-        'CronJob': 'system:serviceaccount:kube-system:job-controller'}[request.kind.kind]
+      variables.isPod || variables.isBinding ? variables.requester
+        : {'Deployment': 'system:serviceaccount:kube-system:replicaset-controller',
+          'StatefulSet': 'system:serviceaccount:kube-system:statefulset-controller',
+          'DaemonSet': 'system:serviceaccount:kube-system:daemon-set-controller', 'Job': 'system:serviceaccount:kube-system:job-controller',
+          'CronJob': 'system:serviceaccount:kube-system:job-controller'}[request.kind.kind]
   - name: claimedDaemonSets
     expression: |
       // Anyone can write an ownerReference. It counts only if the sender vouches for it.
@@ -615,15 +608,6 @@ spec:
       // A Pod with scheduling gates can still change its choice of nodes.
       variables.pod[0].spec.?nodeSelector != variables.pod[1].spec.?nodeSelector
         || variables.pod[0].spec.?affinity.?nodeAffinity != variables.pod[1].spec.?affinity.?nodeAffinity
-  - name: choiceViolations
-    expression: "variables.subjects.transformList(of, subject, variables.nodeConflicts[of] + variables.omissions[of])"
-  - name: placementViolations
-    expression: |
-      // An update is judged by what it changes.
-      variables.isNew ? variables.malformedSelector + variables.nodeConflicts[0] + variables.defaultsViolations
-        + (variables.isPod ? variables.omissions[0] : [])
-        : !variables.choiceHasChanged ? []
-        : variables.malformedSelector + variables.choiceViolations[0].filter(v, !(v in variables.choiceViolations[1]))
   - {name: withDefaults, expression: "variables.ownTolerations[0] + variables.newDefaults.filter(d, !(d in variables.invalidDefaults))"}
   - name: addedTolerations
     expression: |
@@ -640,6 +624,15 @@ spec:
       variables.isNew ? variables.ownTolerations[0] + variables.addedTolerations
         : variables.ownTolerations[0].transformList(i, t, (i >= size(variables.ownTolerations[1]) || t != variables.ownTolerations[1][i])
           && !(t in variables.ownTolerations[1]), t)
+  - name: choiceViolations
+    expression: "variables.subjects.transformList(of, subject, variables.nodeConflicts[of] + variables.omissions[of])"
+  - name: placementViolations
+    expression: |
+      // An update is judged by what it changes.
+      variables.isNew ? variables.malformedSelector + variables.nodeConflicts[0] + variables.defaultsViolations
+        + (variables.isPod ? variables.omissions[0] : [])
+        : !variables.choiceHasChanged ? []
+        : (variables.malformedSelector + variables.choiceViolations[0]).filter(v, !(v in variables.choiceViolations[1]))
   - name: allowedTolerations
     expression: |
       // What its pools grant never counts against it.
@@ -677,7 +670,6 @@ spec:
                 || has(t.tolerationSeconds) && t.tolerationSeconds <= own.tolerationSeconds)))))
   - name: whitelistViolations
     expression: |
-      // The words in front are those of Kubernetes' own plugin.
       size(variables.whitelist) == 0 ? (size(variables.tolerationLists[1]) > 0 ? []
         : ['annotation ' + variables.whitelistKey + ' of Namespace ' + strings.quote(request.namespace)
           + ' is malformed, or more than the CEL policies can read; write it as ' + variables.tolerationsForm
@@ -744,20 +736,29 @@ spec:
       variables.isCreate ? variables.allCachedImages[0] : variables.allCachedImages[0].filter(it, !(it in variables.allCachedImages[1]))
   - name: violations
     expression: |
-      !variables.isJudged ? [] : variables.placementViolations + (size(variables.judgedTolerations) > 0
-        ? [size(variables.ownTolerations[0])].map(count, count > 1024, 'the Pod would have ' + string(count) + ' tolerations, '
-          + (count > 1024 ? 'over the limit of 1024' : 'too many to compare within the CEL policies\' limit of 12000 pairs')
-          + '; replace some by one with operator Exists') + variables.whitelistViolations + variables.trespasses
-        : []) + (variables.isNew ? (!has(variables.pod[0].spec.nodeName) ? []
-          : ['the Pod sets nodeName ' + strings.quote(variables.pod[0].spec.nodeName)
-            + ', which skips the scheduler, and exclusive pool "blue" implies denyNodeName; remove nodeName, and select the '
-              + 'node by its kubernetes.io/hostname label, or have an administrator add an exception with rules: [nodeName] to '
-              + 'setting exceptions'])
-          : []) + (variables.isPod ? (variables.isCreate || request.?subResource.orValue('') == 'ephemeralcontainers'
-            ? variables.cachedImages.map(it, 'the Pod lacks ' + it.what + ', which ' + it.source + ' requires')
-            : variables.cachedImages.map(it, 'image ' + strings.quote(it.image) + ' needs ' + it.what + ', which ' + it.source
-              + ' requires, and that field is immutable; recreate the Pod instead'))
-            : [])
+      variables.isBinding ? (request.userInfo.?username.orValue('') in ['system:kube-scheduler',
+        'system:serviceaccount:kube-system:daemon-set-controller']
+        || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || variables.isExemptNamespace ? []
+        : ['user ' + strings.quote(variables.requester)
+          + ' may not bind a Pod to a node; setting bindingGuard leaves that to kube-scheduler, and to its trustedUsers and '
+            + 'trustedGroups'])
+        : !(!variables.isExemptNamespace && (variables.isPod ? !('system:nodes' in request.userInfo.?groups.orValue([])
+          && variables.pod[0].?metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue())
+          : variables.isCreate || variables.pod[0] != variables.pod[1])) ? []
+        : variables.placementViolations + (size(variables.judgedTolerations) > 0 ? [size(variables.ownTolerations[0])]
+          .map(count, count > 1024, 'the Pod would have ' + string(count) + ' tolerations, ' + (count > 1024 ? 'over the limit of 1024'
+            : 'too many to compare within the CEL policies\' limit of 12000 pairs') + '; replace some by one with operator Exists')
+          + variables.whitelistViolations + variables.trespasses
+          : []) + (variables.isNew ? (!has(variables.pod[0].spec.nodeName) ? []
+            : ['the Pod sets nodeName ' + strings.quote(variables.pod[0].spec.nodeName)
+              + ', which skips the scheduler, and exclusive pool "blue" implies denyNodeName; remove nodeName, and select the '
+                + 'node by its kubernetes.io/hostname label, or have an administrator add an exception with rules: [nodeName] to '
+                + 'setting exceptions'])
+            : []) + (variables.isPod ? (variables.isCreate || request.?subResource.orValue('') == 'ephemeralcontainers'
+              ? variables.cachedImages.map(it, 'the Pod lacks ' + it.what + ', which ' + it.source + ' requires')
+              : variables.cachedImages.map(it, 'image ' + strings.quote(it.image) + ' needs ' + it.what + ', which ' + it.source
+                + ' requires, and that field is immutable; recreate the Pod instead'))
+              : [])
   - name: refusal
     expression: |
       [variables.violations.join('. ').replace('\n', ' ')].map(text, size(bytes(text)) <= 4800 ? text : text.substring(0, 1200) + '...')[0]
@@ -782,8 +783,8 @@ metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
-    podfence/seal: f57df5f8f727302987e19a637e51bd017b4bb21ed2a81cdcfaa0effe5f0389ba
+    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
+    podfence/seal: c3daaaa613661f46a748c594142754576c453942c41779b1d36e9cf8c7593a90
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
@@ -937,8 +938,8 @@ metadata:
   name: podfence-daemon-set-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:5eb530b2b52cc169889dc2f71a0aebc367e8e2c0471008fe82ecb5dffffc4ecd
-    podfence/seal: "3eef53796f511fbf390cfe60020a51e33f542b7b70bec581c8465181459fd86d"
+    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
+    podfence/seal: "669d7cc3f7495b7aae121fbd22a462e1b9eb9199b88f1daf29ce87eef5e47e10"
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
@@ -948,7 +949,6 @@ spec:
   variables:
   - name: isJudged
     expression: |
-      // The kubelet runs a static Pod whatever we say, and an update that keeps its template changes nothing.
       request.namespace != 'kube-system' && (request.operation == 'CREATE' || dyn(object).spec.template != dyn(oldObject).spec.template)
   - name: ownPools
     expression: |
@@ -966,33 +966,31 @@ spec:
     expression: |
       variables.selectorPairs.all(pair, size(pair) == 2 && !format.qualifiedName().validate(pair[0]).hasValue()
         && !format.labelValue().validate(pair[1]).hasValue())
-  - name: annotatedSelector
-    expression: |
-      // Of two pairs with one key, the last counts.
-      variables.selectorPairs.transformMapEntry(i, pair, variables.selectorIsReadable
-        && !variables.selectorPairs.exists(j, later, j > i && later[0] == pair[0]), {pair[0]: pair[1]})
   - {name: defaultYieldsTo, expression: "['blue', 'red', 'green']"}
   - {name: poolSelectors, expression: "dyn({'blue': {'pool': 'blue'}, 'red': {'pool': 'red'}, 'green': {'pool': 'green'}})"}
   - name: selectors
     expression: |
       (variables.selectorKey in variables.annotations ? [{'source': dyn('annotation ' + variables.selectorKey + ' of Namespace '
-        + strings.quote(request.namespace)), 'labels': dyn(variables.annotatedSelector)}]
+        + strings.quote(request.namespace)), 'labels': dyn(variables.selectorPairs.transformMapEntry(i, pair,
+          variables.selectorIsReadable && !variables.selectorPairs.exists(j, later, j > i && later[0] == pair[0]), {pair[0]: pair[1]}))}]
         : variables.ownPools.exists(placing, placing in variables.defaultYieldsTo) ? []
         : [{'source': dyn('setting podNodeSelector.clusterDefaultNodeSelector'), 'labels': dyn({})}])
         + variables.ownPools.filter(pool, pool in variables.poolSelectors).map(pool, {'source': dyn('pool ' + strings.quote(pool)),
           'labels': dyn(variables.poolSelectors[pool])})
   - name: selector
     expression: |
-      // A label is never overwritten: the Pod's own comes first, then each source in turn.
       [[variables.ownSelector] + variables.selectors.map(s, s.labels)].map(all, all.transformMapEntry(i, labels,
         labels.transformMap(key, value, !all.exists(j, earlier, j < i && key in earlier), value)))[0]
-  - name: lackingLabels
+  - name: lackingChoices
     expression: |
-      size(variables.selector) == size(variables.ownSelector) ? [] : [variables.selectors.map(s, s.labels.transformList(key, value,
-        !(key in variables.ownSelector) && variables.selector[key] == value, {'what': 'nodeSelector ' + key + '=' + string(value),
-          'source': string(s.source)}))].map(lists, size(lists) == 1 ? lists[0] : size(lists) == 0 ? []
-            : lists.transformList(i, inner, inner.transformList(j, item, string(i * 100000 + j)).join(' ')).join(' ').findAll('[0-9]+')
-              .map(at, lists[int(at) / 100000][int(at) % 100000]))[0]
+      // What makes its Pods stay Pending on some nodes.
+      variables.isJudged ? (size(variables.selector) == size(variables.ownSelector) ? []
+        : [variables.selectors.map(s, s.labels.transformList(key, value, !(key in variables.ownSelector)
+          && variables.selector[key] == value, {'what': 'nodeSelector ' + key + '=' + string(value), 'source': string(s.source)}))]
+          .map(lists, size(lists) == 1 ? lists[0] : size(lists) == 0 ? [] : lists.transformList(i, inner,
+            inner.transformList(j, item, string(i * 100000 + j)).join(' ')).join(' ').findAll('[0-9]+')
+            .map(at, lists[int(at) / 100000][int(at) % 100000]))[0])
+        : []
   - name: poolTaints
     expression: |
       dyn({'blue': [{'key': 'pool', 'operator': 'Equal', 'value': 'blue', 'effect': 'NoSchedule'}],
@@ -1045,6 +1043,7 @@ spec:
                     || earlier.operator in ['', 'Equal'] && wanted.operator == 'Equal' && earlier.value == wanted.value)
                   && (earlier.effect != 'NoExecute' || !has(earlier.tolerationSeconds)
                     || has(wanted.tolerationSeconds) && wanted.tolerationSeconds <= earlier.tolerationSeconds))), wanted))[0]
+  - {name: lackingTolerations, expression: "variables.isJudged ? variables.addedTolerations : []"}
   - name: plainDaemonTolerations
     expression: |
       dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},
@@ -1062,14 +1061,15 @@ spec:
   - name: openingTolerations
     expression: |
       // Those with which the controller would make Pods for more nodes.
-      variables.addedTolerations.filter(t, t.effect != 'PreferNoSchedule' && !variables.daemonTolerations.exists(added, added.key == t.key))
-  - {name: isUnplaced, expression: "variables.isJudged && size(variables.lackingLabels) + size(variables.openingTolerations) > 0"}
+      variables.lackingTolerations.filter(t, t.effect != 'PreferNoSchedule'
+        && !variables.daemonTolerations.exists(added, added.key == t.key))
+  - {name: isUnplaced, expression: "size(variables.lackingChoices) + size(variables.openingTolerations) > 0"}
   - name: advice
     expression: |
-      [['this DaemonSet\'s template lacks its namespace\'s placement, so ' + (size(variables.lackingLabels) > 0
+      [['this DaemonSet\'s template lacks its namespace\'s placement, so ' + (size(variables.lackingChoices) > 0
         ? 'its Pods will stay Pending on every other node'
         : 'it will get no Pods on the namespace\'s tainted nodes') + '; in spec.template.spec add '
-        + (variables.lackingLabels.map(it, it.what) + variables.addedTolerations.map(t, 'toleration {'
+        + (variables.lackingChoices.map(it, it.what) + variables.lackingTolerations.map(t, 'toleration {'
           + ['key', 'operator', 'value', 'effect', 'tolerationSeconds'].filter(f, f in t && t[f] != '').map(f, f + ': ' + string(t[f]))
             .join(', ') + '}')).join(' and ') + '; if it is a node agent, have an administrator add an exception for it'].join('. ')
         .replace('\n', ' ')].map(text, size(bytes(text)) <= 4800 ? text : text.substring(0, 1200) + '...')[0]

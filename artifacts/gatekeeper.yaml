@@ -267,7 +267,7 @@ metadata:
       "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
       "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
       {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}],"namespaceGuard": {
-      "trustedGroups": ["platform"]},"exempt": {"namespaces": ["kube-system"]}}
+      "trustedGroups": ["platform"]},"bindingGuard": {},"exempt": {"namespaces": ["kube-system"]}}
     podfence/excluded-namespaces: kube-system,podfence-system
 spec:
   url: https://podfence.podfence-system.svc/gatekeeper

@@ -39,6 +39,15 @@ spec:
     apiVersions:
     - v1
     resources:
+    - pods/binding
+    - bindings
+    operations:
+    - CREATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
     - namespaces
     operations:
     - CREATE
@@ -82,6 +91,8 @@ spec:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
+  - name: skip-trusted-bindings
+    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
   settings:
@@ -119,6 +130,7 @@ spec:
     namespaceGuard:
       trustedGroups:
       - platform
+    bindingGuard: {}
     exempt:
       namespaces:
       - kube-system
@@ -165,6 +177,15 @@ spec:
     apiVersions:
     - v1
     resources:
+    - pods/binding
+    - bindings
+    operations:
+    - CREATE
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
     - namespaces
     operations:
     - CREATE
@@ -208,6 +229,8 @@ spec:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
+  - name: skip-trusted-bindings
+    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
   settings:
@@ -245,6 +268,7 @@ spec:
     namespaceGuard:
       trustedGroups:
       - platform
+    bindingGuard: {}
     exempt:
       namespaces:
       - kube-system

@@ -92,11 +92,15 @@ questions:
           - {variable: value, label: Value, type: string, default: example}
           - {variable: effect, label: Effect, type: enum, options: [NoSchedule, PreferNoSchedule, NoExecute], default: NoSchedule}
       - {variable: exclusive, label: Keep other namespaces off, type: boolean, default: false}
+      - {variable: reservedLabel, label: Key of the selector that keeps other Pods off, type: string}
+      - {variable: runtimeClassName, label: RuntimeClass, type: string}
+      - {variable: allowedPriorityClasses, label: More priority classes for its members, type: "array["}
       - variable: onRequest
         label: Only for Pods that ask (leave unedited to place all)
         type: "map["
         subquestions:
           - {variable: onRequest.resources, type: "array[", default: []}
+          - {variable: onRequest.resourceClaims, type: boolean, default: false}
           - {variable: onRequest.podSelector, type: "map["}
           - {variable: onRequest.replaces, type: "array[", default: []}
   - variable: allowedNodeLabels
@@ -104,6 +108,17 @@ questions:
     description: Patterns of keys. Unset allows all, and an empty list none.
     group: Pools
     type: "array["
+  - variable: allowedPriorityClasses
+    label: Priority classes that a Pod may name
+    description: Patterns. Unset allows all, and an empty list none. List the cluster's default class too.
+    group: Pools
+    type: "array["
+  - variable: bindingGuard.trustedUsers
+    label: Users who may bind Pods, beside kube-scheduler
+    description: Setting this or the groups, even to an empty list, switches the guard on.
+    group: Pools
+    type: "array["
+  - {variable: bindingGuard.trustedGroups, label: Groups who may bind Pods, group: Pools, type: "array["}
 
   - variable: exceptions
     label: Exceptions
@@ -127,7 +142,7 @@ questions:
         subquestions: [{variable: podSelector.matchLabels, type: "map[", default: {example: label}}]
       - variable: rules
         label: Rules to lift
-        description: Any of placement, tolerations, nodeName and imagePull. By default, all four.
+        description: Any of placement, tolerations, nodeName, imagePull and priority. By default, all.
         type: "array["
       - {variable: mode, label: Mode, type: enum, options: [skip, warn], default: skip}
   - {variable: exempt.namespaces, label: Exempt namespaces, group: Exceptions, type: "array["}

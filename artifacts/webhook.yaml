@@ -136,6 +136,7 @@ data:
     namespaceGuard:
       trustedGroups:
       - platform
+    bindingGuard: {}
     exempt:
       namespaces:
       - kube-system
@@ -383,6 +384,16 @@ webhooks:
     apiVersions:
     - v1
     resources:
+    - pods/binding
+    - bindings
+    operations:
+    - CREATE
+    scope: "*"
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
     - namespaces
     operations:
     - CREATE
@@ -431,6 +442,8 @@ webhooks:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
+  - name: skip-trusted-bindings
+    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
 ---
@@ -485,6 +498,16 @@ webhooks:
     apiVersions:
     - v1
     resources:
+    - pods/binding
+    - bindings
+    operations:
+    - CREATE
+    scope: "*"
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
     - namespaces
     operations:
     - CREATE
@@ -533,5 +556,7 @@ webhooks:
   matchConditions:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
+  - name: skip-trusted-bindings
+    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"

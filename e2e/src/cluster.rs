@@ -20,7 +20,8 @@ use crate::{
 /// `bypass` is never sent to a webhook, and so can store what the policy would refuse. `tenant` may do
 /// anything, but is not in `system:masters`. `nobody` has only what a test grants.
 const USERS: &str = "admin,admin,1,system:masters\nbypass,bypass,2,system:masters\ntenant,tenant,3\nnobody,nobody,4\n\
-    kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n";
+    kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n\
+    scheduler,system:kube-scheduler,7\n";
 
 /// What the manual tells users to dump.
 pub const DUMP: &str = "ns,nodes,pods,pv,pvc,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass";
@@ -87,13 +88,14 @@ impl Cluster {
     }
 
     pub fn start_controllers(&mut self) {
-        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig("manager"));
-        let common =
-            [&kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"];
+        let [scheduler, manager] =
+            ["scheduler", "manager"].map(|user| format!("--kubeconfig={}", self.kubeconfig(user)));
+        let common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"];
         // Not node-lifecycle, which would taint Nodes that have no kubelet.
         let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota,validatingadmissionpolicy-status-controller";
-        self.processes.push(Process::start(Command::new("kube-scheduler").args(common)));
-        self.processes.push(Process::start(Command::new("kube-controller-manager").args(common).arg(controllers)));
+        self.processes.push(Process::start(Command::new("kube-scheduler").arg(scheduler).args(common)));
+        self.processes
+            .push(Process::start(Command::new("kube-controller-manager").arg(manager).args(common).arg(controllers)));
     }
 
     pub fn kubeconfig(&self, user: &str) -> String {

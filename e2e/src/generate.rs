@@ -14,6 +14,9 @@ const TAINT_KEYS: [&str; 6] =
     ["team", "team", "spot", "nvidia.com/gpu", "node.kubernetes.io/memory-pressure", "node.kubernetes.io/not-ready"];
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
+/// A cluster needs these for generated Pods and pools.
+pub const RUNTIME_CLASSES: [&str; 2] = ["gvisor", "kata"];
+
 pub struct Generator(fastrand::Rng);
 
 impl Generator {
@@ -201,6 +204,7 @@ impl Generator {
         let mut pools = vec![json!({"name": "tenants", "namespaces": ["t-*"], "taints": taints, "exclusive": true})];
         if !self.one_in(4) {
             pools[0]["nodeSelector"] = json!({"team": own});
+            pools[0]["reservedLabel"] = self.one_in(3).then_some("team").into();
         }
         for name in ["green", "gpu", "spot"] {
             let members = self.pick(&["t-*", "t-*", "*", "*-1"]);
@@ -212,6 +216,7 @@ impl Generator {
             if name != "green" || self.one_in(2) {
                 pool["onRequest"] = self.on_request(name, &pools);
             }
+            self.close_the_fence(&mut pool);
             if !self.one_in(4) {
                 pools.push(pool);
             }
@@ -221,22 +226,45 @@ impl Generator {
             "podNodeSelector": {"clusterDefaultNodeSelector": self.labels(8)},
             "podTolerationRestriction": {"default": if self.one_in(3) { self.tolerations(2) } else { json!([]) }},
             "allowedNodeLabels": self.one_in(4).then_some(["env", "*/*"]),
+            "allowedPriorityClasses": pools.iter().any(|it| it["allowedPriorityClasses"].is_array()).then_some(["high"]),
+            "bindingGuard": self.one_in(2).then(|| json!({"trustedUsers": ["dev"]})),
             "pools": pools,
             "exceptions": exceptions[..self.0.usize(..=2)],
         })
     }
 
+    /// Now and then: a reserved label, a taint that all tenants share, and classes.
+    fn close_the_fence(&mut self, pool: &mut Value) {
+        let name = pool["name"].clone();
+        match self.0.u8(..10) {
+            0 | 1 => {
+                let key = self.pick(&["team", "owner"]);
+                json_patch::merge(pool, &json!({"nodeSelector": {key: name}, "reservedLabel": key, "exclusive": true}));
+            }
+            2 | 3 if pool["taints"].is_array() => {
+                json_patch::merge(
+                    pool,
+                    &json!({"nodeSelector": {"owner": "$(namespace.labels.tenant)"}, "exclusive": true}),
+                );
+            }
+            4 => pool["runtimeClassName"] = self.pick(&RUNTIME_CLASSES).into(),
+            5 => pool["allowedPriorityClasses"] = json!(["system-cluster-*"]),
+            _ => {}
+        }
+    }
+
     fn on_request(&mut self, name: &str, earlier: &[Value]) -> Value {
         let replaced: Vec<_> = earlier.iter().filter(|_| self.one_in(3)).map(|pool| &pool["name"]).collect();
         json!({
-            "resources": (name == "gpu").then_some(["nvidia.com/gpu"]),
+            "resources": (name == "gpu").then(|| [self.pick(&["nvidia.com/gpu", "nvidia.com/*"])]),
+            "resourceClaims": self.one_in(4),
             "podSelector": self.one_in(2).then(|| json!({"matchLabels": {"run": name}})),
             "replaces": replaced,
         })
     }
 
     fn exception(&mut self, name: &str) -> Value {
-        let rules = ["placement", "tolerations", "nodeName", "imagePull"];
+        let rules = ["placement", "placement", "tolerations", "tolerations", "nodeName", "imagePull", "priority"];
         let mut exception = json!({"name": name, "rules": [self.pick(&rules), self.pick(&rules)], "mode": self.pick(&["skip", "warn"])});
         let (key, condition) = self.pick(&[
             ("namespaces", json!(["*-2"])),
@@ -245,7 +273,9 @@ impl Generator {
         ]);
         exception[key] = condition;
         if self.one_in(2) {
-            exception["podSelector"] = json!({"matchExpressions": [{"key": "run", "operator": "Exists"}]});
+            let any = json!({"matchExpressions": [{"key": "run", "operator": "Exists"}]});
+            let one = json!({"matchLabels": {"run": self.pick(&["green", "gpu", "spot"])}});
+            exception["podSelector"] = self.pick(&[any, one]);
         }
         exception
     }
@@ -268,6 +298,19 @@ impl Generator {
         }
         if self.one_in(2) {
             pod["metadata"]["labels"] = json!({"run": self.pick(&["green", "gpu", "spot"])});
+        }
+        match self.0.u8(..16) {
+            0 => pod["spec"]["runtimeClassName"] = self.pick(&RUNTIME_CLASSES).into(),
+            1 | 2 => {
+                pod["spec"]["priorityClassName"] =
+                    self.pick(&["system-cluster-critical", "system-node-critical"]).into()
+            }
+            3 => pod["spec"]["resourceClaims"] = json!([{"name": "device", "resourceClaimName": "device"}]),
+            4 => json_patch::merge(
+                &mut pod["spec"],
+                &json!({"nodeSelector": {"owner": self.pick(&["gpu", "spot", "blue"])}}),
+            ),
+            _ => {}
         }
         pod
     }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use crate::{
     cli::podfence,
     cluster::{ApiServer, Cluster},
+    generate::RUNTIME_CLASSES,
     http::{Client, Response, collection, path_of},
     items, module,
-    objects::merged,
+    objects::{merged, runtime_class},
     process::{eventually, when},
     suites::suites,
     webhook::{Server, configuration},
@@ -37,7 +38,9 @@ impl Pair {
         let plugins =
             "MutatingAdmissionPolicy,ValidatingAdmissionPolicy,MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
         let unguarded = tested.another_api_server(&[&format!("--disable-admission-plugins={plugins}")]);
-        Self { tested, reference, unguarded, server: None }
+        let pair = Self { tested, reference, unguarded, server: None };
+        RUNTIME_CLASSES.iter().for_each(|name| pair.store(&runtime_class(name, Value::Null)));
+        pair
     }
 
     fn stores(&self) -> [Client; 2] {
@@ -108,14 +111,15 @@ impl Pair {
         };
         let [unguarded, bypass] = self.stores();
         // A name that is taken is noticed only after admission.
-        send(&unguarded, &unguarded).filter(|response| response.is_ok() || response.status == 409)?;
+        send(&unguarded, &unguarded).filter(is_admitted)?;
         let as_user = |cluster: &Cluster| cluster.api.impersonating(&body["userInfo"]);
         Some([send(&as_user(&self.tested), &unguarded)?, send(&as_user(&self.reference), &bypass)?])
     }
 }
 
+/// A Binding's Pod is looked up only after admission too.
 pub fn is_admitted(response: &Response) -> bool {
-    response.is_ok() || response.status == 409
+    response.is_ok() || response.status == 409 || response.status == 404 && response.message().starts_with("pods ")
 }
 
 /// How the tested answer differs from the reference's, but for redundant tolerations and the words of a refusal.

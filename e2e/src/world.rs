@@ -53,8 +53,9 @@ fn toleration_of(team: &str) -> Value {
 fn settings(random: &mut Generator) -> Value {
     let own = "$(namespace.labels.tenant)";
     let mut tenants = json!({"name": "tenants", "namespaces": ["t-*"], "taints": [taint_of(own)], "exclusive": true});
-    match random.pick(&["selector", "selector", "affinity", "taint alone"]) {
+    match random.pick(&["selector", "label", "label", "affinity", "taint alone"]) {
         "selector" => tenants["nodeSelector"] = json!({"team": own}),
+        "label" => tenants = merged(tenants, json!({"nodeSelector": {"team": own}, "reservedLabel": "team"})),
         "affinity" => tenants = merged(tenants, requiring(json!([term("team", "In", &[own])]))),
         _ => {}
     }
@@ -64,9 +65,11 @@ fn settings(random: &mut Generator) -> Value {
         "taints": [{"key": GPU, "effect": "NoSchedule"}],
         "nodeSelector": {"gpu": "yes"},
         "exclusive": random.one_in(2),
-        "onRequest": {"resources": [GPU], "replaces": ["tenants"]},
+        "onRequest": {"resources": [random.pick(&[GPU, "*/gpu"])], "replaces": ["tenants"]},
     });
-    let pinned = json!({"name": "pinned", "namespaces": ["shared"], "zones": ["a", random.pick(&ZONES[1..])]});
+    let class = random.pick(&[None, None, Some("fast"), Some("spot")]);
+    let zones = ["a", random.pick(&ZONES[1..])];
+    let pinned = json!({"name": "pinned", "namespaces": ["shared"], "zones": zones, "runtimeClassName": class});
     let pools: Vec<_> = [Some(tenants), Some(gpu), random.one_in(2).then_some(pinned)].into_iter().flatten().collect();
     let exception = json!({
         "name": "agents",

@@ -1,8 +1,9 @@
 //! The one path that every request takes.
 
 use crate::{
-    constraints::{Claimant, Exceptions, Exemption, NamespaceRules, Namespaces, RuleSet, Rules},
+    constraints::{Claimant, Exceptions, Exemption, NamespaceRules, Namespaces, RuleSet, Rules, Stage},
     evaluate::{
+        binding,
         namespace::NamespaceWrite,
         pod::{Context, PodRequest},
         workload::Template,
@@ -32,6 +33,7 @@ enum Subject {
     Pod,
     Workload(Workload),
     Namespace,
+    Binding,
 }
 
 impl Policy {
@@ -95,6 +97,15 @@ impl Policy {
                 let evaluate = |rules| pod.evaluate(Context { namespace, user, rules });
                 self.under_exceptions(claimant, namespace, &evaluate, (&mut objects.new, &[]), explain)
             }
+            (Subject::Binding, None) => {
+                let guards: Vec<_> = namespace.constraints(Stage::Binding)?.into_iter().flatten().collect();
+                if binding::is_trusted(user, &guards) {
+                    return Ok(Reply::accept());
+                }
+                let evaluate = |rules| binding::evaluate(&guards, Context { namespace, user, rules });
+                let claimant = Claimant { user, labels: None, daemon_set: None };
+                self.under_exceptions(claimant, namespace, &evaluate, (&mut objects.new, &[]), explain)
+            }
             (Subject::Workload(kind), None) if Exemption::covers_controller(&self.settings.exempt, kind) => {
                 Ok(Reply::accept())
             }
@@ -152,6 +163,9 @@ impl Policy {
             (Operation::Delete | Operation::Connect, ..) => None,
             (_, "", "Pod", "") => Some(Subject::Pod),
             (Operation::Update, "", "Pod", EPHEMERAL_CONTAINERS) if self.settings.is_safe() => Some(Subject::Pod),
+            (Operation::Create, "", "Binding", "" | "binding") if self.rules.has(Stage::Binding) => {
+                Some(Subject::Binding)
+            }
             (_, "", "Namespace", "") => Some(Subject::Namespace),
             // The API server stores labels and annotations that come by way of these, too.
             (_, "", "Namespace", "status" | "finalize") if self.settings.namespace_guard.is_some() => {

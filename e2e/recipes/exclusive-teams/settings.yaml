@@ -16,5 +16,6 @@ pools:
     exclusive: true
 namespaceGuard:
   trustedGroups: [platform]
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

@@ -7,7 +7,9 @@ pools:
     taints: [{key: dedicated, value: gpu, effect: NoSchedule}]
     exclusive: true
     onRequest:
-      resources: [nvidia.com/gpu]
+      resources: [nvidia.com/*]
+      resourceClaims: true
+bindingGuard: {}
 exceptions:
   - name: device-plugin
     namespaces: [gpu-operator]

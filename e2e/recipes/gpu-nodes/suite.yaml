@@ -9,6 +9,16 @@ cases:
     defaults: false
     expect: {allowed: true, pod: {nodeSelector: {pool: gpu}, tolerations: [{key: dedicated, value: gpu}]}}
 
+  - name: so does one that requests a slice of one
+    namespace: ml-training
+    pod: {containers: [{name: app, image: "app:1", resources: {limits: {nvidia.com/mig-1g.5gb: 1}}}]}
+    expect: {allowed: true, pod: {nodeSelector: {pool: gpu}}}
+
+  - name: and one that claims a device
+    namespace: ml-training
+    pod: {resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpu}]}
+    expect: {allowed: true, pod: {nodeSelector: {pool: gpu}}}
+
   - name: its web Pod gets nothing from the pool
     namespace: ml-training
     pod: {}

@@ -9,5 +9,6 @@ pools:
 namespaceGuard:
   trustedGroups: [platform]
   trustedUsers: ["system:serviceaccount:capsule-system:*"]
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

@@ -16,5 +16,6 @@ exceptions:
     namespaces: [local-path-storage]
     users: ["system:serviceaccount:local-path-storage:*"]
     rules: [nodeName, tolerations]
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

@@ -9,5 +9,6 @@ pools:
     exclusive: true
 namespaceGuard:
   trustedGroups: [platform]
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

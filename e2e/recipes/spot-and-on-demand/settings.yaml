@@ -10,5 +10,6 @@ pools:
     onRequest:
       podSelector:
         matchLabels: {interruptible: "true"}
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

@@ -11,5 +11,6 @@ exceptions:
     mode: warn
 namespaceGuard:
   trustedGroups: [platform]
+bindingGuard: {}
 exempt:
   namespaces: [kube-system]

@@ -13,7 +13,11 @@ fn a_typical_pod_stays_within_the_budget_of_instructions() {
     let shop = cluster.store(&merged(annotated_namespace("shop"), tenant("shop")));
     let request = cluster.request_for(&service_pod("shop", 2, 12));
 
-    for settings in [json!({}), json!({"pools": [tenants_pool()]})] {
+    for settings in [
+        json!({}),
+        json!({"pools": [tenants_pool()]}),
+        json!({"pools": [merged(tenants_pool(), json!({"reservedLabel": "pool"}))]}),
+    ] {
         let measured = meter.validate(&request, &settings, &shop);
         assert!(measured.reply["mutated_object"].is_object());
         assert!(measured.instructions < TYPICAL_BUDGET, "{} instructions with {settings}", measured.instructions);

@@ -169,8 +169,14 @@ fn every_field_that_the_policies_read_exists() {
     }
 
     let wave = json!({"name": "wave", "daemonSets": ["a"], "namespaces": ["a"], "mode": "warn"});
-    let mut settings = merged(crate::verify::settings(), json!({"exceptions": [wave], "mutateDaemonSets": true}));
-    settings["pools"].as_array_mut().unwrap().push(tenants_pool());
+    let mut settings = merged(
+        crate::verify::settings(),
+        json!({"exceptions": [wave], "mutateDaemonSets": true, "allowedPriorityClasses": [], "bindingGuard": {}}),
+    );
+    settings["pools"]
+        .as_array_mut()
+        .unwrap()
+        .push(merged(tenants_pool(), json!({"reservedLabel": "pool", "runtimeClassName": "kata"})));
     let policies = [cel::policies(&settings, &[]), cel::policies(&settings, &["--monitor"])].concat();
     let variables = policies.iter().flat_map(|policy| items(&policy["spec"]["variables"]));
     let all = variables.map(|variable| variable["expression"].as_str().unwrap()).collect::<Vec<_>>().join("\n");

@@ -92,6 +92,7 @@ fn request(random: &mut Generator, name: &str, namespaces: &[Value]) -> Request 
         "pod",
         "pod",
         "named",
+        "binding",
         "update",
         "update",
         "debug",
@@ -101,6 +102,9 @@ fn request(random: &mut Generator, name: &str, namespaces: &[Value]) -> Request 
     ]) {
         "pod" => pod,
         "named" => merged(pod, json!({"spec": {"nodeName": "n1"}})),
+        "binding" => {
+            json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "n1"}})
+        }
         "update" => {
             old = with_defaults(&merged(pod, json!({"spec": {"schedulingGates": [{"name": "hold"}]}})));
             updated(old.clone(), random)
@@ -129,7 +133,11 @@ fn request(random: &mut Generator, name: &str, namespaces: &[Value]) -> Request 
 
 fn updated(mut pod: Value, random: &mut Generator) -> Value {
     let spec = &mut pod["spec"];
-    match random.pick(&["image", "toleration", "toleration", "selector", "affinity"]) {
+    match random.pick(&["image", "toleration", "toleration", "asking", "selector", "affinity"]) {
+        "asking" => {
+            let asking = json!({"key": random.pick(&["spot", "nvidia.com/gpu", "team"]), "operator": "Exists"});
+            spec["tolerations"] = items(&spec["tolerations"]).iter().cloned().chain([asking]).collect()
+        }
         "image" => spec["containers"][0]["image"] = random.image().into(),
         "toleration" => {
             spec["tolerations"] = items(&spec["tolerations"]).iter().cloned().chain([random.toleration()]).collect()
@@ -154,7 +162,7 @@ fn generated_requests_get_the_modules_answers() {
         let namespaces: Vec<_> = (0..8).map(|index| random.tenant_namespace(&format!("t-{round}-{index}"))).collect();
         namespaces.iter().for_each(|namespace| pair.store(namespace));
         use_settings(&mut pair, &settings);
-        for index in 0..80 {
+        for index in 0..90 {
             let request = request(&mut random, &format!("r{round}-{index}"), &namespaces);
             let Some(answers) = pair.ask(&request) else { continue };
             if let Some(how) = difference(&answers) {
@@ -167,7 +175,7 @@ fn generated_requests_get_the_modules_answers() {
     }
     eprintln!("no difference in (kind, update, admitted): {seen:?}");
     assert!(
-        seen.len() == 12 && seen.values().all(|count| *count > 10) && seen.values().sum::<usize>() >= 2000,
+        seen.len() == 14 && seen.values().all(|count| *count > 10) && seen.values().sum::<usize>() >= 2000,
         "{seen:?}"
     );
 }

@@ -44,6 +44,8 @@ under_each_host!(
     a_pinned_namespace_stays_in_its_zones,
     daemon_sets_leave_no_pending_pods_and_deployments_do_not_loop,
     a_new_namespace_gets_the_pod_security_default,
+    only_schedulers_bind_and_they_do_while_the_server_is_down,
+    a_reserved_label_fences_nodes_without_a_taint_and_keeps_them_out_of_a_spread,
 );
 
 fn enforce(host: Host, cluster: &Cluster, settings: &Value) -> Option<Server> {
@@ -222,4 +224,57 @@ fn a_new_namespace_gets_the_pod_security_default(host: Host) {
     let daemon_set = tenant.dry_run(&workload("DaemonSet", "shop", "agent", json!({})));
     let advice = if host == Host::Cel { "add nodeSelector a=b" } else { r#"nodeSelector: {\"a\":\"b\"}"# };
     assert_contains(&daemon_set.warnings.join("\n"), advice);
+}
+
+fn only_schedulers_bind_and_they_do_while_the_server_is_down(host: Host) {
+    let guard = json!({"trustedUsers": ["volcano"]});
+    let (cluster, server) = start(host, json!({"pools": [exclusive_pool("blue")], "bindingGuard": guard}));
+    cluster.bind("volcano", "cluster-admin");
+    cluster.store(&namespace("guest", json!({})));
+    let (tenant, volcano) = (cluster.api.as_user("tenant"), cluster.api.impersonating(&json!({"username": "volcano"})));
+    for (name, route) in [("first", "pods/first/binding"), ("second", "bindings")] {
+        tenant.create(&pod("guest", name, json!({"schedulerName": "volcano"}))).ok();
+        let binding =
+            json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "blue-1"}});
+        let path = format!("/api/v1/namespaces/guest/{route}");
+        tenant.post(&path, &binding).refused("user \"tenant\" may not bind a Pod");
+        volcano.post(&path, &binding).ok();
+    }
+    let gated = tenant.create(&pod("guest", "third", json!({"schedulingGates": [{"name": "hold"}]}))).ok();
+    drop(server);
+    tenant.patch(&path_of(&gated), &json!({"spec": {"schedulingGates": null}})).ok();
+    assert_contains(nodes_of(&cluster.bound_pods("guest", 3))[2], "shared-");
+}
+
+fn a_reserved_label_fences_nodes_without_a_taint_and_keeps_them_out_of_a_spread(host: Host) {
+    let mut cluster = Cluster::start(&cel::FLAGS);
+    cluster.start_controllers();
+    let node = |name: &str, pool: &str, taints| {
+        cluster.add_node(name, json!({"pool": pool, "kubernetes.io/hostname": name}), taints)
+    };
+    node("blue-1", "blue", taints("blue"));
+    node("blue-2", "blue", json!([]));
+    ["shared-1", "shared-2"].iter().for_each(|name| node(name, "shared", json!([])));
+    ["shop", "blue"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
+    let pool = merged(exclusive_pool("blue"), json!({"reservedLabel": "pool"}));
+    let _server = enforce(host, &cluster, &json!({"pools": [pool]}));
+
+    let spread = json!([{
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }]);
+    cluster.api.create(&deployment("shop", "web", 4, json!({"topologySpreadConstraints": spread}))).ok();
+    assert_eq!(nodes_of(&cluster.bound_pods("shop", 4)), ["shared-1", "shared-1", "shared-2", "shared-2"]);
+
+    let by_name = json!({"nodeSelector": {"kubernetes.io/hostname": "blue-2"}});
+    let outsider = path_of(&cluster.api.create(&pod("shop", "outsider", by_name.clone())).ok());
+    eventually("the scheduler", || when(cluster.api.get(&outsider).text, |pod| pod.contains("Unschedulable")));
+    cluster
+        .api
+        .dry_run(&pod("shop", "intruder", json!({"nodeSelector": {"pool": "blue"}})))
+        .refused("exclusive pool \"blue\" reserves");
+    cluster.api.create(&pod("blue", "member", by_name)).ok();
+    assert_eq!(nodes_of(&cluster.bound_pods("blue", 1)), ["blue-2"]);
 }

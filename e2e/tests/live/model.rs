@@ -28,6 +28,8 @@ const WORKLOADS: usize = 64;
 struct Observed {
     /// The API server's answer to its controller.
     refusal: Option<String>,
+    /// Its answer to whoever applies the workload. The test stores that past the webhooks.
+    is_template_refused: bool,
     pods: Vec<Value>,
 }
 
@@ -168,8 +170,12 @@ fn observe(cluster: &Cluster, world: &World) -> Observations {
             );
             cluster.api.send("DELETE", &path, &only_while_pending.to_string());
         }
-        let after = settled(cluster, world);
+        let mut after = settled(cluster, world);
         if scheduled(&after) == scheduled(&before) {
+            for workload in world.workloads.iter().filter(|it| it["kind"] == "DaemonSet") {
+                let answer = cluster.api.dry_run(workload).message();
+                after.get_mut(name_of(workload)).unwrap().is_template_refused = answer.contains("denied the request");
+            }
             return after;
         }
         before = after;
@@ -262,8 +268,8 @@ fn disagreement(foreseen: &Result<Foreseen, String>, observed: &Observed, is_dae
         (Err(ours), Some(theirs)) => {
             return (!is_same_refusal(ours, theirs)).then(|| format!("{ours} is not {theirs}"));
         }
-        // A DaemonSet that chooses no Node never asks.
-        (Err(_), None) if is_daemon_set && observed.pods.is_empty() => return None,
+        // A DaemonSet that chooses no Node never asks, and its Pods lack the affinity that its template is refused for.
+        (Err(_), None) if is_daemon_set && (observed.pods.is_empty() || observed.is_template_refused) => return None,
         (Err(ours), None) => return Some(format!("the cluster admits it, against: {ours}")),
     };
     let (nodes, ours) = (observed.nodes(), placement_of(pod));

@@ -252,7 +252,9 @@ fn what_was_just_admitted_and_scheduled_gives_no_finding() {
         let pods: Vec<_> = (0..12).map(|index| random.labelled_pod("t-1", &format!("p{index}"))).collect();
         let run = piped(&["run", "-o", "json", "--settings-json", &settings], format!("{namespace}{}", list_of(&pods)));
         let Ok(report) = serde_json::from_str::<Value>(&run.stdout) else { continue };
-        let mut objects = vec![namespace];
+        let classes =
+            podfence_e2e::generate::RUNTIME_CLASSES.map(|name| podfence_e2e::objects::runtime_class(name, Value::Null));
+        let mut objects = [&[namespace][..], &classes].concat();
         // Under `warn`, an audit reports on purpose what was admitted.
         let enforced = |it: &&Value| it["allowed"] == true && it["exceptions"] == json!([]);
         for result in items(&report["results"]).iter().filter(enforced) {

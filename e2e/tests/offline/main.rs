@@ -18,3 +18,4 @@ mod serve;
 mod settings;
 mod suggest;
 mod unjudged;
+mod updates;

@@ -49,7 +49,7 @@ fn only_the_rules_that_the_settings_need() {
         );
     }
     let metadata = podfence(&["inspect", &podfence_e2e::module(), "-o", "json"]).json();
-    assert_eq!(policies("{namespaceGuard: {}}", &[])[0]["rules"], metadata["rules"]);
+    assert_eq!(policies("{namespaceGuard: {}, bindingGuard: {}}", &[])[0]["rules"], metadata["rules"]);
 }
 
 #[test]

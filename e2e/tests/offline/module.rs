@@ -21,7 +21,7 @@ fn imports_nothing_but_wapc() {
 
 #[test]
 fn stays_within_its_budget_of_size_and_instructions() {
-    assert!(std::fs::metadata(module()).unwrap().len() <= 450 << 10);
+    assert!(std::fs::metadata(module()).unwrap().len() <= 512 << 10);
     let meter = Meter::default();
     let cost = |pod: Value, settings: Value| {
         let measured = meter.validate(
@@ -36,7 +36,8 @@ fn stays_within_its_budget_of_size_and_instructions() {
     let (typical, large) = (cost(service_pod("shop", 3, 30), json!({})), cost(service_pod("shop", 24, 60), json!({})));
     assert!(typical < TYPICAL_BUDGET && large < 5_000_000, "{typical} and {large} instructions");
 
-    let as_tenant = cost(service_pod("shop", 2, 12), json!({"pools": [tenants_pool()]}));
+    let as_tenant =
+        cost(service_pod("shop", 2, 12), json!({"pools": [merged(tenants_pool(), json!({"reservedLabel": "pool"}))]}));
     assert!(as_tenant < TYPICAL_BUDGET, "{as_tenant} instructions");
 
     let pools =

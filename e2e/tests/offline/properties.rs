@@ -126,7 +126,7 @@ fn nothing_outside_the_edited_fields_changes() {
         for operation in items(&json!(json_patch::diff(&world.pod, &pod))) {
             let path: Vec<_> = operation["path"].as_str().unwrap().split('/').skip(1).collect();
             let is_ours = match path[..] {
-                ["spec", "nodeSelector", ..] => operation["op"] == "add",
+                ["spec", "nodeSelector" | "runtimeClassName", ..] => operation["op"] == "add",
                 ["spec", "tolerations" | "affinity", ..] => true,
                 ["spec", "containers" | "initContainers", _, "imagePullPolicy"]
                 | ["spec", "volumes", _, "image", "pullPolicy"] => true,

@@ -136,3 +136,34 @@ fn check_points_out_what_has_no_effect() {
         .complains("\"team-.*\" can match no namespace")
         .complains("AlwaysPullImages has settings but is not in plugins");
 }
+
+#[test]
+fn a_fence_with_a_gap_gets_an_error_or_a_note() {
+    let check = |settings: &str| podfence_e2e::cli::piped(&["settings", "check", "-"], settings);
+    let pool = |name: &str, rest: &str| format!("{{name: {name}, namespaces: [{name}], nodeSelector: pool=a, {rest}}}");
+    let pools = |all: &[String]| format!("pools: [{}]", all.join(", "));
+    let (reserving, tainted) =
+        (pool("a", "exclusive: true, reservedLabel: pool"), "exclusive: true, taints: [{key: a, effect: NoSchedule}]");
+    assert_eq!(check(&pools(std::slice::from_ref(&reserving))).exits(0).stderr, "");
+    for (settings, error) in [
+        (pools(&[pool("a", "exclusive: true, reservedLabel: other")]), "must be a key of the pool's nodeSelector"),
+        (pools(&[pool("a", "reservedLabel: pool")]), "needs exclusive: true"),
+        (pools(&[reserving, pool("b", "")]), "pool=a is reserved by pool \"a\""),
+        (pools(&[pool("a", "allowedPriorityClasses: [high]")]), "set that too"),
+        (pools(&[pool("a", "runtimeClassName: No Name")]), "must be the name of a RuntimeClass"),
+    ] {
+        let run = check(&settings);
+        assert!(run.code != 0 && (run.stdout + &run.stderr).contains(error), "{settings}");
+    }
+    let chain = [pool("a", ""), pool("b", "onRequest: {replaces: [a]}"), pool("c", "onRequest: {replaces: [b]}")];
+    for (settings, note) in [
+        (pools(&[pool("a", tainted)]), "whoever may create a Binding"),
+        (pools(&chain), "keeps the selector of neither \"b\" nor \"a\""),
+        ("bindingGuard: {trustedGroups: [system:authenticated]}".into(), "bindingGuard trusts everyone"),
+        ("namespaceGuard: {trustedUsers: ['*']}".into(), "namespaceGuard trusts everyone"),
+        ("bindingGuard:".into(), "bindingGuard is blank"),
+    ] {
+        check(&settings).exits(0).complains(note);
+    }
+    assert_eq!(check(&format!("bindingGuard: {{}}\n{}", pools(&[pool("a", tainted)]))).exits(0).stderr, "");
+}

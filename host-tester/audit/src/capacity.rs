@@ -80,7 +80,8 @@ fn check_pool(share @ Share { pool, written, .. }: &Share, supply: &mut Supply) 
 
     let own = share.exclusive_places(fleet);
     for taint in &pool.taints {
-        let lacking = own.iter().map(|place| place.node).filter(|node| taint.repels() && !node.taints.contains(taint));
+        let is_the_fence = taint.repels() && pool.reserved_label.is_none();
+        let lacking = own.iter().map(|place| place.node).filter(|node| is_the_fence && !node.taints.contains(taint));
         let lacking: BTreeSet<_> = lacking.map(|node| node.name.clone()).collect();
         let message = if !lacking.is_empty() {
             format!("Nodes of exclusive {source} lack the taint {taint}, which is what keeps other Pods off")

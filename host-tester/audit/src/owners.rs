@@ -34,7 +34,17 @@ impl Share<'_> {
         let taints = self.pool.taints.iter().zip(&self.written.taints);
         let own =
             taints.filter(|(it, written)| it.repels() && is_variable(&written.value) == self.written.has_variables());
-        own.flat_map(|(taint, _)| fleet.with_taint(taint)).chain(self.labelled(fleet)).collect()
+        own.flat_map(|(taint, _)| fleet.with_taint(taint))
+            .chain(self.labelled(fleet))
+            .chain(self.with_reserved_label(fleet))
+            .collect()
+    }
+
+    fn with_reserved_label<'f>(&self, fleet: &Fleet<'f>) -> Vec<Place<'f>> {
+        let is_own = self.written.reservation().is_some_and(|(_, it)| is_variable(it) == self.written.has_variables());
+        let Some((key, value)) = self.pool.reservation().filter(|_| is_own) else { return Vec::new() };
+        let demand = Demand { selector: [(key.clone(), value.clone())].into(), ..Demand::default() };
+        fleet.meeting(&[&demand]).filter(|place| place.node.meets(&demand)).collect()
     }
 
     /// A zone alone marks no Node as a pool's.
@@ -113,7 +123,15 @@ impl<'a> Owners<'a> {
                     |own: &Taint| is_variable(&own.value) && own.key == taint.key && own.effect == taint.effect;
                 taint.repels() && pool.taints.iter().any(is_like) && !fixed.contains(&(&taint.key, &taint.value))
             };
-            for node in fleet.places.iter().map(|place| place.node).filter(|node| node.taints.iter().any(is_reserved)) {
+            let has_its_label = |node: &Node| {
+                let Some((key, written)) = pool.reservation() else { return false };
+                let is_another_pools = |value| self.pools.iter().any(|other| other.selected(key) == Some(value));
+                node.labels
+                    .get(key)
+                    .is_some_and(|it| if is_variable(written) { !is_another_pools(it) } else { it == written })
+            };
+            let nodes = fleet.places.iter().map(|place| place.node);
+            for node in nodes.filter(|node| node.taints.iter().any(is_reserved) || has_its_label(node)) {
                 self.of_node.entry(&node.name).or_default().entry(id).or_default();
             }
         }

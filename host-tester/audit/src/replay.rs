@@ -74,7 +74,16 @@ pub fn unplaced_copy(stored: &Value, template: &Value) -> Value {
     let metadata =
         serde_json::json!({"generateName": format!("{PROBE_NAME}-"), "labels": labels, "annotations": annotations});
     let mut spec = stored["spec"].clone();
-    for key in ["nodeName", "ephemeralContainers", "priority", "overhead", "nodeSelector", "affinity", "tolerations"] {
+    for key in [
+        "nodeName",
+        "ephemeralContainers",
+        "priority",
+        "overhead",
+        "nodeSelector",
+        "affinity",
+        "tolerations",
+        "runtimeClassName",
+    ] {
         spec[key] = template["spec"][key].clone();
     }
     for container in spec["containers"].as_array_mut().into_iter().flatten() {

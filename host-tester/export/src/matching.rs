@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use podfence_policy::{
     Policy, Workload,
-    constraints::{Condition, Stage},
+    constraints::{Condition, Requirement, Stage},
     kubernetes::POD_FIELDS,
     settings::Compatibility,
 };
@@ -32,8 +32,9 @@ impl RuleWithOperations {
         Self { group, resources: kinds.iter().map(|kind| resource_of(kind)).collect(), kinds, operations }
     }
 
-    pub fn of_new_pods() -> Self {
-        Self::of_kinds("", vec!["Pod"], &["CREATE"])
+    /// New ones, and gated ones that may ask for a pool later.
+    pub fn of_pods_to_edit(policy: &Policy) -> Self {
+        Self::of_kinds("", vec!["Pod"], if policy.rules().has_pools_on_request() { WRITES } else { &["CREATE"] })
     }
 
     pub fn of_daemon_sets() -> Self {
@@ -42,6 +43,12 @@ impl RuleWithOperations {
 
     pub fn to_json(&self) -> Value {
         json!({"apiGroups": [self.group], "apiVersions": ["v1"], "resources": self.resources, "operations": self.operations})
+    }
+
+    /// By both routes.
+    fn of_bindings() -> Self {
+        let resources = ["pods/binding", "bindings"].map(String::from).into();
+        Self { group: "", resources, kinds: vec!["Binding"], operations: &["CREATE"] }
     }
 
     fn of_subresources(resources: &[&str]) -> Self {
@@ -65,14 +72,17 @@ pub fn needed(policy: &Policy) -> Result<Vec<RuleWithOperations>> {
     let reads_annotations = rules.conditional_constraints().any(|(when, _)| matches!(when, Condition::Default { .. }));
 
     let mut needed = Vec::new();
-    if has_any(|_, _| true) {
+    if has_any(|stage, _| stage != Stage::Binding) {
         let operations =
-            if has_any(Stage::judges_updates) || rules.has_pools_on_request() { WRITES } else { &["CREATE"] };
+            if has_any(Stage::judges_updates) || rules.ties_placement_to_tolerations() { WRITES } else { &["CREATE"] };
         needed.push(RuleWithOperations::of_kinds("", vec!["Pod"], operations));
     }
     // On its own, because Kubewarden's audit gives up on a CREATE rule that has a subresource.
     if safe && rules.has(Stage::ImagePull) {
         needed.push(RuleWithOperations::of_subresources(&["pods/ephemeralcontainers"]));
+    }
+    if rules.has(Stage::Binding) {
+        needed.push(RuleWithOperations::of_bindings());
     }
     if reads_annotations || settings.guards_namespaces() {
         needed.push(RuleWithOperations::of_kinds("", vec!["Namespace"], WRITES));
@@ -90,6 +100,9 @@ pub fn needed(policy: &Policy) -> Result<Vec<RuleWithOperations>> {
 /// In CEL: whether an update changes any field of a Pod's spec that a rule reads.
 fn changes_what_rules_read() -> String {
     let fields = POD_FIELDS.of_member("spec").into_iter().flat_map(|spec| spec.members());
+    // The first three never change, and lifting a gate must work while the policy is down.
+    let unwatched = ["resourceClaims", "runtimeClassName", "priorityClassName", "schedulingGates"];
+    let fields = fields.filter(|(key, _)| !unwatched.contains(key));
     let comparisons: Vec<_> = fields.map(|(key, _)| format!("object.spec.?{key} != oldObject.spec.?{key}")).collect();
     comparisons.join(" || ")
 }
@@ -101,6 +114,10 @@ pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Val
     json_patch::merge(&mut spec, &json!({"namespaceSelector": installation.namespace_selector()}));
     // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
     let families = installation.excluded_families();
+    let untrusted = installation.settings.policy.rules().conditional_constraints().find_map(|(_, constraint)| {
+        let Requirement::TrustedBinders(trusted) = &constraint.requirement else { return None };
+        Some(cel("request.kind.kind != 'Binding' || !$0", [literal::is_trusted(trusted)]).to_string())
+    });
     let conditions = [
         // Their Namespaces are still sent, so that the guard can keep tenants from creating one.
         (
@@ -114,6 +131,8 @@ pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Val
             "skip-pod-updates-that-keep-the-spec",
             &*format!("request.operation != 'UPDATE' || request.kind.kind != 'Pod' || {}", changes_what_rules_read()),
         ),
+        // Scheduling must go on while the policy is down, or its own Pods could not come back.
+        (untrusted.is_some(), "skip-trusted-bindings", &*untrusted.clone().unwrap_or_default()),
         (
             settings.namespace_guard.is_some(),
             "skip-namespace-status-that-keeps-the-metadata",

@@ -193,6 +193,12 @@ impl Inputs {
                 }
                 self.written_namespaces.insert(name.into(), (source.into(), object));
             }
+            ("", _, "Binding") => {
+                manifest::check(&mut object)?;
+                let namespace = manifest::namespace_of(&object, &self.default_namespace);
+                self.subjects
+                    .push(Subject::of_request(source.into(), &crate::create_request(object, &namespace, &self.user)));
+            }
             ("", _, "Node") => {
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Constraint, Requirement, ReservedTaints, Rules, Source, Stage,
+    Constraint, Requirement, ReservedLabel, ReservedTaints, Rules, Source, Stage,
     index::NameIndex,
     membership::{MemberIndex, PoolId},
     requests::Offers,
 };
 use crate::{
-    kubernetes::{annotations::Annotation, tolerations::Taint},
+    kubernetes::{annotations::Annotation, tolerations::Taint, workload::Workload},
     settings::{Exception, Plugin, Pool, Rule, Settings, variables::is_variable},
 };
 
@@ -48,6 +48,7 @@ pub struct RuleSet {
     taken: Vec<Option<Vec<(PoolId, Taint)>>>,
     /// One bit for each stage that any pool has a constraint in.
     pool_stages: u32,
+    has_shared_taints: bool,
 }
 
 impl RuleSet {
@@ -66,6 +67,7 @@ impl RuleSet {
         Self {
             general: general(settings),
             pool_stages: stages.fold(0, |bits, stage| bits | 1 << stage as u32),
+            has_shared_taints: settings.pools.iter().any(Pool::shares_its_taints),
             by_pool,
             by_namespace: selector_whitelists(settings),
             members,
@@ -117,6 +119,11 @@ impl RuleSet {
         general.chain((self.pool_stages != 0).then_some(Rule::Placement)).any(|rule| lifted.contains(rule))
     }
 
+    /// Whether what a Pod tolerates can decide where it must go.
+    pub fn ties_placement_to_tolerations(&self) -> bool {
+        self.has_pools_on_request() || self.has_shared_taints
+    }
+
     pub(super) fn pools_have(&self, stage: Stage) -> bool {
         self.pool_stages & 1 << stage as u32 != 0
     }
@@ -164,12 +171,33 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
 
     let exclusive =
         settings.pools.iter().find(|pool| pool.exclusive).map(|pool| Source::Pool(pool.name.as_str().into()));
-    if exclusive.is_some() {
+    let labels = ReservedLabel::all_of(&settings.pools);
+    if !labels.is_empty() {
+        add(Condition::Always, Requirement::AvoidLabels(labels), Source::setting("pools"));
+    }
+    if settings.pools.iter().any(|pool| pool.exclusive && !pool.taints.is_empty()) {
         add(Condition::Always, Requirement::AvoidTaints(ReservedTaints::of(&settings.pools)), Source::setting("pools"));
     }
     // A Pod that names its node skips the scheduler, which is what honours NoSchedule taints.
     if let Some(source) = settings.deny_node_name.then(|| Source::setting("denyNodeName")).or(exclusive) {
         add(Condition::Always, Requirement::NoNodeName, source);
+    }
+    if let Some(allowed) = settings.allowed_priority_classes.clone() {
+        let pools = settings.pools.iter().enumerate();
+        let by_pool =
+            pools.filter_map(|(index, pool)| Some((PoolId(index), pool.allowed_priority_classes.clone()?))).collect();
+        add(
+            Condition::Always,
+            Requirement::AllowedPriorityClasses { allowed, by_pool },
+            Source::setting("allowedPriorityClasses"),
+        );
+    }
+    if let Some(mut trusted) = settings.binding_guard.clone() {
+        trusted.trusted_users.0.extend(["system:kube-scheduler", Workload::DaemonSet.controller()].map(String::from));
+        trusted.trusted_users.0.extend_from_slice(&settings.exempt.users.0);
+        trusted.trusted_groups.0.push("system:masters".into());
+        trusted.trusted_groups.0.extend_from_slice(&settings.exempt.groups.0);
+        add(Condition::Always, Requirement::TrustedBinders(trusted), Source::setting("bindingGuard"));
     }
     all
 }
@@ -222,7 +250,10 @@ pub(super) fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
         zone_ids: _,
         namespaces: _,
         namespace_selector: _,
+        runtime_class_name,
         exclusive: _,
+        reserved_label: _,
+        allowed_priority_classes: _,
         on_request: _,
     } = pool;
     let mut requirements = Vec::new();
@@ -234,6 +265,7 @@ pub(super) fn constraints_of_pool(pool: &Pool) -> Vec<Constraint> {
     if !taints.is_empty() {
         requirements.push(Requirement::TolerateTaints(taints.clone()));
     }
+    requirements.extend(runtime_class_name.clone().map(Requirement::RuntimeClass));
     let source = Source::Pool(name.as_str().into());
     requirements.into_iter().map(|requirement| Constraint { requirement, source: source.clone() }).collect()
 }

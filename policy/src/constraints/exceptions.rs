@@ -42,7 +42,8 @@ impl Rules {
 #[derive(Clone, Copy)]
 pub struct Claimant<'a> {
     pub user: &'a User,
-    pub labels: &'a Labels,
+    /// `None` for a Binding, which shows no Pod.
+    pub labels: Option<&'a Labels>,
     /// Only where the user proves it: anyone can write an ownerReference.
     pub daemon_set: Option<&'a str>,
 }
@@ -50,14 +51,17 @@ pub struct Claimant<'a> {
 impl<'a> Claimant<'a> {
     pub fn of_pod(pod: &'a Pod, user: &'a User) -> Self {
         let daemon_set = pod.claimed_daemon_set().filter(|_| user.vouches_for_daemon(pod));
-        Self { user, labels: &pod.metadata.labels, daemon_set }
+        Self { user, labels: Some(&pod.metadata.labels), daemon_set }
     }
 
     /// Whether it is the kind of Pod that `exception` is for, whoever sends it and wherever.
     pub fn is_subject_of(&self, exception: &Exception) -> bool {
         let is_listed = |patterns: &Patterns| self.daemon_set.is_some_and(|name| patterns.matches(name));
         exception.daemon_sets.as_ref().is_none_or(is_listed)
-            && exception.pod_selector.as_ref().is_none_or(|selector| labels::selects(selector, self.labels))
+            && exception
+                .pod_selector
+                .as_ref()
+                .is_none_or(|selector| self.labels.is_some_and(|labels| labels::selects(selector, labels)))
     }
 }
 

@@ -14,6 +14,7 @@ mod index;
 mod membership;
 mod requests;
 mod reserved;
+mod reserved_labels;
 mod resolve;
 mod stage;
 mod standing;
@@ -24,7 +25,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm, PreferredSchedulingTerm, Tole
 
 use crate::{
     kubernetes::{annotations::Annotation, labels::Labels, tolerations::Taint},
-    settings::{Patterns, Plugin},
+    settings::{BindingGuard, Patterns, Plugin},
     text::{Plain, Quoted},
 };
 
@@ -35,6 +36,7 @@ pub use exemption::Exemption;
 pub use membership::{Members, PoolId};
 pub(crate) use requests::Asked;
 pub use reserved::{Reserved, ReservedTaints};
+pub use reserved_labels::ReservedLabel;
 pub use resolve::{LookupError, NamespaceRules, Namespaces, OwnPool, Unresolved};
 pub use stage::Stage;
 pub(crate) use stage::Step;
@@ -81,6 +83,19 @@ pub enum Requirement {
     AvoidTaints(ReservedTaints),
     /// It does not name its node.
     NoNodeName,
+    /// It keeps off the nodes with these labels, unless one of its pools that sets the label holds it.
+    AvoidLabels(Vec<ReservedLabel>),
+    /// It has this RuntimeClass.
+    RuntimeClass(String),
+    /// It names no priority class but these.
+    AllowedPriorityClasses {
+        /// In every namespace.
+        allowed: Patterns,
+        /// For the members of some pools.
+        by_pool: Vec<(PoolId, Patterns)>,
+    },
+    /// Only these may bind it to a node. They include those whom every guard trusts.
+    TrustedBinders(BindingGuard),
 }
 
 /// What a constraint puts into every Pod that it applies to.
@@ -109,10 +124,14 @@ impl Requirement {
             Self::TolerateTaints(_) => Stage::PoolTolerations,
             Self::TolerationWhitelist(_) | Self::AvoidTaints(_) => Stage::TolerationLimits,
             Self::NoNodeName => Stage::NodeName,
+            Self::AvoidLabels(_) => Stage::ReservedLabels,
+            Self::RuntimeClass(_) => Stage::RuntimeClass,
+            Self::AllowedPriorityClasses { .. } => Stage::Priority,
+            Self::TrustedBinders(_) => Stage::Binding,
         }
     }
 
-    /// `None` if it only refuses, or if what it adds depends on the Pod.
+    /// `None` if it only refuses, or if what it adds depends on the Pod or says nothing of nodes.
     pub fn addition(&self) -> Option<Addition<'_>> {
         match self {
             Self::NodeSelector(labels) => Some(Addition::Labels(labels)),
@@ -127,7 +146,11 @@ impl Requirement {
             | Self::TolerateExtendedResources
             | Self::TolerationWhitelist(_)
             | Self::AvoidTaints(_)
-            | Self::NoNodeName => None,
+            | Self::NoNodeName
+            | Self::AvoidLabels(_)
+            | Self::RuntimeClass(_)
+            | Self::AllowedPriorityClasses { .. }
+            | Self::TrustedBinders(_) => None,
         }
     }
 

@@ -18,6 +18,7 @@ use crate::{
         workload,
     },
     settings::{OnRequest, Pool},
+    text::Plain,
 };
 
 /// The pools on request that have no variables, by what a Pod must show to ask for them. A namespace may be offered
@@ -26,10 +27,16 @@ use crate::{
 pub struct Offers {
     pub all: Places,
     index: Index,
+    /// Those that no name finds: they go by patterns, or by claims.
+    unindexed: Places,
 }
 
 impl Offers {
-    pub fn add(&mut self, pool: &Pool, OnRequest { resources, pod_selector, replaces: _ }: &OnRequest, place: usize) {
+    pub fn add(&mut self, pool: &Pool, request: &OnRequest, place: usize) {
+        let OnRequest { resources, resource_claims, pod_selector, replaces: _ } = request;
+        if *resource_claims || resources.iter().any(|resource| resource.contains('*')) {
+            self.unindexed.insert(place);
+        }
         self.all.insert(place);
         if let Some(labels) = pool.node_selector.as_ref().filter(|labels| !labels.0.is_empty()) {
             let selector = LabelSelector { match_labels: Some(labels.0.clone()), match_expressions: None };
@@ -53,8 +60,15 @@ impl Offers {
         }
     }
 
-    fn candidates(&self, pod: &Pod, wishes: &Wishes) -> Places {
+    /// Those whose selector may be among `labels`.
+    pub fn selected_by(&self, labels: &Labels) -> Places {
         let mut found = Places::new();
+        self.index.find_selecting(labels, &mut found);
+        found
+    }
+
+    fn candidates(&self, pod: &Pod, wishes: &Wishes) -> Places {
+        let mut found = self.unindexed.clone();
         for labels in wishes.selectors.iter().chain([&&pod.metadata.labels]) {
             self.index.find_selecting(labels, &mut found);
         }
@@ -97,7 +111,8 @@ impl Asked {
         }
         let asked_by = |wishes: &Wishes| -> Result<Vec<PoolId>, LookupError> {
             let mut pools = namespace.pools_with(&rules.offers.candidates(pod, wishes))?;
-            pools.retain(|own| own.written.on_request.is_some() && (wishes.ask_for(own) || own.is_named_by(pod)));
+            pools
+                .retain(|own| own.written.on_request.is_some() && (wishes.ask_for(own) || own.named_by(pod).is_some()));
             Ok(pools.iter().map(|own| own.id).collect())
         };
         let directly = asked_by(&Wishes::of(pod))?;
@@ -133,18 +148,37 @@ impl Asked {
     }
 }
 
+enum Asking<'a> {
+    Resource(&'a str),
+    Claims,
+    Labels,
+}
+
 impl OwnPool<'_> {
-    fn is_named_by(&self, pod: &Pod) -> bool {
-        self.written.on_request.as_ref().is_some_and(|request| {
-            request.resources.iter().any(|resource| pod.spec.requests(resource))
-                || request.pod_selector.as_ref().is_some_and(|selector| labels::selects(selector, &pod.metadata.labels))
-        })
+    fn named_by<'p>(&self, Pod { metadata, spec }: &'p Pod) -> Option<Asking<'p>> {
+        let request = self.written.on_request.as_ref()?;
+        let has_labels =
+            || request.pod_selector.as_ref().is_some_and(|selector| labels::selects(selector, &metadata.labels));
+        (spec.requested().find(|name| request.has_resource(name)).map(|name| Asking::Resource(name)))
+            .or_else(|| (request.resource_claims && !spec.resource_claims.is_empty()).then_some(Asking::Claims))
+            .or_else(|| has_labels().then_some(Asking::Labels))
+    }
+
+    /// For a pool that the Pod does ask for.
+    pub(crate) fn how_asked_by(&self, pod: &Pod) -> String {
+        match self.named_by(pod) {
+            Some(Asking::Resource(name)) => format!("by requesting {}", Plain(name)),
+            Some(Asking::Claims) => "by its resourceClaims".into(),
+            Some(Asking::Labels) => "by its labels".into(),
+            None if pod.spec.tolerations.iter().any(|it| self.is_asked_for_by(it)) => "by tolerating its taint".into(),
+            None => "by the selector or the tolerations that it has or is given".into(),
+        }
     }
 
     /// The API server adds a toleration for a resource even to a request of zero, so that one asks for nothing.
     pub(crate) fn is_asked_for_by(&self, toleration: &Toleration) -> bool {
         self.written.on_request.as_ref().zip(toleration.key.as_ref()).is_some_and(|(request, key)| {
-            !request.resources.contains(key)
+            !request.has_resource(key)
                 && self.taints().iter().any(|taint| taint.key == *key && taint.is_tolerated_by(toleration))
         })
     }
@@ -180,7 +214,11 @@ impl<'a> Wishes<'a> {
             | Requirement::AllowedNodeLabels(_)
             | Requirement::TolerationWhitelist(_)
             | Requirement::AvoidTaints(_)
-            | Requirement::NoNodeName => {}
+            | Requirement::NoNodeName
+            | Requirement::AvoidLabels(_)
+            | Requirement::RuntimeClass(_)
+            | Requirement::AllowedPriorityClasses { .. }
+            | Requirement::TrustedBinders(_) => {}
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Reserved {
     pub taint: Taint,
     /// If its value has a variable, it reserves every value of its key but these, which pools have fixed.
     pub every_value_but: Option<BTreeSet<String>>,
+    /// Whether all tenants of the pool have it. Being a member is then not enough: the Pod must be placed.
+    pub is_shared: bool,
 }
 
 impl Reserved {
@@ -41,6 +43,8 @@ impl Reserved {
 pub struct ReservedTaints {
     /// In the order of the settings.
     pub all: Vec<Reserved>,
+    /// Whether any of them is shared.
+    pub has_shared: bool,
     /// Positions in `all`, by `key=value`, or by the key alone for a variable. Most tolerations name one
     /// value, however many tenants there are.
     by_label: Index,
@@ -51,13 +55,21 @@ impl ReservedTaints {
     pub(crate) fn of(pools: &[Pool]) -> Self {
         let mut reserved = Self::default();
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.exclusive) {
+            let is_shared = pool.shares_its_taints();
+            reserved.has_shared |= is_shared;
             for taint in &pool.taints {
                 let every_value_but = variables::is_variable(&taint.value).then(|| fixed_values(pools, &taint.key));
                 let label = if every_value_but.is_some() { taint.key.clone() } else { pair(&taint.key, &taint.value) };
                 let (position, pool_name) = (reserved.all.len(), pool.name.as_str().into());
                 reserved.by_label.add(label, position);
                 reserved.by_key.add(taint.key.clone(), position);
-                reserved.all.push(Reserved { pool: PoolId(index), pool_name, taint: taint.clone(), every_value_but });
+                reserved.all.push(Reserved {
+                    pool: PoolId(index),
+                    pool_name,
+                    taint: taint.clone(),
+                    every_value_but,
+                    is_shared,
+                });
             }
         }
         reserved

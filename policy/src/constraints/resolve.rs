@@ -12,6 +12,7 @@ use super::{
     compile::constraints_of_pool, index::Places,
 };
 use crate::{
+    Labels,
     kubernetes::{
         annotations::{Annotation, parse_tolerations},
         labels::parse_selector,
@@ -233,9 +234,34 @@ impl<'a> NamespaceRules<'a> {
                     return Err(unresolved(&format_args!("{variable} gives the taint {after} of pool {owner}")));
                 }
             }
+            if let Some(((key, value), owner)) =
+                pool.reservation().and_then(|it| Some((it, self.fixed_owner_of(it, written)?)))
+            {
+                return Err(unresolved(&format_args!(
+                    "it gives the label {key}={value} of pool {}",
+                    Quoted(&owner.name)
+                )));
+            }
             let constraints = constraints_of_pool(&pool);
             Ok((pool, constraints))
         })))
+    }
+
+    /// A Namespace whose variable gave another pool's value would be handed that pool's nodes.
+    fn fixed_owner_of(&self, (key, value): (&String, &String), pool: &Pool) -> Option<&Pool> {
+        self.settings.pools.iter().find(|other| other.name != pool.name && other.selected(key) == Some(value))
+    }
+
+    /// Its standing pools, and at least those on request whose selector is among `labels`.
+    pub(crate) fn pools_selected_by(&self, labels: &Labels) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        self.pools_with(&self.rules.offers.selected_by(labels))
+    }
+
+    /// Those that place a Pod.
+    pub(crate) fn placing_pools(&self, asked: &Asked) -> Result<Vec<OwnPool<'_>>, LookupError> {
+        let mut pools = self.pools_with(&asked.pools)?;
+        pools.retain(|own| own.resolved.is_ok() && asked.is_placed_by(own.id, self.rules));
+        Ok(pools)
     }
 
     /// The constraints of `stage` on a Pod that asks for no pool, in the order of their evaluation.

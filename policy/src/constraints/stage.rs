@@ -30,6 +30,8 @@ in_order! {
         Nodes,
         /// Preferred terms are added.
         NodePreferences,
+        /// Terms are added that keep it off the nodes of others.
+        ReservedLabels,
         /// The choice of nodes is held against its limits.
         NodeLimits,
         /// The Namespace's or the cluster's tolerations are added.
@@ -44,6 +46,12 @@ in_order! {
         TolerationLimits,
         /// A Pod that names its node is refused.
         NodeName,
+        /// Its pools' RuntimeClass is set.
+        RuntimeClass,
+        /// Its priority class is held against those that are allowed.
+        Priority,
+        /// A Binding is refused. No Pod goes through this.
+        Binding,
     }
 }
 
@@ -56,7 +64,9 @@ in_order! {
         MergedTolerations,
         AppendedTolerations,
         TolerationLimits,
-        NodeName,
+        /// Fields that cannot change once the Pod exists.
+        FixedFields,
+        Binding,
     }
 }
 
@@ -64,21 +74,30 @@ impl Stage {
     pub(crate) fn step(self) -> Step {
         match self {
             Self::ImagePull => Step::Images,
-            Self::Nodes | Self::NodePreferences | Self::NodeLimits => Step::NodeChoice,
+            Self::Nodes | Self::NodePreferences | Self::ReservedLabels | Self::NodeLimits => Step::NodeChoice,
             Self::DefaultTolerations | Self::MemoryPressure => Step::MergedTolerations,
             Self::ExtendedResources | Self::PoolTolerations => Step::AppendedTolerations,
             Self::TolerationLimits => Step::TolerationLimits,
-            Self::NodeName => Step::NodeName,
+            Self::NodeName | Self::RuntimeClass | Self::Priority => Step::FixedFields,
+            Self::Binding => Step::Binding,
         }
     }
 
     /// The rule by which an exception lifts it.
     pub fn rule(self) -> Rule {
-        match self.step() {
-            Step::Images => Rule::ImagePull,
-            Step::NodeChoice | Step::MergedTolerations | Step::AppendedTolerations => Rule::Placement,
-            Step::TolerationLimits => Rule::Tolerations,
-            Step::NodeName => Rule::NodeName,
+        match self {
+            Self::ImagePull => Rule::ImagePull,
+            Self::Nodes
+            | Self::NodePreferences
+            | Self::NodeLimits
+            | Self::DefaultTolerations
+            | Self::MemoryPressure
+            | Self::ExtendedResources
+            | Self::PoolTolerations
+            | Self::RuntimeClass => Rule::Placement,
+            Self::ReservedLabels | Self::TolerationLimits => Rule::Tolerations,
+            Self::NodeName | Self::Binding => Rule::NodeName,
+            Self::Priority => Rule::Priority,
         }
     }
 
@@ -86,16 +105,22 @@ impl Stage {
     pub fn judges_updates(self, is_safe: bool) -> bool {
         match self {
             Self::ImagePull | Self::TolerationLimits => true,
-            Self::Nodes | Self::NodeLimits => is_safe,
+            Self::Nodes | Self::ReservedLabels | Self::NodeLimits => is_safe,
             Self::MemoryPressure | Self::ExtendedResources => !is_safe,
-            Self::NodePreferences | Self::DefaultTolerations | Self::PoolTolerations | Self::NodeName => false,
+            Self::NodePreferences
+            | Self::DefaultTolerations
+            | Self::PoolTolerations
+            | Self::NodeName
+            | Self::RuntimeClass
+            | Self::Priority
+            | Self::Binding => false,
         }
     }
 
     /// Whether it can have anything to say about a workload's template. The others only ever edit a Pod.
     pub fn judges_templates(self) -> bool {
         match self {
-            Self::ImagePull | Self::ExtendedResources => false,
+            Self::ImagePull | Self::ExtendedResources | Self::Binding => false,
             Self::Nodes
             | Self::NodePreferences
             | Self::NodeLimits
@@ -103,21 +128,27 @@ impl Stage {
             | Self::MemoryPressure
             | Self::PoolTolerations
             | Self::TolerationLimits
-            | Self::NodeName => true,
+            | Self::NodeName
+            | Self::ReservedLabels
+            | Self::RuntimeClass
+            | Self::Priority => true,
         }
     }
 
     /// Whether the DaemonSet controller would choose other nodes if a template had what it adds.
     pub fn places_daemon_sets(self) -> bool {
         match self {
-            Self::Nodes | Self::DefaultTolerations | Self::PoolTolerations => true,
+            Self::Nodes | Self::ReservedLabels | Self::DefaultTolerations | Self::PoolTolerations => true,
             Self::ImagePull
             | Self::NodePreferences
             | Self::NodeLimits
             | Self::MemoryPressure
             | Self::ExtendedResources
             | Self::TolerationLimits
-            | Self::NodeName => false,
+            | Self::NodeName
+            | Self::RuntimeClass
+            | Self::Priority
+            | Self::Binding => false,
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm as Term, PreferredSchedulingTerm};
 
+use super::node_choice::NodeChoice;
 use crate::{
-    constraints::{Addition, Requirement},
+    constraints::Addition,
     findings::{Kind, Violation},
     kubernetes::{affinity, labels::Labels, pod::Spec},
     settings::Patterns,
@@ -63,13 +64,13 @@ fn push_term<'a>(choices: &mut Vec<Choice<'a>>, term: &'a Term) {
 }
 
 /// `is_pinned` says that the DaemonSet controller has written the name of the Pod's node into it.
-pub fn check<'c>(spec: &Spec, allowed: &'c Patterns, requirements: &[&Requirement], is_pinned: bool) -> Vec<Kind<'c>> {
+pub fn check<'c>(spec: &Spec, allowed: &'c Patterns, nodes: &NodeChoice, is_pinned: bool) -> Vec<Kind<'c>> {
     let (mut own, mut given) = (Choices::default(), Choices::default());
     own.select(&spec.node_selector);
     own.require(spec.required_terms().unwrap_or_default());
     own.required.retain(|it| !(is_pinned && it.is_field && it.operator == "In" && it.values.len() == 1));
     own.prefer(spec.preferred_terms());
-    for addition in requirements.iter().filter_map(|requirement| requirement.addition()) {
+    for addition in nodes.given() {
         match addition {
             Addition::Labels(labels) => given.select(labels),
             Addition::RequiredTerms(terms) => given.require(terms),

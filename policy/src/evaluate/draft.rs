@@ -7,8 +7,8 @@ use super::{
     toleration_list::TolerationList,
 };
 use crate::{
-    constraints::{Asked, Constraint, NamespaceRules, Requirement, Rules, Stage, Step},
-    findings::{Error, Finding, Kind, ListedToleration, Violation},
+    constraints::{Asked, Constraint, NamespaceRules, OwnPool, Requirement, Rules, Source, Stage, Step},
+    findings::{Edit, Error, Finding, Kind, ListedToleration, Need, Violation},
     kubernetes::{
         pod::{MeasuredPod, Pod, Spec},
         user::User,
@@ -41,6 +41,8 @@ pub struct Draft<'a, 'c: 'a> {
     /// Known from `Stage::Nodes` on, which comes before any other that pools have constraints in.
     asked: Asked,
     nodes: NodeChoice<'a, 'c>,
+    /// The one that it is given, and by whom.
+    runtime_class: Option<(&'c str, &'c Source)>,
     pub tolerations: TolerationList<'a>,
     pub findings: Vec<Finding<'c>>,
 }
@@ -49,7 +51,16 @@ impl<'a, 'c> Draft<'a, 'c> {
     pub fn new(measured: &'a MeasuredPod, change: Change<'a>, context: Context<'a, 'c>) -> Self {
         let pod = &measured.pod;
         let (nodes, tolerations) = (NodeChoice::new(measured), TolerationList::new(&pod.spec.tolerations));
-        Self { context, change, pod, asked: Asked::default(), nodes, tolerations, findings: Vec::new() }
+        Self {
+            context,
+            change,
+            pod,
+            asked: Asked::default(),
+            nodes,
+            runtime_class: None,
+            tolerations,
+            findings: Vec::new(),
+        }
     }
 
     /// Runs those stages of `step` that this change can reach.
@@ -77,6 +88,7 @@ impl<'a, 'c> Draft<'a, 'c> {
             }
         }
         if stage == Stage::Nodes {
+            self.blame_the_asking()?;
             self.findings.extend(self.nodes.contradiction(self.context.namespace.settings.is_safe()));
         }
         Ok(())
@@ -95,7 +107,7 @@ impl<'a, 'c> Draft<'a, 'c> {
             Requirement::AllowedNodeLabels(allowed) => {
                 let is_pinned =
                     self.context.user.vouches_for_daemon(self.pod) && self.pod.claimed_daemon_set().is_some();
-                found = allowed_labels::check(spec, allowed, &self.nodes.given(), is_pinned);
+                found = allowed_labels::check(spec, allowed, &self.nodes, is_pinned);
             }
             Requirement::DefaultTolerations(defaults) => self.tolerations.add_defaults(defaults, source)?,
             Requirement::TolerateMemoryPressure if spec.is_best_effort() => {}
@@ -118,7 +130,7 @@ impl<'a, 'c> Draft<'a, 'c> {
             }
             Requirement::AvoidTaints(reserved) => {
                 let judged = self.judged_tolerations(false);
-                let trespasses = toleration_limits::check_reserved(&judged, reserved, self.context.namespace)?;
+                let trespasses = toleration_limits::check_reserved(&judged, reserved, self.pod, self.context)?;
                 self.findings.extend(trespasses);
             }
             Requirement::NoNodeName => {
@@ -128,8 +140,55 @@ impl<'a, 'c> Draft<'a, 'c> {
                     found.push(Kind::Violation(Violation::NodeName(spec.node_name.clone())));
                 }
             }
+            Requirement::AvoidLabels(reserved) => {
+                self.findings.extend(self.nodes.keep_off(reserved, self.context.namespace)?)
+            }
+            Requirement::RuntimeClass(required) => found.extend(self.run_as(required, source)),
+            Requirement::AllowedPriorityClasses { allowed, by_pool } => {
+                let name = &spec.priority_class_name;
+                let mut is_allowed = name.is_empty() || allowed.matches(name);
+                for (pool, more) in by_pool {
+                    is_allowed = is_allowed || more.matches(name) && self.context.namespace.is_member(*pool)?;
+                }
+                found.extend((!is_allowed).then(|| Kind::Violation(Violation::PriorityNotAllowed(name.clone()))));
+            }
+            // It is about Bindings.
+            Requirement::TrustedBinders(_) => {}
         }
         self.findings.extend(found.into_iter().map(|kind| Finding::new(requirement.stage().rule(), source, kind)));
+        Ok(())
+    }
+
+    fn run_as(&mut self, required: &'c str, source: &'c Source) -> Option<Kind<'c>> {
+        let own = Some(self.pod.spec.runtime_class_name.as_str()).filter(|name| !name.is_empty());
+        let Some(present) = own.or(self.runtime_class.map(|(name, _)| name)) else {
+            self.runtime_class = Some((required, source));
+            return Some(Kind::Edit(Edit::RuntimeClass(required), Need::Required));
+        };
+        let added_by = self.runtime_class.map(|(_, source)| source.clone());
+        (present != required)
+            .then(|| Kind::Violation(Violation::OtherRuntimeClass { required, present: present.into(), added_by }))
+    }
+
+    /// Where two pools on request disagree, it is the Pod that can mend that, and not an administrator.
+    fn blame_the_asking(&mut self) -> Result<(), Error> {
+        for Finding { source, kind, .. } in &mut self.findings {
+            let Kind::Violation(Violation::SelectorConflict { key, required, present, .. }) = kind else { continue };
+            let mut pools = self.context.namespace.placing_pools(&self.asked)?;
+            pools.retain(|own| own.written.on_request.is_some());
+            let giving = |value: &str| {
+                pools.iter().find(|own| own.pool().and_then(|it| it.selected(key)).is_some_and(|it| it == value))
+            };
+            let (Some(first), Some(second), true) = (giving(present), giving(required), source.is_pool()) else {
+                continue;
+            };
+            let told =
+                |own: &OwnPool, value: &str| [own.written.name.clone(), own.how_asked_by(self.pod), value.into()];
+            *kind = Kind::Violation(Violation::AskedForBoth {
+                key,
+                pools: [told(first, present), told(second, required)].into(),
+            });
+        }
         Ok(())
     }
 

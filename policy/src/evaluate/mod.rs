@@ -2,6 +2,7 @@
 //! the other files hold one part of a Pod while constraints work on it.
 
 mod allowed_labels;
+pub mod binding;
 mod draft;
 mod guard;
 mod images;
@@ -10,6 +11,7 @@ mod node_choice;
 pub mod pod;
 mod toleration_limits;
 mod toleration_list;
+mod update;
 pub mod workload;
 
 pub use toleration_limits::Whitelist;

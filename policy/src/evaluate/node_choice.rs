@@ -1,11 +1,14 @@
 //! A Pod's node selector and node affinity while constraints are merged into them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm as Term, PreferredSchedulingTerm};
 
 use crate::{
-    constraints::{Constraint, Demand, Requirement, Source},
+    constraints::{Addition, Constraint, Demand, NamespaceRules, ReservedLabel, Source},
     findings::{Contradiction, Edit, Error, Finding, Kind, Need, Violation, Warning},
     kubernetes::{
         affinity::{self, Conjunction},
@@ -13,7 +16,7 @@ use crate::{
         pod::{MeasuredPod, Spec},
     },
     limits,
-    settings::Rule,
+    settings::{Pool, Rule},
 };
 
 /// Alternatives, or `None` where any node will do.
@@ -28,6 +31,7 @@ pub struct NodeChoice<'a, 'c: 'a> {
     /// The fingerprints of the preferred terms, once a constraint has any to add.
     preferred: BTreeSet<String>,
     preferences: Vec<&'c Constraint>,
+    reserved: &'c [ReservedLabel],
     /// The constraints so far, each with the terms that it left.
     history: Vec<(&'c Constraint, Terms<'a>)>,
 }
@@ -49,6 +53,12 @@ fn can_match(selector: &Labels, terms: &Terms) -> bool {
     terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.can_match(selector)))
 }
 
+/// A term stays as it is if it has been narrowed before, or if it is empty: an empty term matches no node, and filling
+/// it in would make it match some.
+fn is_settled(term: &Conjunction, wanted: &[Term]) -> bool {
+    term.is_empty_term() || wanted.iter().any(|it| term.spells_out(it))
+}
+
 fn selected_by(constraint: &Constraint) -> Option<&Labels> {
     constraint.requirement.selector()
 }
@@ -64,6 +74,7 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
             terms_bytes: measured.required_terms_bytes,
             preferred: BTreeSet::new(),
             preferences: Vec::new(),
+            reserved: &[],
             history: Vec::new(),
         }
     }
@@ -105,10 +116,7 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
         };
         let terms = self.terms.get_or_insert_with(|| vec![Conjunction::default()]);
         check_count(terms.len())?;
-        // A term stays as it is if it has been through here before, or if it is empty: an empty term
-        // matches no node, and filling it in would make it match some.
-        let is_settled = |term: &Conjunction| term.is_empty_term() || wanted.iter().any(|it| term.spells_out(it));
-        let settled: Vec<bool> = terms.iter().map(is_settled).collect();
+        let settled: Vec<bool> = terms.iter().map(|term| is_settled(term, wanted)).collect();
         if !settled.contains(&false) {
             return Ok(None);
         }
@@ -145,9 +153,62 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
     }
 
     /// All that has been asked of the Pod so far.
-    pub fn given(&self) -> Vec<&'c Requirement> {
+    pub fn given(&self) -> Vec<Addition<'c>> {
         let required = self.history.iter().map(|(constraint, _)| constraint);
-        required.chain(&self.preferences).map(|constraint| &constraint.requirement).collect()
+        let placing = required.chain(&self.preferences).filter_map(|constraint| constraint.requirement.addition());
+        placing.chain(self.reserved.iter().map(|label| Addition::RequiredTerms(&label.elsewhere))).collect()
+    }
+
+    /// Whether it has all that `pool` would give it. So has any Pod that the pool places.
+    fn is_held_by(&self, pool: &Pool) -> bool {
+        let spells_out = |wanted: &Vec<Term>| {
+            self.terms.as_ref().is_some_and(|terms| terms.iter().all(|term| is_settled(term, wanted)))
+        };
+        let mut labels = pool.node_selector.iter().flat_map(|selector| &selector.0);
+        labels.all(|(key, value)| self.selector.get(key) == Some(value)) && pool.required_terms().iter().all(spells_out)
+    }
+
+    /// Narrows each term that could reach a reserved label, unless one of the namespace's pools settles that label.
+    pub fn keep_off(
+        &mut self,
+        reserved: &'c [ReservedLabel],
+        namespace: &NamespaceRules,
+    ) -> Result<Vec<Finding<'c>>, Error> {
+        self.reserved = reserved;
+        let own_pools = namespace.pools_selected_by(&self.selector)?;
+        let is_open = |label: &&ReservedLabel| {
+            !own_pools
+                .iter()
+                .any(|own| label.is_settled_by(own.written) && own.pool().is_some_and(|it| self.is_held_by(it)))
+        };
+        let open: Vec<_> = reserved.iter().filter(is_open).collect();
+        if open.is_empty() {
+            return Ok(Vec::new());
+        }
+        let before = self.terms.clone().unwrap_or_else(|| vec![Conjunction::default()]);
+        let (could_run, mut after, mut found) = (can_match(&self.selector, &self.terms), before.clone(), Vec::new());
+        for ReservedLabel { key, owners, elsewhere: wanted @ [elsewhere] } in open {
+            let mut copies = Vec::new();
+            for (term, narrowed) in before.iter().zip(&mut after) {
+                let keeps_off = term.is_empty_term() || term.implies(&self.selector, elsewhere);
+                copies.push(vec![if keeps_off { Term::default() } else { elsewhere.clone() }]);
+                *narrowed = if keeps_off { narrowed.clone() } else { narrowed.and(elsewhere) };
+            }
+            let is_demanded = |(_, value): &&(_, String)| {
+                let only = affinity::one_of(key, std::slice::from_ref(value));
+                before.iter().any(|term| term.and(&only).can_match(&self.selector))
+            };
+            let finding = |name: &Arc<str>, kind| Finding::new(Rule::Tolerations, &Source::Pool(name.clone()), kind);
+            let Some(first) = owners.first() else { continue };
+            if could_run && !after.iter().any(|term| term.can_match(&self.selector)) {
+                let (name, value) = owners.iter().rfind(is_demanded).unwrap_or(first);
+                return Ok(vec![finding(name, Kind::Violation(Violation::ReservedLabel { key, value }))]);
+            }
+            if copies.iter().flatten().any(|copy| !affinity::is_empty(copy)) {
+                found.push(finding(&first.0, Kind::Edit(Edit::Require { wanted, copies }, Need::Required)));
+            }
+        }
+        Ok(found)
     }
 
     /// What a pool grants never counts against the whitelist.

@@ -1,11 +1,12 @@
 //! Which stages each request for a Pod goes through.
 
-use std::collections::BTreeSet;
-
-use super::draft::{Change, Draft};
+use super::{
+    draft::{Change, Draft},
+    update,
+};
 use crate::{
     constraints::{Source, Step},
-    findings::{Error, Finding, Kind, Violation, Warning, refuse_instead_of_editing},
+    findings::{Error, Finding, Kind, Violation, Warning},
     kubernetes::{
         pod::{MeasuredPod, Spec},
         workload::extended_resource_tolerations,
@@ -36,8 +37,8 @@ impl PodRequest {
         }
         match self {
             Self::Create(new) => create(new, context),
-            Self::Update { new, old } if is_safe => safe_update(new, old, context),
-            Self::Update { new, old } => strict_update(new, old, context),
+            Self::Update { new, old } if is_safe => update::safely(new, old, context),
+            Self::Update { new, old } => update::strictly(new, old, context),
             Self::AddEphemeralContainers { new, old } => {
                 let mut draft = Draft::new(new, Change::AddEphemeralContainers(&old.pod.spec), context);
                 draft.run(Step::Images)?;
@@ -75,50 +76,10 @@ fn after_extended_resource_toleration<'c>(draft: &mut Draft<'_, 'c>, spec: &Spec
     Ok(draft.findings.drain(so_far..).filter_map(as_warning).collect())
 }
 
-/// As upstream: mutates again, and holds every toleration against today's whitelist.
-fn strict_update<'c>(
-    new: &MeasuredPod,
-    old: &MeasuredPod,
-    context: Context<'_, 'c>,
-) -> Result<Vec<Finding<'c>>, Error> {
-    let mut draft = Draft::new(new, Change::StrictUpdate(&old.pod.spec), context);
-    for &step in Step::ALL {
-        if step == Step::TolerationLimits && may_ask_anew(&draft, &new.pod.spec) {
-            draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
-        }
-        take(step, &mut draft)?;
-    }
-    Ok(draft.findings)
-}
-
-/// Judges what the update changes, all of it and nothing else, and edits nothing.
-fn safe_update<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
-    let (spec, old_spec) = (&new.pod.spec, &old.pod.spec);
-    let mut draft = Draft::new(new, Change::SafeUpdate(old_spec), context);
-    draft.run(Step::Images)?;
-    // These can change while a Pod has scheduling gates.
-    if spec.node_selector != old_spec.node_selector
-        || spec.required_terms() != old_spec.required_terms()
-        || (spec.preferred_terms() != old_spec.preferred_terms()
-            && context.namespace.settings.allowed_node_labels.is_some())
-        || may_ask_anew(&draft, spec)
-    {
-        draft.findings.extend(new_violations(choice_of_nodes(old, context)?, choice_of_nodes(new, context)?));
-    }
-    limit_tolerations(&mut draft, false)?;
-    Ok(draft.findings)
-}
-
-/// A Pod that still waits for a node could gain a pool's toleration, and not be confined to that pool.
-fn may_ask_anew(draft: &Draft, spec: &Spec) -> bool {
-    draft.context.namespace.rules.has_pools_on_request()
-        && spec.node_name.is_empty()
-        && !draft.judged_tolerations(false).is_empty()
-}
-
-fn take(step: Step, draft: &mut Draft) -> Result<(), Error> {
+pub(super) fn take(step: Step, draft: &mut Draft) -> Result<(), Error> {
     match step {
-        Step::Images | Step::NodeChoice | Step::NodeName => draft.run(step),
+        Step::Images | Step::NodeChoice | Step::FixedFields => draft.run(step),
+        Step::Binding => Ok(()),
         Step::MergedTolerations => draft.run(step).and_then(|()| drop_redundant_tolerations(draft)),
         Step::AppendedTolerations => draft.run(step).map(|()| draft.findings.extend(draft.tolerations.edits())),
         Step::TolerationLimits => limit_tolerations(draft, true),
@@ -138,30 +99,12 @@ fn drop_redundant_tolerations(draft: &mut Draft) -> Result<(), Error> {
 }
 
 /// With nothing to judge, the whitelist is not even read.
-fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
+pub(super) fn limit_tolerations(draft: &mut Draft, even_old: bool) -> Result<(), Error> {
     if !draft.context.rules.contains(Rule::Tolerations) || draft.judged_tolerations(even_old).is_empty() {
         return Ok(());
     }
     draft.tolerations.check_limit()?;
     draft.run(Step::TolerationLimits)
-}
-
-fn choice_of_nodes<'c>(pod: &MeasuredPod, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
-    let mut draft = Draft::new(pod, Change::Create, context);
-    draft.run(Step::NodeChoice)?;
-    Ok(refuse_instead_of_editing(draft.findings))
-}
-
-fn new_violations<'c>(before: Vec<Finding>, mut after: Vec<Finding<'c>>) -> Vec<Finding<'c>> {
-    let mut known = BTreeSet::new();
-    known.extend(before.iter().filter_map(|finding| Some((&finding.source, finding.violation()?.identity()))));
-    after.retain(|finding| match finding.violation() {
-        None => false,
-        // With its rules unknown, nobody can say that the update keeps to them.
-        Some(Violation::Unresolved(_)) => true,
-        Some(violation) => !known.contains(&(&finding.source, violation.identity())),
-    });
-    after
 }
 
 #[cfg(test)]

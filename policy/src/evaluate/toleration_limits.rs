@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::{draft::Context, toleration_list::TolerationList};
 use crate::{
-    constraints::{LookupError, NamespaceRules, OwnPool, Reserved, ReservedTaints, Source},
+    constraints::{Asked, LookupError, NamespaceRules, OwnPool, Reserved, ReservedTaints, Source},
     findings::{Finding, Kind, ListedToleration, Violation},
     kubernetes::{
         pod::Pod,
@@ -84,14 +84,23 @@ impl<'c> Whitelist<'c> {
 pub fn check_reserved<'c>(
     judged: &[&ListedToleration],
     reserved: &'c ReservedTaints,
-    namespace: &'c NamespaceRules<'c>,
+    pod: &Pod,
+    Context { namespace, rules, .. }: Context<'_, 'c>,
 ) -> Result<Vec<Finding<'c>>, LookupError> {
-    let mut found = Vec::new();
+    let (mut found, mut placing) = (Vec::new(), Vec::new());
+    if rules.contains(Rule::Placement) && reserved.has_shared {
+        placing = namespace.placing_pools(&Asked::by(pod, namespace)?)?;
+    }
+    let is_placed = |pool| {
+        placing
+            .iter()
+            .any(|own| own.id == pool || namespace.rules.replaced_by(own.id).is_some_and(|it| it.contains(&pool)))
+    };
     for &listed in judged {
         let mut entered = Vec::new();
         for taint in reserved.tolerated_by(&listed.toleration) {
             let is_own = match taint.every_value_but {
-                None => namespace.is_member(taint.pool)?,
+                None => namespace.is_member(taint.pool)? && (!taint.is_shared || is_placed(taint.pool)),
                 Some(_) => {
                     let own = own_values(taint, namespace)?;
                     tolerations::single_value(&listed.toleration).is_some_and(|value| own.contains(&value))
@@ -103,8 +112,14 @@ pub fn check_reserved<'c>(
         let Some(first) = entered.first() else { continue };
         let own_value = if first.every_value_but.is_some() { own_values(first, namespace)?.pop() } else { None };
         let source = Source::Pool(first.pool_name.clone());
-        let violation =
-            Violation::ReservedTaint { toleration: listed.clone(), entered, namespace: namespace.name, own_value };
+        let is_member = first.is_shared && namespace.is_member(first.pool)?;
+        let violation = Violation::ReservedTaint {
+            toleration: listed.clone(),
+            entered,
+            namespace: namespace.name,
+            own_value,
+            is_member,
+        };
         found.push(Finding::new(Rule::Tolerations, &source, Kind::Violation(violation)));
     }
     Ok(found)

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     constraints::{Addition, Claimant, Constraint, Stage, Step},
-    findings::{self, Edit, Error, Finding, Kind, Need, Warning},
+    findings::{self, Edit, Error, Finding, Kind, Need, Topic, Warning},
     json::{Json, Unreadable},
     kubernetes::{
         pod::MeasuredPod,
@@ -55,7 +55,7 @@ impl<'j> Template<'j> {
     /// Its Pods, as exceptions see them when `controller` sends them.
     pub fn claimant<'a>(&'a self, controller: &'a User) -> Claimant<'a> {
         let daemon_set = (self.kind == Workload::DaemonSet).then_some(self.name.as_str());
-        Claimant { user: controller, labels: &self.planned.pod.metadata.labels, daemon_set }
+        Claimant { user: controller, labels: Some(&self.planned.pod.metadata.labels), daemon_set }
     }
 
     /// `context` has the controller as its user. Any edits are for the template.
@@ -63,7 +63,7 @@ impl<'j> Template<'j> {
         let mut findings = pod::create(&self.planned, context)?;
         findings.retain(|finding| finding.edit().is_none());
         let is_admitted = findings.iter().all(|finding| finding.violation().is_none());
-        if self.kind == Workload::DaemonSet && is_admitted && context.rules.contains(Rule::Placement) {
+        if self.kind == Workload::DaemonSet && is_admitted {
             findings.extend(self.place_daemon_set(context)?);
         }
         Ok(findings)
@@ -83,7 +83,7 @@ impl<'j> Template<'j> {
         let leaves_pods_pending = draft.findings.iter().any(|it| matches!(it.kind, Kind::Edit(_, Need::Required)));
 
         // A template loses none of its tolerations, so these are appended instead of merged.
-        for stage in stages(true) {
+        for stage in stages(true).filter(|stage| context.rules.contains(stage.rule())) {
             for Constraint { requirement, source } in context.namespace.constraints(*stage)?.into_iter().flatten() {
                 match requirement.addition() {
                     Some(Addition::Tolerations(defaults)) => draft.tolerations.add_uncovered(&defaults, source)?,
@@ -104,8 +104,10 @@ impl<'j> Template<'j> {
         edits.extend(tolerations);
         let Some(first) = edits.first().filter(|_| !mutates) else { return Ok(edits) };
         let fields = self.fields_after(&edits.iter().filter_map(Finding::edit).collect::<Vec<_>>())?;
-        let warning = Warning::UnplacedDaemonSet { leaves_pods_pending, fields };
-        Ok(vec![Finding::new(Rule::Placement, &first.source, Kind::Warning(warning))])
+        let mut lifting = Rule::ALL.to_vec();
+        lifting.retain(|rule| edits.iter().any(|edit| edit.topic == Topic::Pod(*rule)));
+        let warning = Warning::UnplacedDaemonSet { leaves_pods_pending, lifting, fields };
+        Ok(vec![Finding { topic: first.topic, source: first.source.clone(), kind: Kind::Warning(warning) }])
     }
 
     /// Whether the controller would make Pods for more nodes if the template had `toleration`.

@@ -22,6 +22,7 @@ pub enum Edit<'c> {
     },
     Prefer(&'c PreferredSchedulingTerm),
     Tolerate(Toleration),
+    RuntimeClass(&'c str),
     /// `index` is its place in the list as the Pod brought it.
     DropToleration {
         index: usize,
@@ -98,6 +99,7 @@ pub fn apply(edits: &[&Edit], object: &mut Json) -> Result<(), Unreadable> {
                 list.remove(index.checked_sub(dropped).filter(|at| *at < list.len()).ok_or_else(Unreadable::missing)?);
                 dropped += 1;
             }
+            Edit::RuntimeClass(name) => *object.at(&["spec", "runtimeClassName"])? = Json::text((*name).to_owned()),
             Edit::PodSecurity { key, level, .. } => add_label(object.at(&["metadata", "labels"])?, key, level.name())?,
         }
     }

@@ -6,6 +6,7 @@ mod violation;
 use crate::{
     constraints::{LookupError, Source},
     json::Unreadable,
+    kubernetes::labels::Labels,
     settings::Rule,
 };
 
@@ -39,8 +40,10 @@ pub enum Warning<'c> {
     Contradiction(Box<Contradiction>),
     /// What the Pod will break once the cluster has added the toleration for a resource that it requests.
     AfterExtendedResourceToleration(Violation<'c>),
-    /// `fields` are those that the template should have, with their values as JSON.
-    UnplacedDaemonSet { leaves_pods_pending: bool, fields: Vec<(&'static str, Box<str>)> },
+    /// An update asks for a pool that replaces this one, whose selector the Pod cannot lose.
+    KeepsReplacedSelector(&'c Labels),
+    /// `lifting` are the rules behind it. `fields` are those that the template should have, with their values as JSON.
+    UnplacedDaemonSet { leaves_pods_pending: bool, lifting: Vec<Rule>, fields: Vec<(&'static str, Box<str>)> },
 }
 
 impl<'c> Finding<'c> {

@@ -49,8 +49,29 @@ pub enum Violation<'c> {
         namespace: &'c str,
         /// If the first has a variable, the one value that the namespace may tolerate.
         own_value: Option<&'c str>,
+        /// Whether it is a member of the first, which does not place this Pod.
+        is_member: bool,
+    },
+    /// The Pod asks for two pools that give one label different values. Each has its name, how, and the value.
+    AskedForBoth {
+        key: &'c str,
+        pools: Box<[[String; 3]; 2]>,
+    },
+    /// Only nodes with this label could run the Pod. A variable stands for other tenants' values.
+    ReservedLabel {
+        key: &'c str,
+        value: &'c str,
     },
     NodeName(String),
+    /// `added_by` is absent where the Pod names the other class itself.
+    OtherRuntimeClass {
+        required: &'c str,
+        present: String,
+        added_by: Option<Source>,
+    },
+    PriorityNotAllowed(String),
+    /// With the user who sent it.
+    Binding(String),
     /// An untrusted user's write to a Namespace.
     Guarded {
         user: String,
@@ -105,6 +126,8 @@ impl Violation<'_> {
             Self::SelectorConflict { key, present, .. } => ("conflict", key, present),
             Self::SelectorNotWhitelisted { key, value, .. } => ("whitelist", key, value),
             Self::LabelNotAllowed { key, condition, .. } => ("not allowed", key, condition),
+            Self::AskedForBoth { key, pools } => ("conflict", key, &pools[0][2]),
+            Self::ReservedLabel { key, .. } => ("reserved", key, ""),
             Self::Contradiction(_) => ("contradiction", "", ""),
             _ => ("not about the choice of nodes", "", ""),
         }

@@ -83,6 +83,14 @@ shaped! {
         "ephemeralContainers" => pub ephemeral_containers: Vec<Container>,
         "volumes" => pub volumes: Vec<Volume>,
         "resources" => resources: Option<Resources>,
+        "resourceClaims" => pub resource_claims: Vec<Named>,
+        "schedulingGates" => pub scheduling_gates: Vec<Named>,
+        "runtimeClassName" => pub runtime_class_name: String,
+        "priorityClassName" => pub priority_class_name: String,
+    }
+
+    pub struct Named {
+        "name" => _name: String,
     }
 
     struct Affinity {
@@ -158,11 +166,12 @@ impl Spec {
         self.containers.iter().chain(&self.init_containers).map(|container| &container.resources)
     }
 
-    /// Whether a container requests more than zero of a resource. A limit stands in for a missing request.
-    pub fn requests(&self, resource: &str) -> bool {
-        let mut amounts =
-            self.container_resources().filter_map(|it| it.requests.get(resource).or(it.limits.get(resource)));
-        amounts.any(|amount| amount.positive)
+    /// The resources of which a container requests more than zero. A limit stands in for a missing request.
+    pub fn requested(&self) -> impl Iterator<Item = &String> {
+        self.container_resources().flat_map(|Resources { requests, limits }| {
+            let amounts = requests.iter().chain(limits.iter().filter(|(name, _)| !requests.contains_key(*name)));
+            amounts.filter(|(_, amount)| amount.positive).map(|(name, _)| name)
+        })
     }
 
     /// Pod-level resources, when present, decide alone.

@@ -8,7 +8,7 @@ use crate::{
     constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, RuleSet, Unresolved},
     evaluate::Whitelist,
     kubernetes::{annotations::Annotation, labels, tolerations, user::User},
-    settings::{Plugin, Settings},
+    settings::{Patterns, Plugin, Settings},
     text::Quoted,
 };
 
@@ -59,7 +59,7 @@ impl Settings {
         let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
 
         let who = self.exceptions.iter().flat_map(|it| [&it.users, &it.groups, &it.daemon_sets]).flatten();
-        let trusted = self.namespace_guard.iter().flat_map(|it| [&it.trusted_users, &it.trusted_groups]);
+        let trusted = self.guards().flat_map(|(_, users, groups)| [users, groups]);
         let others = [&self.exempt.users, &self.exempt.groups, &self.always_pull_images.except_images];
         let curly = who.chain(trusted).chain(others).chain(&self.allowed_node_labels).flat_map(|patterns| &patterns.0);
         let curly =
@@ -71,13 +71,10 @@ impl Settings {
         let starred = selector.whitelists.keys().filter(|name| name.contains('*'));
         let starred =
             starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
-        let blank = self
-            .spelling
-            .has_blank_guard
-            .then(|| "namespaceGuard is blank, so the guard is off; write {} to switch it on".into());
-        let unlimited = self.spelling.has_blank_allowed_labels;
-        let unlimited =
-            unlimited.then(|| "allowedNodeLabels is blank, so it allows all; write [] to allow none".into());
+        let blank = self.spelling.blank_keys.iter().map(|key| match key.ends_with("Guard") {
+            true => format!("{key} is blank, so the guard is off; write {{}} to switch it on"),
+            false => format!("{key} is blank, so it allows all; write [] to allow none"),
+        });
         let exclusive = self.pools.iter().find(|pool| pool.exclusive);
         let overruled = exclusive.filter(|_| self.spelling.allows_node_name).map(|pool| {
             format!(
@@ -86,7 +83,7 @@ impl Settings {
                 Quoted(&pool.name)
             )
         });
-        idle.chain(hopeless).chain(curly).chain(starred).chain(blank).chain(unlimited).chain(overruled).collect()
+        idle.chain(hopeless).chain(curly).chain(starred).chain(blank).chain(overruled).collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {
@@ -105,7 +102,21 @@ impl Settings {
         let blank = self.spelling.blank_conditions.iter();
         let blank =
             blank.map(|path| format!("{path} is blank, so it does not narrow the exception; fill it in or remove it"));
-        open.chain(exempt).chain(blank).collect()
+        let everybody = ["system:authenticated", "system:serviceaccounts"];
+        let is_anything = |pattern: &String| !pattern.is_empty() && pattern.bytes().all(|byte| byte == b'*');
+        let unguarded = self.guards().filter(|(_, users, groups)| {
+            users.0.iter().any(is_anything) || everybody.iter().any(|group| groups.matches(group))
+        });
+        let unguarded = unguarded
+            .map(|(name, ..)| format!("{name} trusts everyone, or every service account, so it guards nothing"));
+        open.chain(exempt).chain(blank).chain(unguarded).collect()
+    }
+
+    /// Each with its name, and the users and the groups that it trusts.
+    fn guards(&self) -> impl Iterator<Item = (&'static str, &Patterns, &Patterns)> {
+        let of_namespaces =
+            self.namespace_guard.iter().map(|it| ("namespaceGuard", &it.trusted_users, &it.trusted_groups));
+        of_namespaces.chain(self.binding_guard.iter().map(|it| ("bindingGuard", &it.trusted_users, &it.trusted_groups)))
     }
 
     fn self_defeating(&self) -> Vec<String> {

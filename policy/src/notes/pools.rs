@@ -12,9 +12,13 @@ pub fn about(settings: &Settings) -> Vec<String> {
     for pool in &settings.pools {
         let name = Quoted(&pool.name);
         let has_terms = !pool.required_terms().is_empty() || !pool.preferred_terms().is_empty();
-        if pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms {
+        let has_classes = pool.runtime_class_name.is_some() || pool.allowed_priority_classes.is_some();
+        if pool.node_selector.is_none() && pool.taints.is_empty() && !has_terms && !has_classes {
             notes.push(format!("pool {name} has no selector, affinity, zones or taints"));
-        } else if pool.on_request.as_ref().is_some_and(|it| it.resources.is_empty() && it.pod_selector.is_none())
+        } else if pool
+            .on_request
+            .as_ref()
+            .is_some_and(|it| it.resources.is_empty() && !it.resource_claims && it.pod_selector.is_none())
             && pool.taints.is_empty()
             && labels_of(pool).next().is_none()
         {
@@ -27,7 +31,35 @@ pub fn about(settings: &Settings) -> Vec<String> {
             ));
         }
     }
+    let open = settings.pools.iter().find(|pool| pool.exclusive && pool.reserved_label.is_none());
+    notes.extend(open.filter(|_| settings.binding_guard.is_none()).map(|pool| {
+        format!(
+            "whoever may create a Binding can put a Pod past the taints of exclusive pool {}; set bindingGuard: {{}}, or \
+             the pool's reservedLabel",
+            Quoted(&pool.name)
+        )
+    }));
     notes.extend(disagreements(&settings.pools));
+    notes.extend(chains(&settings.pools));
+    notes
+}
+
+/// A pool that is replaced still replaces others, if the Pod asked for it.
+fn chains(pools: &[Pool]) -> Vec<String> {
+    let mut replaces = BTreeMap::new();
+    replaces.extend(pools.iter().filter_map(|pool| Some((&pool.name, &pool.on_request.as_ref()?.replaces))));
+    let mut notes = Vec::new();
+    for (first, replaced) in &replaces {
+        let is_dropped = |last: &&String| !replaced.contains(last);
+        let chain = replaced.iter().find_map(|middle| Some((middle, replaces.get(middle)?.iter().find(is_dropped)?)));
+        notes.extend(chain.map(|(middle, last)| {
+            let [first, middle, last] = [*first, middle, last].map(|name| Quoted(name).to_string());
+            format!(
+                "pool {first} replaces {middle}, which replaces {last}, so a Pod that asks for the first two keeps the \
+                 selector of neither {middle} nor {last}; break the chain, or list {last} in the first pool's replaces"
+            )
+        }));
+    }
     notes
 }
 

@@ -62,7 +62,7 @@ pub struct Change {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReportedFinding {
-    /// `placement`, `tolerations`, `nodeName`, `imagePull`, `namespaceGuard` or `podSecurity`; or `request`
+    /// `placement`, `tolerations`, `nodeName`, `imagePull`, `priority`, `namespaceGuard` or `podSecurity`; or `request`
     /// where the request as a whole could not be judged.
     pub rule: String,
     /// What came of it.

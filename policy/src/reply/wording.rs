@@ -7,7 +7,7 @@ use crate::{
     findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
     kubernetes::{affinity, labels, tolerations},
     limits,
-    settings::Rule,
+    settings::{Rule, variables::is_variable},
     text::{Plain, Quoted, joined},
 };
 
@@ -53,7 +53,7 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
                  remove it, or have it whitelisted"
             )
         }
-        Violation::ReservedTaint { toleration, entered, namespace, own_value } => {
+        Violation::ReservedTaint { toleration, entered, namespace, own_value, is_member } => {
             let others = joined(entered.iter().skip(1).map(|other| Quoted(&other.pool_name)), ", ");
             let also = if others.is_empty() { others } else { format!(" (also of {others})") };
             let (key, taint) = entered.first().map_or_else(Default::default, |first| match first.every_value_but {
@@ -61,6 +61,9 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
                 None => ("", format!("taint {}", first.taint)),
             });
             let standing = match (key, own_value) {
+                _ if *is_member => {
+                    "may tolerate it only in a Pod that the pool places, since its tenants share it".into()
+                }
                 ("", _) => "is not a member".to_owned(),
                 (_, Some(value)) => format!("may tolerate only {key}={value}"),
                 (_, None) => "has no value of its own".to_owned(),
@@ -92,6 +95,38 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
                 Quoted(name)
             )
         }
+        Violation::AskedForBoth { key, pools } => {
+            let [[first, first_how, first_value], [second, second_how, second_value]] = &**pools;
+            format!(
+                "pod node label selector conflicts with its namespace node label selector: the Pod asks for both pool {} \
+                 ({first_how}), which requires {key}={first_value}, and pool {} ({second_how}), which requires \
+                 {key}={second_value}; ask for only one",
+                Quoted(first),
+                Quoted(second)
+            )
+        }
+        Violation::ReservedLabel { key, value } => format!(
+            "the Pod demands a node with the label {key}{}, which exclusive {source} reserves for the Pods that it \
+             places; remove that from its nodeSelector or node affinity",
+            if is_variable(value) { String::new() } else { format!("={value}") }
+        ),
+        Violation::OtherRuntimeClass { required, present, added_by } => format!(
+            "the Pod has runtimeClassName {}{} but {source} requires {}; {}",
+            Quoted(present),
+            added_by.as_ref().map_or(",".into(), |_| origin(added_by)),
+            Quoted(required),
+            if added_by.is_some() { "an administrator must make the two agree" } else { "remove that field" }
+        ),
+        Violation::PriorityNotAllowed(name) => format!(
+            "the Pod has priorityClassName {}, which {source} does not allow in its namespace; name another class, or \
+             have this one listed, also if it is the cluster's default",
+            Quoted(name)
+        ),
+        Violation::Binding(user) => format!(
+            "user {} may not bind a Pod to a node; {source} leaves that to kube-scheduler, and to its trustedUsers and \
+             trustedGroups",
+            Quoted(user)
+        ),
         Violation::Guarded { user, namespace, action } => format!(
             "user {} may not {}; {source} leaves that to its trustedUsers and trustedGroups",
             Quoted(user),
@@ -134,7 +169,12 @@ pub fn warning(warning: &Warning, source: &Source) -> String {
              the resource that it requests, and will be refused for it: {}",
             violation(later, source)
         ),
-        Warning::UnplacedDaemonSet { leaves_pods_pending, fields } => {
+        Warning::KeepsReplacedSelector(labels) => format!(
+            "the Pod now asks for a pool that replaces {source}, but cannot lose the selector {}, so it needs a node that \
+             is in both; ask for the pool when the Pod is created",
+            labels::describe(labels)
+        ),
+        Warning::UnplacedDaemonSet { leaves_pods_pending, lifting, fields } => {
             let effect = match leaves_pods_pending {
                 true => "its Pods will stay Pending on every other node",
                 false => "it will get no Pods on the namespace's tainted nodes",
@@ -142,7 +182,7 @@ pub fn warning(warning: &Warning, source: &Source) -> String {
             format!(
                 "this DaemonSet's template lacks its namespace's placement, so {effect}; in spec.template.spec set {}{}",
                 joined(fields.iter().map(|(name, value)| format!("{name}: {value}")), " and "),
-                if *leaves_pods_pending { node_agent_hint(&[Rule::Placement]) } else { String::new() }
+                if *leaves_pods_pending { node_agent_hint(lifting) } else { String::new() }
             )
         }
     }
@@ -196,6 +236,7 @@ impl Display for Edit<'_> {
             Self::DropToleration { toleration, .. } => {
                 write!(f, "no redundant toleration {}", tolerations::describe(toleration))
             }
+            Self::RuntimeClass(name) => write!(f, "runtimeClassName {name}"),
             Self::PodSecurity { key, level, .. } => write!(f, "label {key}={}", level.name()),
         }
     }

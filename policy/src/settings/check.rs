@@ -79,6 +79,11 @@ impl Settings {
             return Err(Unreadable::custom(blank).under("onRequest").in_item(index).under("pools").into());
         }
         check_pools(&settings.pools)?;
+        each("pools", &settings.pools, |pool| {
+            let adds_to_a_list = pool.allowed_priority_classes.is_none() || settings.allowed_priority_classes.is_some();
+            let problem = "adds to the setting allowedPriorityClasses, which is absent and so allows all; set that too";
+            require(adds_to_a_list, "allowedPriorityClasses", problem)
+        })?;
         each("allowedNodeLabels", settings.allowed_node_labels.as_ref().map_or(&[], |it| &it.0), |pattern| {
             let valid = variables::check_key(pattern);
             valid.or_else(
@@ -96,8 +101,12 @@ impl Spelling {
         let Json::Object(members) = settings else { return spelling };
         for (key, value) in members {
             match (key.as_ref(), value) {
-                ("namespaceGuard", Json::Null) => spelling.has_blank_guard = true,
-                ("allowedNodeLabels", Json::Null) => spelling.has_blank_allowed_labels = true,
+                (
+                    key @ ("namespaceGuard" | "bindingGuard" | "allowedNodeLabels" | "allowedPriorityClasses"),
+                    Json::Null,
+                ) => {
+                    spelling.blank_keys.push(key.into());
+                }
                 ("pools", Json::Array(pools)) => {
                     let is_blank = |(key, value): &(_, Json)| key == "onRequest" && value.is_null();
                     spelling.blank_request =

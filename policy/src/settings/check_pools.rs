@@ -40,6 +40,7 @@ pub fn check_pools(pools: &[Pool]) -> Checked {
             check_not_shared(taint, pool, owners.entry(claim).or_insert(pool))
         })
     })?;
+    check_reservations(pools)?;
     let mut replaces = BTreeMap::new();
     replaces.extend(pools.iter().filter_map(|pool| Some((pool.name.as_str(), pool.on_request.as_ref()?))));
     let mut cleared = BTreeSet::new();
@@ -50,6 +51,28 @@ pub fn check_pools(pools: &[Pool]) -> Checked {
             false => Err(Unreadable::custom(format_args!("{} is not the name of another pool", Quoted(name)))),
         });
         inside("onRequest", checked.and_then(|()| check_no_cycle(&pool.name, &replaces, &mut cleared)))
+    })
+}
+
+/// One pool would send its Pods to the very nodes that the other keeps them off.
+fn check_reservations(pools: &[Pool]) -> Checked {
+    let claim = |key: &str, value: &str| [key, if variables::is_variable(value) { "*" } else { value }].join("=");
+    let mut owners = BTreeMap::new();
+    for pool in pools {
+        pool.reservation().into_iter().for_each(|(key, value)| _ = owners.entry(claim(key, value)).or_insert(pool));
+    }
+    each("pools", if owners.is_empty() { &[] } else { pools }, |pool| {
+        // A variable that it does not reserve is held to the other pool's value for each Namespace.
+        let labels = pool.node_selector.iter().flat_map(|selector| &selector.0);
+        let mut labels =
+            labels.filter(|(key, value)| !variables::is_variable(value) || pool.reserved_label.as_ref() == Some(key));
+        labels.try_for_each(|(key, value)| match owners.get(&claim(key, value)).filter(|it| it.name != pool.name) {
+            None => Ok(()),
+            Some(owner) => valid(
+                "nodeSelector",
+                Err(format!("{key}={value} is reserved by pool {}; use another label", Quoted(&owner.name))),
+            ),
+        })
     })
 }
 
@@ -116,13 +139,26 @@ fn check_pool(pool: &Pool) -> Checked {
         valid("key", variables::check_key(&taint.key))?;
         valid("value", variables::check_value(&taint.value))
     })?;
-    let can_repel = !pool.exclusive || pool.taints.iter().any(Taint::repels);
-    require(can_repel, "exclusive", "needs taints with effect NoSchedule or NoExecute to keep other Pods off")?;
+    let can_repel = !pool.exclusive || pool.taints.iter().any(Taint::repels) || pool.reserved_label.is_some();
+    require(
+        can_repel,
+        "exclusive",
+        "needs taints with effect NoSchedule or NoExecute to keep other Pods off, or a reservedLabel",
+    )?;
+    if pool.reserved_label.is_some() {
+        require(pool.reservation().is_some(), "reservedLabel", "must be a key of the pool's nodeSelector")?;
+        require(pool.exclusive, "reservedLabel", "needs exclusive: true")?;
+    }
+    let is_a_name = pool.runtime_class_name.as_deref().is_none_or(labels::is_dns_subdomain);
+    require(is_a_name, "runtimeClassName", "must be the name of a RuntimeClass, such as gvisor")?;
     inside("onRequest", pool.on_request.iter().try_for_each(|on_request| check_on_request(on_request, pool)))
 }
 
-fn check_on_request(OnRequest { resources, pod_selector, replaces }: &OnRequest, pool: &Pool) -> Checked {
-    each("resources", resources, |name| match labels::is_key(name) {
+fn check_on_request(
+    OnRequest { resources, resource_claims: _, pod_selector, replaces }: &OnRequest,
+    pool: &Pool,
+) -> Checked {
+    each("resources", resources, |name| match labels::is_key(&name.replace('*', "a")) {
         true => Ok(()),
         false => Err(Unreadable::custom(format_args!("{} is no resource name, such as nvidia.com/gpu", Quoted(name)))),
     })?;

@@ -23,7 +23,7 @@ section! {
         pub daemon_sets: Option<Patterns>,
         /// What: the labels of the Pods.
         pub pod_selector: Option<LabelSelector>,
-        /// The rules to lift. By default, all four.
+        /// The rules to lift. By default, all.
         pub rules: Option<Vec<Rule>>,
         /// `skip`, the default, lifts them silently; `warn` says what they would have done.
         pub mode: Mode,
@@ -40,10 +40,12 @@ pub enum Rule {
     Placement,
     /// Toleration whitelists, and exclusive pools.
     Tolerations,
-    /// `denyNodeName`, also where an exclusive pool implies it.
+    /// `denyNodeName`, also where an exclusive pool implies it, and `bindingGuard`.
     NodeName,
     /// AlwaysPullImages.
     ImagePull,
+    /// `allowedPriorityClasses`.
+    Priority,
 }
 
 /// What becomes of the rules that an exception lifts.
@@ -82,7 +84,7 @@ impl Exception {
 
 impl Rule {
     /// Every rule.
-    pub const ALL: &[Self] = &[Self::Placement, Self::Tolerations, Self::NodeName, Self::ImagePull];
+    pub const ALL: &[Self] = &[Self::Placement, Self::Tolerations, Self::NodeName, Self::ImagePull, Self::Priority];
 
     /// As it is written in settings.
     pub fn name(self) -> &'static str {
@@ -91,6 +93,7 @@ impl Rule {
             Self::Tolerations => "tolerations",
             Self::NodeName => "nodeName",
             Self::ImagePull => "imagePull",
+            Self::Priority => "priority",
         }
     }
 }

@@ -58,12 +58,16 @@ section! {
         pub pools: Vec<Pool>,
         /// Patterns of the node labels by which a Pod may choose nodes itself. Absent allows all, and `[]` none.
         pub allowed_node_labels: Option<Patterns>,
+        /// Patterns of the priority classes that a new Pod may name. Absent allows all, and `[]` none.
+        pub allowed_priority_classes: Option<Patterns>,
         /// Refuse a new Pod that names its node. An exclusive pool implies this.
         pub deny_node_name: bool,
         /// Write the namespace's placement into DaemonSet templates, instead of warning.
         pub mutate_daemon_sets: bool,
         /// When present, only trusted users may change where a Namespace's Pods run.
         pub namespace_guard: Option<NamespaceGuard>,
+        /// When present, only schedulers and trusted users may bind a Pod to a Node.
+        pub binding_guard: Option<BindingGuard>,
         /// Pod Security levels for Namespaces that set none.
         pub pod_security: PodSecurity,
         #[serde(skip)]
@@ -74,8 +78,8 @@ section! {
 /// What the text said that reading it loses, for notes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spelling {
-    pub has_blank_guard: bool,
-    pub has_blank_allowed_labels: bool,
+    /// Those of the guards, and of the lists of what is allowed, that have no value.
+    pub blank_keys: Vec<String>,
     pub allows_node_name: bool,
     /// The place of the first pool whose `onRequest` has no value.
     pub blank_request: Option<usize>,
@@ -161,6 +165,16 @@ section! {
 section! {
     /// Who may change where a Namespace's Pods run, besides `system:masters`.
     pub struct NamespaceGuard {
+        /// Patterns of user names.
+        pub trusted_users: Patterns,
+        /// Patterns of group names.
+        pub trusted_groups: Patterns,
+    }
+}
+
+section! {
+    /// Who may bind a Pod to a Node, besides kube-scheduler, the DaemonSet controller and `system:masters`.
+    pub struct BindingGuard {
         /// Patterns of user names.
         pub trusted_users: Patterns,
         /// Patterns of group names.

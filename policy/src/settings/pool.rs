@@ -10,7 +10,12 @@ use super::{
     Patterns, Selector,
     variables::{self, Part, Unusable},
 };
-use crate::kubernetes::{affinity, labels::Labels, namespace::NAME_LABEL, tolerations::Taint};
+use crate::kubernetes::{
+    affinity,
+    labels::{self, Labels},
+    namespace::NAME_LABEL,
+    tolerations::Taint,
+};
 
 /// The node label that `zones` is matched against.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -39,6 +44,12 @@ section! {
         pub taints: Vec<Taint>,
         /// Refuse Pods of other namespaces that would tolerate one of the taints.
         pub exclusive: bool,
+        /// A key of `nodeSelector`. Every other Pod gets node affinity that keeps it off the nodes with this label.
+        pub reserved_label: Option<String>,
+        /// The RuntimeClass that its Pods get.
+        pub runtime_class_name: Option<String>,
+        /// Patterns of more priority classes that its members may name.
+        pub allowed_priority_classes: Option<Patterns>,
         /// Place only those of the members' Pods that ask for the pool. `{}` is enough.
         pub on_request: Option<OnRequest>,
     }
@@ -47,8 +58,10 @@ section! {
 section! {
     /// How a Pod asks for a pool, besides by selecting its nodes or by tolerating one of its taints.
     pub struct OnRequest {
-        /// By requesting more than zero of one of these resources.
+        /// By requesting more than zero of a resource that matches one of these patterns.
         pub resources: Vec<String>,
+        /// By having any `resourceClaims`.
+        pub resource_claims: bool,
         /// By having these labels.
         pub pod_selector: Option<LabelSelector>,
         /// The names of other pools, which do not place a Pod that asks for this one.
@@ -56,7 +69,32 @@ section! {
     }
 }
 
+impl OnRequest {
+    /// Whether `name` is one of its resources.
+    pub fn has_resource(&self, name: &str) -> bool {
+        self.resources.iter().any(|pattern| labels::matches_pattern(pattern, name))
+    }
+}
+
 impl Pool {
+    /// The value, as it is written, that its selector gives a label.
+    pub fn selected(&self, key: &str) -> Option<&String> {
+        self.node_selector.as_ref()?.0.get(key)
+    }
+
+    /// The key and the value of its `reservedLabel`.
+    pub fn reservation(&self) -> Option<(&String, &String)> {
+        self.node_selector.as_ref()?.0.get_key_value(self.reserved_label.as_ref()?)
+    }
+
+    /// Whether only its selector keeps its members apart, so that its taints are for Pods that have that selector.
+    pub fn shares_its_taints(&self) -> bool {
+        self.exclusive
+            && !self.taints.is_empty()
+            && !self.taints.iter().any(|taint| variables::is_variable(&taint.value))
+            && self.node_selector.iter().any(|selector| selector.0.values().any(|value| variables::is_variable(value)))
+    }
+
     /// Lists of terms, from its node affinity and its zones. A node must meet a term of each list.
     pub fn required_terms(&self) -> Vec<Vec<NodeSelectorTerm>> {
         let written = &self.node_affinity.required_during_scheduling_ignored_during_execution;
@@ -102,6 +140,9 @@ impl Pool {
             zone_ids: self.zone_ids.clone(),
             taints: self.taints.clone(),
             exclusive: self.exclusive,
+            reserved_label: self.reserved_label.clone(),
+            runtime_class_name: self.runtime_class_name.clone(),
+            allowed_priority_classes: None,
             on_request: None,
         };
         for (written, value) in self.values().into_iter().zip(expanded.values_mut()) {

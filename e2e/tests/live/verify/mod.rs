@@ -7,10 +7,10 @@ use podfence_e2e::{
     assert_contains, cel,
     cli::{Finished, podfence},
     cluster::Cluster,
-    generate::Generator,
+    generate::{Generator, RUNTIME_CLASSES},
     http::path_of,
     items,
-    objects::{WHITELIST, exclusive_pool, merged, namespace, pod, requiring, taints, term},
+    objects::{WHITELIST, exclusive_pool, merged, namespace, pod, requiring, runtime_class, taints, term},
     process::eventually,
     webhook::Server,
 };
@@ -128,11 +128,37 @@ fn an_installation_of_the_first_releases_is_verified_as_far_as_it_can_be() {
 }
 
 #[test]
+fn reserved_labels_classes_and_bindings_are_probed() {
+    let cluster = cluster(&cel::FLAGS);
+    cluster.store(&runtime_class("gvisor", Value::Null));
+    let open = json!({"pools": [exclusive_pool("blue")]});
+    let pool = merged(exclusive_pool("blue"), json!({"reservedLabel": "pool", "runtimeClassName": "gvisor"}));
+    let closed = json!({"pools": [pool], "allowedPriorityClasses": [], "bindingGuard": {}});
+    cel::install(&cluster, &open, &[]);
+    let said = unenforced(&verify(&cluster, "tenant", &closed, &["-o", "json"]).exits(1).json());
+    for phrase in [
+        "may not bind",
+        "does not get runtimeClassName gvisor",
+        "has priorityClassName",
+        "does not get required node affinity",
+        "reserves for",
+    ] {
+        assert_contains(&said, phrase);
+    }
+    cel::install(&cluster, &closed, &[]);
+    passes(&cluster, "tenant", &closed);
+    verify(&cluster, "admin", &closed, &[]).exits(2).complains("cannot verify the Binding guard");
+}
+
+#[test]
 fn generated_settings_raise_no_false_alarm() {
     let (under_cel, under_webhook) = (Cluster::start(&cel::FLAGS), Cluster::start(&[]));
     let (mut random, mut verified) = (Generator::new(20), 0);
     for namespace in (0..8).map(|index| random.tenant_namespace(&format!("t-{index}"))) {
         [&under_cel, &under_webhook].iter().for_each(|cluster| drop(cluster.store(&namespace)));
+    }
+    for class in RUNTIME_CLASSES.map(|name| runtime_class(name, Value::Null)) {
+        [&under_cel, &under_webhook].iter().for_each(|cluster| drop(cluster.store(&class)));
     }
     for _ in 0..8 {
         let settings = std::iter::repeat_with(|| random.tenant_settings());
@@ -140,7 +166,7 @@ fn generated_settings_raise_no_false_alarm() {
         cel::install(&under_cel, &settings, &[]);
         let server = Server::start(&under_webhook, &settings, &[]).register_soundly(&under_webhook);
         for cluster in [&under_cel, &under_webhook] {
-            let report = verify(cluster, "admin", &settings, &["-o", "json"]).json();
+            let report = verify(cluster, "tenant", &settings, &["-o", "json"]).json();
             let alarms = (unenforced(&report), &report["verification"]["unverified"]);
             assert_eq!(alarms, (String::new(), &json!([])), "{settings}");
             verified += report["verification"]["verified"].as_u64().unwrap();

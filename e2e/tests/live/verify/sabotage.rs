@@ -101,7 +101,7 @@ fn weaker_settings() -> Vec<(Value, &'static str)> {
         (without("/pools/3"), "does not get nodeSelector spot=yes"),
         (merged(settings(), shared), "of exclusive pool \"red\""),
         (without("/allowedNodeLabels"), "the Pod chooses nodes by"),
-        (without("/namespaceGuard"), "admits a Namespace that these settings refuse"),
+        (without("/namespaceGuard"), "setting namespaceGuard leaves that"),
         (without("/podSecurity"), "a new Namespace does not get label pod-security.kubernetes.io/warn=baseline"),
     ]
 }

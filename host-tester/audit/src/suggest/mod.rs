@@ -78,6 +78,8 @@ pub fn suggest(snapshot: &Snapshot) -> Result<Suggestion> {
         }
     }
     text += "\n# Keeps tenants from moving their own Namespaces between pools.\n# namespaceGuard: {trustedGroups: [platform]}\n";
+    text += "\n# Keeps tenants from binding Pods past the taints. List any scheduler but kube-scheduler.\n";
+    text += "# bindingGuard: {trustedUsers: []}\n";
     Ok(Suggestion { text, remaining })
 }
 

@@ -3,8 +3,8 @@
 //! Neither kind of evidence is enough alone. The installed objects show what no probe reaches, such as a failure
 //! policy. The probes show that those objects take effect.
 
+mod guards;
 mod installed;
-mod namespaces;
 mod pods;
 mod prober;
 mod probes;
@@ -67,7 +67,7 @@ pub async fn run(
         .partition(|name| installed.as_ref().is_some_and(|it| it.excluded.matches(name)));
     let jobs = chosen.iter().map(async |name| anyhow::Ok((Some(*name), pods::check(&prober, name).await?)));
     let mut results: Vec<_> = stream::iter(jobs).buffered(NAMESPACES_AT_ONCE).try_collect().await?;
-    results.push((None, namespaces::check(&prober, chosen.first().copied()).await?));
+    results.push((None, guards::check(&prober, &chosen).await?));
 
     let mut report = Report::default();
     report.verification.dry_runs = prober.dry_runs();
@@ -133,12 +133,13 @@ impl Report {
             }
         }
         let noun = if namespace.is_some() { "Pod" } else { "Namespace" };
+        let sent = if namespace.is_some() { noun } else { "request" };
         if let Some((first, rest)) = admitted.split_first() {
             let more =
                 if rest.is_empty() { String::new() } else { format!(" (and {})", count(rest.len(), "more probe")) };
             self.unenforced(
                 namespace,
-                format!("the cluster admits a {noun} that these settings refuse{more}: {first}"),
+                format!("the cluster admits a {sent} that these settings refuse{more}: {first}"),
             );
         }
         lacking.dedup();

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 use podfence_export::attestation::PROBE_NAME;
 use podfence_policy::{
     Taint,
-    constraints::{Constraint, NamespaceRules, Requirement, Reserved, Stage},
-    settings::Pool,
+    constraints::{Constraint, NamespaceRules, Requirement, Reserved, Source, Stage},
+    settings::{Pool, variables::is_variable},
 };
 use serde_json::{Value, json};
 
@@ -59,7 +59,11 @@ pub fn for_namespace(rules: &NamespaceRules, is_settled: &dyn Fn(&str) -> bool) 
         let Some(request) = &pool.on_request else { continue };
         for mut probe in constraints.iter().flat_map(|constraint| for_constraint(constraint, rules, is_settled)) {
             match request.resources.first() {
-                Some(resource) => probe.device = Some(resource.clone()),
+                Some(pattern) => probe.device = Some(pattern.replace('*', "a")),
+                None if request.resource_claims => {
+                    probe.patch["spec"]["resourceClaims"] =
+                        json!([{"name": PROBE_NAME, "resourceClaimName": PROBE_NAME}]);
+                }
                 None => json_patch::merge(&mut probe.patch, &asking_for(pool)),
             }
             probes.push(Probe { is_conditional: true, is_shared: true, ..probe });
@@ -117,6 +121,30 @@ fn for_constraint(constraint: &Constraint, rules: &NamespaceRules, is_settled: &
             let others = foreign.filter(|it| !is_settled(&reservation_of(it)));
             first.into_iter().chain(others.map(|it| Probe { is_shared: true, ..trespassing(it) })).collect()
         }
+        // A member of the pool gets no edit, and meets the refusal of another selector first.
+        Requirement::AvoidLabels(reserved) => (reserved.iter())
+            .filter_map(|label| Some((&label.key, label.owners.first()?)))
+            .flat_map(|(key, (pool, value))| {
+                let (source, value) = (Source::Pool(pool.clone()), if is_variable(value) { PROBE_NAME } else { value });
+                let demand = (Expected::Refusal("reserves for the Pods"), json!({"nodeSelector": {key: value}}));
+                [("the reservation of", demand), ("the affinity that avoids", (Expected::Edit, json!({})))]
+                    .map(|(what, (expected, spec))| Probe::new(&format!("{what} label {key}"), &source, expected, spec))
+            })
+            .collect(),
+        Requirement::RuntimeClass(_) => vec![edit("the RuntimeClass")],
+        // The API server refuses a class that does not exist, and every cluster has these two.
+        Requirement::AllowedPriorityClasses { .. } => ["system-node-critical", "system-cluster-critical"]
+            .map(|class| {
+                Probe::new(
+                    &format!("the refusal of {class}"),
+                    &constraint.source,
+                    Expected::Refusal("the Pod has priorityClassName"),
+                    json!({"priorityClassName": class}),
+                )
+            })
+            .into(),
+        // It takes no Pod: `guards.rs` probes it.
+        Requirement::TrustedBinders(_) => Vec::new(),
         Requirement::NoNodeName => {
             vec![refusal("the refusal of nodeName", "the Pod sets nodeName", json!({"nodeName": PROBE_NAME}))]
         }
@@ -130,7 +158,7 @@ fn reservation_of(reserved: &Reserved) -> String {
 fn trespassing(reserved: &Reserved) -> Probe {
     let value = if reserved.every_value_but.is_some() { PROBE_NAME.into() } else { reserved.taint.value.clone() };
     let spec = json!({"tolerations": [Taint { value, ..reserved.taint.clone() }.toleration()]});
-    let source = podfence_policy::constraints::Source::Pool(reserved.pool_name.clone());
+    let source = Source::Pool(reserved.pool_name.clone());
     Probe { rule: reservation_of(reserved), ..Probe::new("", &source, Expected::Refusal("of exclusive pool"), spec) }
 }
 

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Toleration;
 use podfence_policy::{
     Demand, Policy, Workload,
-    constraints::{Condition, Constraint, Exemption, Members, PoolId, Requirement, Reserved},
+    constraints::{Condition, Constraint, Exemption, Members, PoolId, Requirement, Reserved, ReservedLabel},
     kubernetes::{Annotation, MIRROR_ANNOTATION, api_server_tolerations, daemon_tolerations},
     limits,
-    settings::{Exception, Mode, PodSecurity, Pool, Rule, Settings, variables::is_variable},
+    settings::{Exception, Mode, Patterns, PodSecurity, Pool, Rule, Settings, variables::is_variable},
 };
 use serde_json::{Map, Value, json};
 
@@ -172,6 +172,7 @@ impl Compiler<'_> {
             let conditions = [
                 Members::of_exception(it).map(literal::is_member),
                 it.has_who().then(|| Expr::any(by_name.chain(by_group))),
+                (it.daemon_sets.is_some() || it.pod_selector.is_some()).then(|| cel("!@isBinding", [])),
                 it.daemon_sets.as_ref().map(|names| literal::matches_any(names, "@daemonSets")),
                 it.pod_selector.as_ref().map(|selector| literal::selects(selector, "@podLabels")),
             ];
@@ -189,6 +190,7 @@ impl Compiler<'_> {
             let name = format!("enforces{rule:?}");
             self.program.define(&name, cel("!$0", [is_any_of(&lifts)]));
         }
+        self.program.define("hasExceptionsByLabel", exceptions.iter().any(|it| it.pod_selector.is_some()));
         self.program.define("isOnlyWarned", is_any_of(&|it| it.mode == Mode::Warn));
     }
 
@@ -294,6 +296,33 @@ impl Compiler<'_> {
                 };
                 program.define("nodeNameRule", rule.as_str());
             }
+            Requirement::AvoidLabels(reserved) => {
+                program.include(fragment!("affinity-edits"));
+                program.include(fragment!("reserved-labels"));
+                program.define(
+                    "reservedLabels",
+                    literal::table(&reserved.iter().map(|it| reservation(it, self.settings)).collect()),
+                );
+            }
+            Requirement::RuntimeClass(name) => {
+                program.include(fragment!("runtime-class"));
+                enter("poolClasses", json!(name));
+            }
+            Requirement::AllowedPriorityClasses { allowed, by_pool } => {
+                program.include(fragment!("priority"));
+                let for_members = by_pool.iter().map(|(pool, more)| {
+                    cel(
+                        "$0 in @ownPools && $1",
+                        [self.settings.pools[pool.0].name.as_str().into(), literal::matches(more, "$name")],
+                    )
+                });
+                let is_allowed = Expr::any([literal::matches(allowed, "$name")].into_iter().chain(for_members));
+                program.define_macro("isAllowedPriority", &["$name"], is_allowed);
+            }
+            Requirement::TrustedBinders(trusted) => {
+                program.include(fragment!("bindings"));
+                program.define("isTrustedBinder", literal::is_trusted(trusted));
+            }
         }
         Ok(())
     }
@@ -307,10 +336,15 @@ impl Compiler<'_> {
                 pool.values().into_iter().filter(|value| is_variable(value)).map(|value| (value, value.as_str()));
             self.tables.entry("poolValues").or_default().insert(pool.name.clone(), values.collect());
             let clashes = fixed.iter().flat_map(|(owner, taint)| {
-                let own = pool.taints.iter().filter(|own| own.key == taint.key && is_variable(&own.value));
-                own.map(|own| json!({"written": own.value, "value": taint.value, "taint": taint.to_string(), "owner": pools[owner.0].name}))
+                let own = pool.taints.iter().filter(move |own| own.key == taint.key && is_variable(&own.value));
+                own.map(move |own| json!({"written": own.value, "value": taint.value, "what": format!("taint {taint}"), "owner": pools[owner.0].name}))
             });
-            taken.insert(pool.name.clone(), clashes.collect());
+            let reserved = pool.reservation().filter(|(_, value)| is_variable(value));
+            let labels = reserved.into_iter().flat_map(|(key, written)| {
+                let fixed = pools.iter().filter_map(move |other| Some((other, other.selected(key).filter(|it| !is_variable(it))?)));
+                fixed.map(move |(other, value)| json!({"written": written, "value": value, "what": format!("label {key}={value}"), "owner": other.name}))
+            });
+            taken.insert(pool.name.clone(), clashes.chain(labels).collect());
         }
         self.program.define("takenValues", literal::table(&taken.into()));
         self.program.define("poolLabels", by_pool(self.settings, |pool| json!(pool.variable_labels())));
@@ -331,7 +365,19 @@ impl Compiler<'_> {
             by_pool(self.settings, |pool| pool.on_request.iter().flat_map(|it| it.resources.clone()).collect());
         self.program.define("replacedPools", literal::table(&replaced.collect()));
         self.program.define("poolsNamedByLabels", literal::names_where(selecting));
+        let by_pattern = on_request.iter().map(|(name, request)| {
+            let patterns = Patterns(request.resources.iter().filter(|it| it.contains('*')).cloned().collect());
+            cel("$pool == $0 && $1", [(*name).into(), literal::matches(&patterns, "$name")])
+        });
+        let by_name = cel("$name in @poolResources[?$pool].orValue([])", []);
+        self.program.define_macro(
+            "isResourceOf",
+            &["$pool", "$name"],
+            Expr::any([by_name].into_iter().chain(by_pattern)),
+        );
         self.program.define("poolResources", resources);
+        let for_claims = on_request.iter().filter(|(_, request)| request.resource_claims).map(|(name, _)| *name);
+        self.program.define("poolsForClaims", &for_claims.collect::<Value>());
         self.define_steps("askSteps", "askedDirectly", "askAgain", on_request.len().min(MOST_ASK_ROUNDS));
     }
 
@@ -350,6 +396,8 @@ impl Compiler<'_> {
         let pools = &self.settings.pools;
         let lists: usize = pools.iter().map(|pool| pool.required_terms().len()).sum();
         self.define_steps("termSteps", "ownTerms", "narrowed", lists.min(MOST_TERM_LISTS));
+        let sharing = pools.iter().filter(|pool| pool.shares_its_taints());
+        self.program.define("sharingPools", &sharing.map(|pool| &*pool.name).collect::<Value>());
         let demands = pools.iter().map(|pool| (pool.name.clone(), json!(Demand::of_pool(pool).to_string())));
         self.tables.insert("poolDemands", demands.collect());
         for shared in ["poolSelectors", "poolTerms", "poolTaints"] {
@@ -360,6 +408,21 @@ impl Compiler<'_> {
         }
         self.program
     }
+}
+
+/// In the form that `reserved-labels.cel` reads.
+fn reservation(label: &ReservedLabel, settings: &Settings) -> Value {
+    let elsewhere = literal::term(&label.elsewhere[0])[0].take();
+    let mut there = elsewhere.clone();
+    there["operator"] = if elsewhere["operator"] == "NotIn" { "In" } else { "Exists" }.into();
+    json!({
+        "elsewhere": elsewhere,
+        "there": there,
+        "text": Demand { terms: vec![label.elsewhere.to_vec()], ..Demand::default() }.to_string(),
+        "pool": label.owners.first().map(|(pool, _)| &**pool),
+        "owners": label.owners.iter().map(|(pool, value)| (value, &**pool)).collect::<Value>(),
+        "settledBy": settings.pools.iter().filter(|pool| label.is_settled_by(pool)).map(|pool| &*pool.name).collect::<Value>(),
+    })
 }
 
 fn define_reserved(program: &mut Program, all: &[Reserved]) {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use podfence_policy::{
     Policy,
-    constraints::{PoolId, Requirement, ReservedTaints},
+    constraints::{PoolId, Requirement, ReservedLabel, ReservedTaints},
     kubernetes::api_server_tolerations,
     settings::{Pool, variables::is_variable},
 };
@@ -25,6 +25,7 @@ const MOST_TOLERATIONS: usize = 16;
 
 pub fn define(program: &mut Program, policy: &Policy) {
     let (pools, mut reserved) = (&policy.settings().pools, &ReservedTaints::default());
+    let mut labels: &[ReservedLabel] = &[];
     // Conditions of fast-path.cel: for the edits to be right, and for a Pod that has them to be admitted.
     let (mut for_edits, mut for_verdict) = (Vec::new(), Vec::new());
     for (_, constraint) in policy.rules().conditional_constraints() {
@@ -45,6 +46,7 @@ pub fn define(program: &mut Program, policy: &Policy) {
             Requirement::NoNodeName => for_verdict.push("!has(@spec.nodeName)"),
             Requirement::AvoidTaints(taints) => {
                 reserved = taints;
+                for_verdict.extend(taints.has_shared.then_some("@enforcesPlacement"));
                 let reserves_own = taints.all.iter().any(|it| it.taint.key.starts_with(OWN_PREFIX));
                 for_verdict.push(if reserves_own {
                     "false"
@@ -52,8 +54,15 @@ pub fn define(program: &mut Program, policy: &Policy) {
                     "@namespaceDefaults.all(d, !(d.key in @reservedAt))"
                 });
             }
+            Requirement::AllowedPriorityClasses { .. } => for_verdict.push("size(@priorityViolations) == 0"),
+            Requirement::AvoidLabels(reserved) => labels = reserved,
+            // A Binding is no Pod.
+            Requirement::TrustedBinders(_) => {}
             // `is_regular` answers for these.
-            Requirement::RequiredAffinity(_) | Requirement::PreferredAffinity(_) | Requirement::TolerateTaints(_) => {}
+            Requirement::RequiredAffinity(_)
+            | Requirement::PreferredAffinity(_)
+            | Requirement::TolerateTaints(_)
+            | Requirement::RuntimeClass(_) => {}
             // What a Pod is given never counts against the first, and the second is among its defaults.
             Requirement::AllowedNodeLabels(_) | Requirement::TolerateMemoryPressure => {}
         }
@@ -68,8 +77,11 @@ pub fn define(program: &mut Program, policy: &Policy) {
 
     let standing = pools.iter().enumerate().filter(|(_, pool)| pool.on_request.is_none());
     let (regular, irregular): (Vec<_>, Vec<_>) =
-        standing.partition(|(index, pool)| is_regular(PoolId(*index), pool, reserved));
-    let affinities = regular.iter().filter_map(|(_, pool)| Some((&pool.name, affinity_of(pool)?)));
+        standing.partition(|(index, pool)| is_regular(PoolId(*index), pool, reserved, labels));
+    // The empty name stands for no pool.
+    let none = Pool::default();
+    let affinities = regular.iter().map(|(_, pool)| *pool).chain([&none]);
+    let affinities = affinities.filter_map(|pool| Some((&pool.name, affinity_of(pool, labels)?)));
     program.define("poolAffinities", literal::table(&affinities.collect()));
     program.define("irregularPools", &irregular.iter().map(|(_, pool)| &*pool.name).collect::<Value>());
     program.define("usualTolerations", literal::table(&json!(api_server_tolerations())));
@@ -78,7 +90,7 @@ pub fn define(program: &mut Program, policy: &Policy) {
 }
 
 /// Whether an ordinary Pod gets its taints and its affinity just as they are written, and is admitted with them.
-fn is_regular(id: PoolId, pool: &Pool, reserved: &ReservedTaints) -> bool {
+fn is_regular(id: PoolId, pool: &Pool, reserved: &ReservedTaints, labels: &[ReservedLabel]) -> bool {
     let mut seen = HashSet::new();
     let has_plain_taints = pool.taints.len() <= MOST_TOLERATIONS
         && pool.taints.iter().all(|taint| {
@@ -99,17 +111,29 @@ fn is_regular(id: PoolId, pool: &Pool, reserved: &ReservedTaints) -> bool {
                 && !requirements.is_empty()
                 && requirements.iter().all(|it| keys.insert(&it.key))
         });
+    let keeps_off_plainly = open_to(pool, labels).all(|label| lists.is_empty() && pool.selected(&label.key).is_none());
     let mut weights = HashSet::new();
     let has_plain_preferences = pool.preferred_terms().iter().all(|term| weights.insert(term.weight));
     has_plain_taints
         && has_plain_terms
         && has_plain_preferences
-        && !affinity_of(pool).is_some_and(|it| is_variable(&it.to_string()))
+        && keeps_off_plainly
+        && pool.runtime_class_name.is_none()
+        && !affinity_of(pool, labels).is_some_and(|it| is_variable(&it.to_string()))
 }
 
-fn affinity_of(pool: &Pool) -> Option<Value> {
+/// The reserved labels that the Pods of `pool` must be kept off.
+fn open_to<'a>(pool: &Pool, labels: &'a [ReservedLabel]) -> impl Iterator<Item = &'a ReservedLabel> {
+    labels.iter().filter(|label| !label.is_settled_by(pool))
+}
+
+fn affinity_of(pool: &Pool, labels: &[ReservedLabel]) -> Option<Value> {
     let (mut affinity, preferred) = (json!({}), Some(pool.preferred_terms()).filter(|terms| !terms.is_empty()));
     let required = pool.required_terms().first().map(|terms| json!({"nodeSelectorTerms": terms}));
+    let elsewhere: Vec<_> =
+        open_to(pool, labels).flat_map(|it| it.elsewhere[0].match_expressions.iter().flatten()).collect();
+    let required =
+        required.or((!elsewhere.is_empty()).then(|| json!({"nodeSelectorTerms": [{"matchExpressions": elsewhere}]})));
     let fields = json!({
         "requiredDuringSchedulingIgnoredDuringExecution": required,
         "preferredDuringSchedulingIgnoredDuringExecution": preferred,

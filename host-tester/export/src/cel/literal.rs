@@ -10,7 +10,7 @@ use podfence_policy::{
     constraints::Members,
     kubernetes::tolerations,
     settings::{
-        Patterns, Pool,
+        BindingGuard, Patterns, Pool,
         variables::{Part, is_variable, parts},
     },
 };
@@ -79,6 +79,12 @@ pub fn matches(patterns: &Patterns, subject: &str) -> Expr {
 /// Whether any item of the list `subjects` does.
 pub fn matches_any(patterns: &Patterns, subjects: &str) -> Expr {
     Kind::Loop("exists".into(), vec!["name".into()]).of([cel(subjects, []), matches(patterns, "name")])
+}
+
+/// Whether the request's user may bind Pods.
+pub fn is_trusted(BindingGuard { trusted_users, trusted_groups, .. }: &BindingGuard) -> Expr {
+    let by_name = matches(trusted_users, "request.userInfo.?username.orValue('')");
+    Expr::any([by_name, matches_any(trusted_groups, "request.userInfo.?groups.orValue([])")])
 }
 
 pub fn selects(selector: &LabelSelector, labels: &str) -> Expr {

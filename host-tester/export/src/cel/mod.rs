@@ -99,7 +99,8 @@ impl Export<'_> {
         let needed = matching::needed(policy)?;
         let (of_namespaces, of_pods): (Vec<_>, Vec<_>) =
             needed.iter().partition(|it| it.resources[0].starts_with("namespaces"));
-        let (created, daemon_sets) = (RuleWithOperations::of_new_pods(), RuleWithOperations::of_daemon_sets());
+        let (created, daemon_sets) =
+            (RuleWithOperations::of_pods_to_edit(policy), RuleWithOperations::of_daemon_sets());
         let debug_containers = of_pods.iter().copied().filter(|it| it.kinds.is_empty());
         let edited: Vec<_> = [&created].into_iter().chain(debug_containers).collect();
         let places = Stage::ALL.iter().any(|stage| stage.places_daemon_sets() && policy.rules().has(*stage));
@@ -119,14 +120,21 @@ impl Export<'_> {
         let mut edited_pods = pods.clone();
         edited_pods.define("kind", "Pod");
         edited_pods.define("tolerationKeys", cel("[@defaultsKey]", []));
-        if edited.len() == 1 {
+        if edited.len() == 1 && !policy.rules().has_pools_on_request() {
             edited_pods.define("isCreate", true);
         }
         let namespaces = compile::for_namespaces(policy, if monitor { View::Forecast } else { View::Enforced });
-        let previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
+        let mut previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
+        if let Some(previous) = previous_pods.as_mut().filter(|_| policy.rules().has(Stage::Binding)) {
+            previous.define("isBinding", pods.definition("isBinding").value.clone());
+        }
         let previous_namespaces = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
         let mut objects = [
-            self.mutating(part("pods", !monitor && !of_pods.is_empty(), edited), &edited_pods, ""),
+            self.mutating(
+                part("pods", !monitor && of_pods.iter().any(|it| it.kinds == ["Pod"]), edited),
+                &edited_pods,
+                "",
+            ),
             self.mutating(
                 part("daemon-sets", places && mutates_daemon_sets, vec![&daemon_sets]),
                 &templates,

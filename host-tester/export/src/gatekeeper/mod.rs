@@ -39,9 +39,16 @@ pub fn export(
                 .into(),
         ),
     }
+    if installation.settings.policy.settings().binding_guard.is_some() {
+        notes.push(
+            "bindingGuard is not enforced, because a Constraint cannot keep the scheduler's Bindings from its provider; \
+             use reservedLabel, or another host"
+                .into(),
+        );
+    }
     let enforces = provider.ca_bundle.is_some() && !installation.monitor;
     let rules = matching::needed(&installation.settings.policy)?;
-    let kinds = rules.iter().filter(|rule| !rule.kinds.is_empty());
+    let kinds = rules.iter().filter(|rule| !rule.kinds.is_empty() && rule.kinds != ["Binding"]);
     let kinds: Vec<_> = kinds.map(|rule| json!({"apiGroups": [rule.group], "kinds": rule.kinds})).collect();
     let properties =
         json!({"provider": {"type": "string"}, "ask": {"type": "string", "enum": ["warnings", "monitor"]}});

@@ -6,9 +6,9 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::NodeSelectorTerm;
 use podfence_policy::{
     Labels, Taint,
-    constraints::{Addition, Condition, Constraint, Members, OwnPool, PoolId, Requirement},
+    constraints::{Addition, Condition, Constraint, Members, OwnPool, PoolId, Requirement, ReservedLabel, Stage},
     kubernetes::Annotation,
-    settings::{Compatibility, PodSecurity, Rule, Settings},
+    settings::{Compatibility, PodSecurity, Pool, Rule, Settings},
 };
 use podfence_preview::NamespaceSet;
 use serde_json::{Value, json};
@@ -175,7 +175,7 @@ impl Export<'_> {
     }
 
     fn constraint(&mut self, Constraint { requirement, .. }: &Constraint, mut target: Target) {
-        self.leave_out_exceptions(requirement.stage().rule(), &mut target.scope);
+        self.leave_out_exceptions(requirement.stage(), &mut target.scope);
         match requirement {
             Requirement::PullAlways { except } => {
                 self.pull_always(&target);
@@ -203,17 +203,35 @@ impl Export<'_> {
                 "mutators cannot add the memory-pressure toleration to Pods that are not BestEffort, nor prune tolerations",
             ),
             Requirement::TolerateExtendedResources => self.note("mutators cannot stand in for ExtendedResourceToleration"),
+            Requirement::RuntimeClass(name) => self.assign_if_absent(&target, "spec.runtimeClassName", json!(name)),
+            Requirement::AvoidLabels(reserved) => self.keep_off(reserved, target),
             // These only refuse, which the verdict does.
             Requirement::SelectorWhitelist(_)
             | Requirement::AllowedNodeLabels(_)
             | Requirement::TolerationWhitelist(_)
             | Requirement::AvoidTaints(_)
-            | Requirement::NoNodeName => {}
+            | Requirement::NoNodeName | Requirement::AllowedPriorityClasses { .. } | Requirement::TrustedBinders(_) => {}
         }
     }
 
-    fn leave_out_exceptions(&mut self, rule: Rule, scope: &mut Scope) {
-        let edits = matches!(rule, Rule::Placement | Rule::ImagePull);
+    fn keep_off(&mut self, reserved: &[ReservedLabel], mut target: Target) {
+        let is_settling = |pool: &&Pool| reserved.iter().any(|label| label.is_settled_by(pool));
+        for pool in self.settings.pools.iter().filter(|pool| is_settling(pool) || !pool.required_terms().is_empty()) {
+            self.scopes.leave_out(&mut target.scope, Members::of_pool(pool), &format!("pool {:?}", pool.name));
+        }
+        let requirements: Vec<_> =
+            reserved.iter().flat_map(|it| it.elsewhere[0].match_expressions.iter().flatten()).collect();
+        let location = format!("{AFFINITY}.requiredDuringSchedulingIgnoredDuringExecution");
+        self.assign_if_absent(&target, &location, json!({"nodeSelectorTerms": [{"matchExpressions": requirements}]}));
+        self.note(
+            "mutators keep a Pod off reserved labels only if it has no required node affinity, and its namespace is in no \
+             pool that has any or that sets such a label; the verdict refuses any other Pod that could reach those nodes",
+        );
+    }
+
+    fn leave_out_exceptions(&mut self, stage: Stage, scope: &mut Scope) {
+        let rule = stage.rule();
+        let edits = matches!(rule, Rule::Placement | Rule::ImagePull) || stage == Stage::ReservedLabels;
         for exception in self.settings.exceptions.iter().filter(|it| edits && it.lifted_rules().contains(&rule)) {
             let owner = format!("exception {:?}", exception.name);
             match Members::of_exception(exception).filter(|_| exception.covers_whole_namespaces()) {

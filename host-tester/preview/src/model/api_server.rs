@@ -77,7 +77,7 @@ impl<'a> ApiServer<'a> {
         user: &User,
         review: impl Fn(&str) -> Result<Reply, String>,
     ) -> Result<Admission, String> {
-        let (unknown, mut added) = (self.unknown_class_of(&pod), Vec::new());
+        let (mut unknown, mut added) = (self.unknown_class_of(&pod), Vec::new());
         let pass = |pod: Value| {
             let mut request = create_request(pod, namespace, user);
             let reply = review(&request.to_string())?.with_findings();
@@ -91,15 +91,19 @@ impl<'a> ApiServer<'a> {
         let is_changed = changed.is_some();
         let mut stored = changed.unwrap_or_else(|| sent.clone());
 
-        // podfence may have dropped a redundant toleration that a plugin insists on, or added one that it drops.
-        let tolerations = stored["spec"]["tolerations"].clone();
-        if is_changed
-            && self.run_plugins(&mut stored, &mut added)?.is_ok()
-            && stored["spec"]["tolerations"] != tolerations
-        {
-            let (resent, changed, again) = pass(stored)?;
-            stored = changed.unwrap_or(resent);
-            reply = if again.accepted { reply } else { again };
+        // podfence may have set a RuntimeClass, dropped a redundant toleration that a plugin insists on, or added one
+        // that it drops.
+        if is_changed {
+            let before = stored["spec"].clone();
+            unknown = self.unknown_class_of(&stored);
+            if let Err(conflict) = self.run_plugins(&mut stored, &mut added)? {
+                return Ok(Admission { sent, stored: None, reply: conflict, unknown });
+            }
+            if stored["spec"] != before {
+                let (resent, changed, again) = pass(stored)?;
+                stored = changed.unwrap_or(resent);
+                reply = if again.accepted { reply } else { again };
+            }
         }
         name_origins(&mut reply, &added);
         Ok(Admission { sent, stored: reply.accepted.then_some(stored), reply, unknown })

@@ -1,4 +1,4 @@
-//! Probes the rules on Namespaces themselves: the Pod Security defaults, and the guard.
+//! Probes the rules that are not about Pods: the Pod Security defaults, and the two guards.
 
 use anyhow::{Error, Result};
 use podfence_client::Method;
@@ -19,8 +19,8 @@ const STAND_IN: &str = "system:serviceaccount:kube-system:namespace-controller";
 const STAND_IN_GROUPS: [&str; 3] =
     ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
 
-/// `existing` is a Namespace that the rules apply to.
-pub async fn check(prober: &Prober<'_>, existing: Option<&str>) -> Result<Vec<Checked>> {
+/// `chosen` are Namespaces that the rules apply to.
+pub async fn check(prober: &Prober<'_>, chosen: &[&str]) -> Result<Vec<Checked>> {
     let settings = prober.audit.policy.settings();
     let checked = |rule: &str, outcome| Checked { rule: rule.into(), outcome, is_shared: false };
     let mut checks = Vec::new();
@@ -28,9 +28,26 @@ pub async fn check(prober: &Prober<'_>, existing: Option<&str>) -> Result<Vec<Ch
         checks.push(checked("the Pod Security defaults (setting podSecurity)", pod_security(prober).await?));
     }
     if settings.namespace_guard.is_some() {
-        checks.push(checked(&format!("the Namespace guard ({GUARD})"), guard(prober, existing).await?));
+        checks.push(checked(&format!("the Namespace guard ({GUARD})"), guard(prober, chosen.first().copied()).await?));
+    }
+    if settings.binding_guard.is_some() {
+        checks.push(checked("the Binding guard (setting bindingGuard)", binding(prober, chosen).await?));
     }
     Ok(checks)
+}
+
+/// Admission comes before the Pod is looked up, so a Binding that passes fails for want of one.
+async fn binding(prober: &Prober<'_>, chosen: &[&str]) -> Result<Outcome> {
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": PROBE_NAME}, "target": {"name": PROBE_NAME}});
+    for namespace in chosen {
+        let request = create_request(binding.clone(), namespace, &prober.user);
+        let Some(expected) = foreseen(prober, &request, FindingType::Violation)?.pop() else { continue };
+        let answer =
+            prober.try_out(Method::POST, &format!("{NAMESPACES}/{namespace}/bindings"), &binding, None).await?;
+        let answer = answer.or_else(|error| if error.code == 404 { Ok(Value::Null) } else { Err(error) });
+        return Ok(prober.judge_refusal(&answer, &expected, "may not bind"));
+    }
+    Ok(prober.spared())
 }
 
 fn new_namespace() -> Value {

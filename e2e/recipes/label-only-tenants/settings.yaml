@@ -1,0 +1,11 @@
+pools:
+  - name: tenants
+    namespaceSelector:
+      matchExpressions: [{key: tenant, operator: Exists}]
+    nodeSelector: tenant=$(namespace.labels.tenant)
+    exclusive: true
+    reservedLabel: tenant
+namespaceGuard:
+  trustedGroups: [platform]
+exempt:
+  namespaces: [kube-system]
