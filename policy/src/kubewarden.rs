@@ -82,7 +82,10 @@ mod exports {
     }
 
     fn encode(reply: &impl serde::Serialize) -> CallResult {
-        Ok(serde_json::to_vec(reply)?)
+        // Room for a typical Pod, so that the buffer seldom has to grow.
+        let mut bytes = Vec::with_capacity(16 << 10);
+        serde_json::to_writer(&mut bytes, reply)?;
+        Ok(bytes)
     }
 
     fn get_namespace(name: &str) -> Result<String, String> {

@@ -198,7 +198,7 @@ impl<'a, 'c> Draft<'a, 'c> {
             Change::StrictUpdate(old) | Change::SafeUpdate(old) if !even_old => {
                 self.tolerations.new_since(&old.tolerations)
             }
-            _ => self.tolerations.new_since(&[]),
+            _ => self.tolerations.all(),
         }
     }
 }

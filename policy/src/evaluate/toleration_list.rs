@@ -104,6 +104,10 @@ impl<'a> TolerationList<'a> {
         Ok(())
     }
 
+    pub fn all(&self) -> Vec<&ListedToleration> {
+        self.entries.iter().map(|(listed, _)| listed).collect()
+    }
+
     /// The entries that `old` lacks.
     pub fn new_since(&self, old: &[Toleration]) -> Vec<&ListedToleration> {
         let is_new = tolerations::new_since(old, self.iter());

@@ -84,7 +84,9 @@ fn read_like_go(item: &mut Json) -> Result<Toleration, Unreadable> {
     };
     let mut toleration = Toleration::default();
     for (name, value) in item.members()? {
-        let field = match name.chars().map(fold).collect::<String>().as_str() {
+        let needs_folding = !name.bytes().all(|byte| byte.is_ascii_lowercase());
+        let folded: Option<String> = needs_folding.then(|| name.chars().map(fold).collect());
+        let field = match folded.as_deref().unwrap_or(name) {
             "key" => &mut toleration.key,
             "operator" => &mut toleration.operator,
             "value" => &mut toleration.value,

@@ -196,6 +196,7 @@ impl<'a> Coverage<'a> {
             EQUAL => Entry::EQUAL,
             EXISTS => Entry::EXISTS,
             NO_EXECUTE => Entry::NO_EXECUTE,
+            NO_SCHEDULE => Entry::NO_SCHEDULE,
             other => *self.0.entry(other).or_insert(next),
         }
     }
@@ -206,7 +207,8 @@ impl Entry {
     const EQUAL: u32 = 1;
     const EXISTS: u32 = 2;
     const NO_EXECUTE: u32 = 3;
-    const FIRST_FREE: u32 = 4;
+    const NO_SCHEDULE: u32 = 4;
+    const FIRST_FREE: u32 = 5;
 
     /// Upstream's `isSuperset`, which does not take `other`'s omitted operator for Equal.
     pub fn covers(&self, other: &Self) -> bool {

@@ -160,13 +160,15 @@ fn generated_settings_raise_no_false_alarm() {
     for class in RUNTIME_CLASSES.map(|name| runtime_class(name, Value::Null)) {
         [&under_cel, &under_webhook].iter().for_each(|cluster| drop(cluster.store(&class)));
     }
+    // No generated exception spares this user.
+    [&under_cel, &under_webhook].iter().for_each(|cluster| cluster.bind("nobody", "cluster-admin"));
     for _ in 0..8 {
         let settings = std::iter::repeat_with(|| random.tenant_settings());
         let settings = settings.into_iter().find(|it| Policy::new(&it.to_string()).is_ok()).unwrap();
         cel::install(&under_cel, &settings, &[]);
         let server = Server::start(&under_webhook, &settings, &[]).register_soundly(&under_webhook);
         for cluster in [&under_cel, &under_webhook] {
-            let report = verify(cluster, "tenant", &settings, &["-o", "json"]).json();
+            let report = verify(cluster, "nobody", &settings, &["-o", "json"]).json();
             let alarms = (unenforced(&report), &report["verification"]["unverified"]);
             assert_eq!(alarms, (String::new(), &json!([])), "{settings}");
             verified += report["verification"]["verified"].as_u64().unwrap();

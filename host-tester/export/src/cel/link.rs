@@ -11,6 +11,8 @@ use super::{
 /// The variable from which all that differs between the object and the stored one derives.
 const SUBJECT: &str = "subject";
 const SUBJECTS: &str = "subjects";
+/// The stored object is judged under those that the request has.
+const EXCEPTIONS: &str = "exceptions";
 /// With the indentation that YAML adds, a line has 140 characters.
 const WIDTH: usize = 134;
 /// In characters: up to here a value is written wherever it is read, and up to there if it is read once.
@@ -48,6 +50,7 @@ struct Linker<'a> {
 
 impl Linker<'_> {
     fn resolve(&mut self, name: &str, is_old: bool) -> Expr {
+        let is_old = is_old && name != EXCEPTIONS;
         if let Some(known) = self.known.get(&(name.into(), is_old)) {
             return known.clone();
         }
