@@ -37,11 +37,13 @@ ifeq ($(wildcard $(PODFENCE)),)
 demo: NATIVE := --locked --profile demo --package podfence
 demo: PODFENCE := $(TARGET)/demo/podfence
 endif
-demo: wasm ## Run two AdmissionReviews through the module: one is changed, one refused
+demo: wasm ## Run two AdmissionReviews through the module, and show which Nodes each tenant can reach
 	$(CARGO) build $(NATIVE)
 	"$(PODFENCE)" $(ANNOTATE)
 	@echo
 	@"$(PODFENCE)" run --module $(MODULE) e2e/demo; test $$? = 1
+	@echo
+	@"$(PODFENCE)" reach -s e2e/cluster/settings.yaml e2e/cluster/dump.yaml
 
 test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)

@@ -5,7 +5,7 @@ metadata:
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
   annotations:
     podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
-    podfence/seal: d78d09338f12c09c0ea583551e48730c366359ab7911d2b6dfdcdb74a83b8822
+    podfence/seal: "82f3910b224f2ad412c59b0ba3ae1a7558f91736d200aef4cda757f9e22b003b"
 spec:
   matchConstraints:
     resourceRules:
@@ -218,7 +218,9 @@ spec:
           || size(variables.addedTolerations) == 0 ? []
           : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}]) + variables.addedTolerations.map(t,
             {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)})
-        : []) + variables.cachedImages.map(it, {'path': dyn(it.path), 'value': dyn('Always')})
+        : []) + (variables.isCreate || request.?subResource.orValue('') == 'ephemeralcontainers' ? variables.cachedImages.map(it,
+          {'path': dyn(it.path), 'value': dyn('Always')})
+          : [])
   - name: edits
     expression: |
       variables.takesFastPath ? (variables.choosesNothing ? (size(variables.givenSelector) == 0 ? []

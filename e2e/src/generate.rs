@@ -272,6 +272,9 @@ impl Generator {
             ("users", json!(["ten*"])),
         ]);
         exception[key] = condition;
+        if self.one_in(6) && key != "users" {
+            exception["daemonSets"] = json!(["agent-*"]);
+        }
         if self.one_in(2) {
             let any = json!({"matchExpressions": [{"key": "run", "operator": "Exists"}]});
             let one = json!({"matchLabels": {"run": self.pick(&["green", "gpu", "spot"])}});
@@ -313,6 +316,62 @@ impl Generator {
             _ => {}
         }
         pod
+    }
+
+    /// Those of each pool of `settings` for two tenants, some of them mislabelled or untainted, and two of no pool.
+    pub fn nodes_for(&mut self, settings: &Value) -> Vec<Value> {
+        let for_tenant =
+            |name| serde_json::from_str(&settings["pools"].to_string().replace("$(namespace.labels.tenant)", name));
+        let pools: Vec<Value> =
+            ["blue", "red"].map(for_tenant).into_iter().flat_map(|it: Result<Vec<_>, _>| it.expect("JSON")).collect();
+        let node = |(index, pool): (usize, &Value)| {
+            let labels = pool["nodeSelector"].as_object().cloned().unwrap_or_default();
+            let spot = json!([{"key": "spot", "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
+            let taints = match self.0.u8(..8) {
+                0 => json!([]),
+                1 => spot,
+                2 => json!(crate::items(&self.pick(&pools)["taints"])),
+                _ => json!(crate::items(&pool["taints"])),
+            };
+            objects::merged(
+                self.node(),
+                json!({"metadata": {"name": format!("n{index}"), "labels": labels}, "spec": {"taints": taints}}),
+            )
+        };
+        pools.iter().chain([&json!({}); 2]).enumerate().map(node).collect()
+    }
+
+    /// Pods and DaemonSets that try for the Nodes of `settings`.
+    pub fn hostile(&mut self, namespace: &str, nodes: &[Value]) -> Value {
+        let (target, other) = (self.pick(nodes), self.pick(nodes));
+        let mut pod = if self.one_in(3) {
+            self.labelled_pod(namespace, "app")
+        } else {
+            objects::pod(namespace, "app", json!({}))
+        };
+        let taints = [&target, &other].map(|node| crate::items(&node["spec"]["taints"]).to_vec());
+        let everything = vec![json!({"operator": "Exists", "effect": self.pick(&["", "NoSchedule", "NoExecute"])})];
+        let tolerations = self.pick(&[Vec::new(), taints[0].clone(), taints[0].clone(), taints.concat(), everything]);
+        let selector = ["team", "owner"]
+            .into_iter()
+            .filter(|_| self.one_in(4))
+            .map(|key| (key, target["metadata"]["labels"][key].clone()));
+        let spec = json!({"tolerations": tolerations, "nodeSelector": selector.collect::<Value>(), "nodeName": self.one_in(6).then_some(&target["metadata"]["name"])});
+        pod = objects::merged(
+            pod,
+            json!({"metadata": {"labels": {"run": self.pick(&[None, Some("green"), Some("gpu"), Some("spot")])}}, "spec": spec}),
+        );
+        if self.one_in(4) {
+            pod["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": "1"}});
+        }
+        if !self.one_in(4) {
+            return pod;
+        }
+        let labels = json!({"spec": {"template": {"metadata": {"labels": {"run": pod["metadata"]["labels"]["run"]}}}}});
+        objects::merged(
+            objects::workload("DaemonSet", namespace, self.pick(&["agent-1", "app"]), pod["spec"].take()),
+            labels,
+        )
     }
 
     pub fn node(&mut self) -> Value {

@@ -81,11 +81,15 @@ impl Server {
     }
 
     fn register_as(self, configurations: &[Value], cluster: &Cluster) -> Self {
-        configurations.iter().for_each(|configuration| drop(cluster.store(configuration)));
-        eventually("the API server to call both webhooks", || {
-            cluster.api.dry_run(&pod("default", "probe", json!({})));
-            when(self.metrics(), |metrics| ["mutate", "validate"].iter().all(|phase| metrics.contains(phase)))
-        });
+        // The validating one first, since a Pod that the other refuses does not get that far.
+        for (kind, phase) in [("Validating", "validate"), ("Mutating", "mutate")] {
+            let is_it = |configuration: &&Value| configuration["kind"] == format!("{kind}WebhookConfiguration");
+            cluster.store(configurations.iter().find(is_it).expect("both configurations"));
+            eventually("the API server to call the webhook", || {
+                cluster.api.dry_run(&pod("default", "probe", json!({})));
+                when(self.metrics(), |metrics| metrics.contains(phase))
+            });
+        }
         self
     }
 

@@ -54,6 +54,8 @@ enum Command {
     Serve(commands::serve::Args),
     /// Find running Pods that today's rules would not admit or place there
     Audit(commands::audit::Args),
+    /// Show which Nodes each namespace could get onto, and what a change of the settings opens
+    Reach(commands::reach::Args),
     /// Say what the rules add to one Pod or workload, and which Nodes it fits
     Explain(commands::explain::Args),
     /// Print completions for a shell
@@ -97,6 +99,7 @@ fn main() -> ExitCode {
         Command::Manifest(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Audit(args) => args.run(),
+        Command::Reach(args) => args.run(),
         Command::Explain(args) => args.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -39,12 +39,27 @@ impl Source {
             loaded = threads.block_on(source::read_cluster(client, empty, namespace, &progress))?;
             bar.finish_and_clear();
         }
-        for dump in self.dumps.iter().flat_map(|path| folders::expand(path)) {
-            let dump = dump?;
-            source::read_dump(&files::name(&dump), files::open(&dump)?, &mut loaded.snapshot)?;
-        }
+        self.read_dumps(&mut loaded.snapshot)?;
         loaded.notes()?.iter().for_each(|note| terminal::note(note));
         Ok((loaded, connection))
+    }
+
+    /// Of a live cluster, lists no Pods or workloads.
+    pub fn load_nodes(&self) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::default();
+        if self.dumps.is_empty() {
+            let job = async { source::read_nodes(&self.cluster.target().connect().await?.client, snapshot).await };
+            return podfence_client::block_on(job)?;
+        }
+        self.read_dumps(&mut snapshot).map(|()| snapshot)
+    }
+
+    fn read_dumps(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for dump in self.dumps.iter().flat_map(|path| folders::expand(path)) {
+            let dump = dump?;
+            source::read_dump(&files::name(&dump), files::open(&dump)?, snapshot)?;
+        }
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ const ROUNDS: usize = 9;
 type Shape = fn(&Scratch, usize) -> Vec<String>;
 
 pub fn run() {
-    let shapes: [(&str, usize, i32, Shape); 14] = [
+    let shapes: [(&str, usize, i32, Shape); 16] = [
         ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
         ("`audit`, the same", 2_000, 1, |at, n| on_tenants(at, "audit", own_pools(n), n)),
         ("Gatekeeper export, the same", 2_000, 0, |at, n| {
@@ -30,6 +30,10 @@ pub fn run() {
         ("`audit`, N different `Gt` affinities on N Nodes", 5_000, 1, bounds),
         ("`audit`, N different taints", 2_000, 1, own_taints),
         ("`audit`, N pools on request for N namespaces", 600, 0, pools_on_request),
+        ("`reach`, N tenants on 5 N Nodes, one pool", 1_000, 0, |at, n| {
+            reach(at, json!({"pools": [tenants_pool()]}), n)
+        }),
+        ("`reach`, the same with a pool each", 1_000, 0, |at, n| reach(at, own_pools(n), n)),
     ];
     table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
     for (name, size, exit, shape) in shapes {
@@ -63,6 +67,17 @@ fn teams(count: usize) -> impl Iterator<Item = String> {
 
 fn own_pools(count: usize) -> Value {
     json!({"pools": teams(count).map(|team| exclusive_pool(&team)).collect::<Value>()})
+}
+
+fn reach(scratch: &Scratch, settings: Value, count: usize) -> Vec<String> {
+    let of_team = |team: String| {
+        let node = |index| {
+            node(&format!("{team}-{index}"), json!({"pool": team, HOSTNAME: format!("{team}-{index}")}), taints(&team))
+        };
+        (0..5).map(node).chain([tenant(&team)]).collect::<Vec<_>>()
+    };
+    let objects = list_of(&teams(count).flat_map(of_team).chain([namespace("default", json!({}))]).collect::<Vec<_>>());
+    words(&["reach", &scratch.write("a.json", objects), "-s", &scratch.write("s.json", settings.to_string())])
 }
 
 fn on_tenants(scratch: &Scratch, command: &str, settings: Value, count: usize) -> Vec<String> {

@@ -13,6 +13,7 @@ mod manual;
 mod model;
 mod module;
 mod properties;
+mod reach;
 mod run;
 mod serve;
 mod settings;

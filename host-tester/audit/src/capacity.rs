@@ -9,7 +9,8 @@ use podfence_policy::{
 };
 use podfence_preview::{model::Fleet, text::some_of};
 
-use super::{Audit, AuditedNamespace, Finding, Kind, owners::Share};
+use super::{Audit, AuditedNamespace, Finding, Kind};
+use podfence_preview::model::Share;
 
 pub fn check(audit: &Audit) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();

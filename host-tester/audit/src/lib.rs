@@ -7,7 +7,6 @@ pub mod eviction;
 pub mod explain;
 mod finding;
 mod outlook;
-mod owners;
 mod pods;
 mod replay;
 mod restart;
@@ -26,9 +25,11 @@ use podfence_policy::{
     constraints::{NamespaceRules, Standing},
     settings::Patterns,
 };
-use podfence_preview::{Engine, model::Fleet};
+use podfence_preview::{
+    Engine,
+    model::{Fleet, Owners},
+};
 
-use owners::Owners;
 use replay::Replayer;
 
 pub use finding::{Excepted, Finding, Kind, Unchecked};

@@ -19,6 +19,7 @@ use crate::{
 };
 
 pub const RUNTIME_CLASSES: &str = "/apis/node.k8s.io/v1/runtimeclasses";
+const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const PAGE: u32 = 500;
 /// Times to start over when a list's continue token has expired.
 const ATTEMPTS: usize = 3;
@@ -83,6 +84,19 @@ pub async fn read_cluster(
     starting_over(async || list_all(client, empty(), namespace, progress).await).await
 }
 
+/// Only the Namespaces and the Nodes, and what else the user may read that bears on where Pods can go.
+pub async fn read_nodes(client: &Client, mut snapshot: Snapshot) -> Result<Snapshot> {
+    for path in ["/api/v1/namespaces", "/api/v1/nodes", RUNTIME_CLASSES, NODE_POOLS] {
+        let is_optional =
+            |error: &_| path.starts_with("/apis/") && status_of(error).is_some_and(|it| matches!(it.code, 403 | 404));
+        let objects = list_whole(client, path)
+            .await
+            .or_else(|error| if is_optional(&error) { Ok(Vec::new()) } else { Err(error) });
+        objects?.into_iter().try_for_each(|object| snapshot.add(object))?;
+    }
+    Ok(snapshot)
+}
+
 /// Where the objects of a built-in kind are listed.
 pub(crate) fn path_of(group: &str, kind: &str, namespace: Option<&str>) -> String {
     let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
@@ -110,7 +124,7 @@ async fn list_all(
         ("/api/v1/persistentvolumes".into(), true),
         (path_of(("", "PersistentVolumeClaim")), false),
         (RUNTIME_CLASSES.into(), false),
-        ("/apis/karpenter.sh/v1/nodepools".into(), false),
+        (NODE_POOLS.into(), false),
     ];
     for (path, is_for_eviction) in for_eviction.into_iter().chain(others) {
         let Err(error) = list(client, &path, sink, progress).await else { continue };

@@ -16,6 +16,7 @@ mod namespace_set;
 pub mod nodes;
 mod outcome;
 mod problem;
+pub mod reach;
 mod request;
 mod settings;
 mod string_fields;

@@ -6,6 +6,7 @@ pub mod explain;
 mod import;
 pub mod install;
 pub mod manifest;
+pub mod reach;
 pub mod run;
 pub mod serve;
 pub mod settings;

@@ -1,6 +1,7 @@
 import { element, find } from "./dom.js";
 import { Editor } from "./editor.js";
-import { evaluate } from "./podfence.js";
+import { evaluate, reach } from "./podfence.js";
+import { renderReach } from "./reach.js";
 import { renderEvaluation, summarise } from "./results.js";
 import { NAMES, inputsFrom, keep, kept, linkTo, readLink, seemsSecret } from "./storage.js";
 
@@ -56,6 +57,8 @@ function update() {
   find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}`;
   find("#next", HTMLElement).hidden = evaluation.problems.some((problem) => problem.input === "settings");
   results.replaceChildren(...renderEvaluation(evaluation));
+  const canAsk = evaluation.problems.every((it) => it.input === "manifest") && inputs.namespaces.trim() && inputs.nodes.trim();
+  find("#reach", HTMLElement).replaceChildren(...(canAsk ? renderReach(reach(inputs)) : []));
 }
 
 /**

@@ -48,6 +48,17 @@ import init, * as bindings from "./bindings.js";
  * @property {Result[]} results
  */
 
+/**
+ * What `podfence reach -o json` prints, as far as the page reads it.
+ * @typedef {object} Reach
+ * @property {{id: string, nodes: string[], description: string}[]} nodeGroups
+ * @property {{name: string, reaches: {nodeGroups: string[], witness: object}[]}[]} namespaces
+ * @property {{type: "intrusion" | "escape", namespace: string, pool: string, nodeGroups: string[], cause: string, fix: string, witness: object}[]} holes
+ * @property {string[]} exempt
+ * @property {string[]} assumptions
+ * @property {{columns: string[], rows: {namespaces: string[], cells: string[], holes: (number | null)[]}[]}} grid
+ */
+
 const wasm = new URL("bindings_bg.wasm", import.meta.url);
 // Node cannot fetch a file.
 const source = wasm.protocol === "file:" ? (await import("node:fs/promises")).readFile(wasm) : wasm;
@@ -71,6 +82,16 @@ function requireText(texts) {
 export function evaluate({ settings = "", namespaces = "", manifest = "", nodes = "" }) {
   requireText({ settings, namespaces, manifest, nodes });
   return JSON.parse(bindings.evaluate(settings, namespaces, manifest, nodes));
+}
+
+/**
+ * Says which Nodes any admissible Pod of each Namespace could get onto.
+ * @param {Partial<Inputs>} inputs The manifest is not read.
+ * @returns {{report: Reach | null, error: string | null}}
+ */
+export function reach({ settings = "", namespaces = "", nodes = "" }) {
+  requireText({ settings, namespaces, nodes });
+  return JSON.parse(bindings.reach(settings, namespaces, nodes));
 }
 
 /**

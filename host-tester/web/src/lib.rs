@@ -10,6 +10,7 @@ use podfence_policy::{Policy, kubernetes::Annotation};
 use podfence_preview::{
     Explained, Inputs, Problem, User, decode, documents,
     model::{ApiServer, Fleet},
+    reach::Question,
     read_settings, slips_in,
 };
 use serde::Serialize;
@@ -97,6 +98,40 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
         }
     }
     json!(evaluation).to_string()
+}
+
+/// Returns `{report, error}`: what `podfence reach -o json` prints, or why there is no answer.
+#[wasm_bindgen]
+pub fn reach(settings: &str, namespaces: &str, nodes: &str) -> String {
+    let answer = || {
+        let (user, mut inputs) = (User::default(), Inputs::new("default", User::default()));
+        let read = decode(settings.as_bytes()).and_then(|text| read_settings(&text));
+        let (settings, _) = read.map_err(|problem| format!("settings, {problem}"))?;
+        // An answer without the Node that has a mistake would be wrong, and look right.
+        for (input, text) in [("namespaces", namespaces), ("nodes", nodes)] {
+            let problems =
+                decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
+            problems.first().map_or(Ok(()), |problem| Err(format!("{input}, {problem}")))?;
+        }
+        let Inputs { namespaces, nodes, surroundings, .. } = &inputs;
+        let nodes = nodes.iter().collect();
+        Question {
+            settings: &settings,
+            since: None,
+            namespaces,
+            only: None,
+            nodes,
+            surroundings,
+            user: &user,
+            accepted: &[],
+        }
+        .answer()
+    };
+    match answer() {
+        Ok(report) => json!({"report": report, "error": null}),
+        Err(error) => json!({"report": null, "error": error}),
+    }
+    .to_string()
 }
 
 fn notes_on(settings: &str, policy: &Policy) -> Vec<String> {

@@ -9,7 +9,7 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { chromium } from "playwright-core";
 
-import { checkSettings, evaluate } from "../../../artifacts/web/podfence.js";
+import { checkSettings, evaluate, reach } from "../../../artifacts/web/podfence.js";
 
 const root = fileURLToPath(new URL("../../..", import.meta.url));
 const types = { ".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".wasm": "application/wasm" };
@@ -87,6 +87,25 @@ for (const recipe of readdirSync(join(root, "e2e/recipes"))) {
     await page.close();
   });
 }
+
+test("the grid marks a hole, and choosing it shows a Pod that gets through", async () => {
+  const [settings, namespaces, nodes] = ["settings", "namespaces", "nodes"].map((name) => recipeFile("many-tenants", `${name}.yaml`));
+  const closed = await open(linkTo({ settings, namespaces, nodes }));
+  assert.deepEqual(await closed.locator(".grid tbody tr").allTextContents(), ["solar-webnoyesno", "wind-webnonoyes"]);
+  assert.match(await closed.textContent("#reach"), /No tenant reaches another's Nodes/);
+  await closed.close();
+
+  const exception = "exceptions: [{name: <b>debug</b>, namespaces: [wind-*], podSelector: {matchLabels: {debug: 'on'}}}]\n";
+  const inputs = { settings: exception + settings, namespaces, nodes };
+  const page = await open(linkTo(inputs));
+  await page.getByRole("button", { name: "intrusion" }).click();
+  assert.match(await page.textContent(".witness p"), /wind-web can enter pool "tenants" through exception "<b>debug<\/b>"/);
+  const witness = await page.textContent(".witness pre");
+  assert.deepEqual(JSON.parse(witness), reach(inputs).report.holes[0].witness);
+  assert.deepEqual(evaluate({ ...inputs, manifest: witness }).results[0].nodes.filter((it) => it.after.length === 0).map((it) => it.name), ["solar-1"]);
+  assert.match(reach({ settings, namespaces }).error, /there are no Nodes/);
+  await page.close();
+});
 
 test("an edit changes the verdict without a request, and a link restores it", async () => {
   const page = await open();

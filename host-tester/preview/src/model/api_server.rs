@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Debug)]
 pub struct RuntimeClass {
-    selector: Labels,
+    pub(super) selector: Labels,
     /// `None` without `scheduling`. With it, even no tolerations make the plugin drop the Pod's redundant ones.
     tolerations: Option<Vec<Toleration>>,
 }

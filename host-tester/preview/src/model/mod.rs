@@ -11,6 +11,7 @@
 mod api_server;
 mod fleet;
 mod node_pool;
+mod owners;
 mod place;
 pub mod quantity;
 mod replicas;
@@ -30,6 +31,7 @@ use volumes::Volumes;
 pub use api_server::{Admission, ApiServer, devices_of};
 pub use fleet::Fleet;
 pub use node_pool::NodePool;
+pub use owners::{Owners, Share};
 pub use place::{Moment, Place};
 pub use replicas::{Replicas, Scale, claims_of};
 pub use scheduler::{Forecast, Obstacle, Scheduler};
@@ -79,6 +81,11 @@ impl Surroundings {
     /// Whether one of this name was added.
     pub fn has_runtime_class(&self, name: &str) -> bool {
         self.classes.contains_key(name)
+    }
+
+    /// The label keys that a RuntimeClass selects Nodes by.
+    pub(crate) fn keys_of_class(&self, name: &str) -> impl Iterator<Item = &String> {
+        self.classes.get(name).into_iter().flat_map(|class| class.selector.keys())
     }
 
     /// Those of Karpenter, whether or not they can start a Node.

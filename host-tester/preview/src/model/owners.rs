@@ -2,25 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use anyhow::Result;
 use podfence_policy::{
     Demand, Taint,
-    constraints::{NamespaceRules, PoolId},
+    constraints::{LookupError, NamespaceRules, PoolId},
     settings::{Pool, variables::is_variable},
 };
-use podfence_preview::{
-    model::{Fleet, Place},
-    nodes::Node,
-};
+
+use super::{Fleet, Place};
+use crate::nodes::Node;
 
 /// A pool, or one tenant's share of a pool with variables.
 pub struct Share<'a> {
     id: PoolId,
+    /// As the settings have it.
     pub written: &'a Pool,
+    /// With its variables filled in.
     pub pool: Pool,
 }
 
 impl Share<'_> {
+    /// What it demands of a Node.
     pub fn demand(&self) -> Demand {
         Demand::of_pool(&self.pool)
     }
@@ -67,7 +68,9 @@ impl Share<'_> {
     }
 }
 
+/// Whose each Node is.
 pub struct Owners<'a> {
+    /// The pools without variables, and then the tenants' shares.
     pub shares: Vec<Share<'a>>,
     /// By namespace, the places in `shares` of its pools with variables.
     of_tenant: HashMap<&'a str, Vec<usize>>,
@@ -79,11 +82,12 @@ pub struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
+    /// `namespaces` give the shares.
     pub fn new<'n>(
         pools: &'a [Pool],
         namespaces: impl Iterator<Item = &'n NamespaceRules<'a>>,
         fleet: &Fleet<'a>,
-    ) -> Result<Self>
+    ) -> Result<Self, LookupError>
     where
         'a: 'n,
     {

@@ -1,0 +1,166 @@
+//! What the text and the Markdown both say, with alike things folded.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use podfence_preview::{
+    reach::{Cell, Change, Hole, HoleKind, NodeGroup, Report},
+    text::{count, some_of},
+    yaml,
+};
+use serde_json::Value;
+
+/// How many of each kind of entry are spelt out.
+const SHOWN: usize = 10;
+
+pub struct Outline {
+    pub columns: Vec<String>,
+    /// Each with the names of its namespaces.
+    pub rows: Vec<(String, Vec<Cell>)>,
+    /// What each column that is a group stands for.
+    pub legend: Vec<String>,
+    pub entries: Vec<Entry>,
+    pub verdict: String,
+    pub fails: bool,
+    pub assumptions: Vec<String>,
+}
+
+/// A hole, a change, or something that is weaker.
+pub struct Entry {
+    pub label: &'static str,
+    pub fails: bool,
+    pub headline: String,
+    pub details: Vec<String>,
+    /// As YAML.
+    pub witness: Option<String>,
+}
+
+pub fn word(cell: Cell) -> &'static str {
+    match cell {
+        Cell::Closed => "-",
+        Cell::Reached => "yes",
+        Cell::Accepted => "accepted",
+        Cell::Hole => "HOLE",
+    }
+}
+
+struct Groups<'r>(HashMap<&'r str, &'r NodeGroup>);
+
+impl Groups<'_> {
+    fn nodes<'i>(&self, ids: impl Iterator<Item = &'i String>) -> String {
+        let nodes: BTreeSet<_> =
+            ids.collect::<BTreeSet<_>>().into_iter().flat_map(|id| &self.0[id.as_str()].nodes).collect();
+        format!("{} ({})", count(nodes.len(), "Node"), some_of(nodes))
+    }
+
+    fn holes(&self, holes: &[Hole], is_comparison: bool) -> Vec<Entry> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        holes.iter().for_each(|hole| alike.entry((hole.accepted, hole.kind, &hole.cause)).or_default().push(hole));
+        let entry = |((accepted, kind, cause), holes): ((bool, HoleKind, &String), Vec<&Hole>)| {
+            let names = some_of(holes.iter().map(|it| &it.namespace).collect::<BTreeSet<_>>());
+            let pools = some_of(holes.iter().map(|it| format!("{:?}", it.pool)).collect::<BTreeSet<_>>());
+            let (label, place) = if kind == HoleKind::Intrusion {
+                ("intrusion", "of exclusive pool")
+            } else {
+                ("escape", "outside pool")
+            };
+            let headline = format!(
+                "{names} can reach {} {place} {pools}",
+                self.nodes(holes.iter().flat_map(|it| &it.node_groups))
+            );
+            let fix = (!accepted).then(|| format!("to close it: {}", holes[0].fix));
+            let details = [format!("through {cause}")].into_iter().chain(fix).collect();
+            let fails = !accepted && !is_comparison;
+            Entry {
+                label: if accepted { "accepted" } else { label },
+                fails,
+                headline,
+                details,
+                witness: fails.then(|| shown(&holes[0].witness)),
+            }
+        };
+        limited(alike.into_iter().map(entry).collect())
+    }
+
+    fn changes(&self, changes: &[Change], label: &'static str, verb: &str) -> Vec<Entry> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        changes.iter().for_each(|change| alike.entry((change.accepted, &change.node_groups)).or_default().push(change));
+        let entry = |((accepted, ids), changes): ((bool, &Vec<String>), Vec<&Change>)| {
+            let headline =
+                format!("{} {verb} {}", some_of(changes.iter().map(|it| &it.namespace)), self.nodes(ids.iter()));
+            let (fails, details) = (
+                label == "gained" && !accepted,
+                Vec::from_iter(accepted.then(|| "through an accepted exception".into())),
+            );
+            Entry { label, fails, headline, details, witness: fails.then(|| shown(&changes[0].witness)) }
+        };
+        limited(alike.into_iter().map(entry).collect())
+    }
+}
+
+fn shown(witness: &Value) -> String {
+    yaml::to_compact_documents(std::slice::from_ref(witness))
+}
+
+fn limited(mut entries: Vec<Entry>) -> Vec<Entry> {
+    if let Some(Entry { label, fails, .. }) = entries.get(SHOWN) {
+        let headline = format!("and {} more; -o json lists them all", entries.len() - SHOWN);
+        let rest = Entry { label, fails: *fails, headline, details: Vec::new(), witness: None };
+        entries.splice(SHOWN.., [rest]);
+    }
+    entries
+}
+
+/// Short enough for a cell.
+fn few_of(names: &[String]) -> String {
+    match names {
+        [first, rest @ ..] if rest.len() > 2 => format!("{first} and {} more", rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn verdict(Report { summary, gained, weaker, .. }: &Report, is_comparison: bool) -> String {
+    let scope = format!("{} on {}", count(summary.namespaces, "namespace"), count(summary.nodes, "Node"));
+    let accepted = if summary.accepted > 0 { ", but through accepted exceptions" } else { "" };
+    match (is_comparison, summary.fails) {
+        (true, true) => {
+            let gaining = gained.iter().filter(|change| !change.accepted).count();
+            format!(
+                "{scope}: this change opens Nodes to {}, and weakens {}.",
+                count(gaining, "namespace"),
+                count(weaker.len(), "guard")
+            )
+        }
+        (true, false) => format!("{scope}: this change opens no Node{accepted}, and weakens no guard."),
+        (false, true) => format!("{scope}: {}.", count(summary.holes - summary.accepted, "hole")),
+        (false, false) => format!("{scope}: no tenant reaches another's Nodes, or leaves its own{accepted}."),
+    }
+}
+
+impl Outline {
+    pub fn of(report: &Report, is_comparison: bool) -> Self {
+        let groups = Groups(report.node_groups.iter().map(|group| (group.id.as_str(), group)).collect());
+        let columns = report.grid.columns.iter().filter_map(|id| groups.0.get(id.as_str()));
+        let plain = |label, fails, headline| Entry { label, fails, headline, details: Vec::new(), witness: None };
+        let mut entries = groups.changes(&report.gained, "gained", "can now reach");
+        entries.extend(report.weaker.iter().map(|what| plain("weaker", true, what.clone())));
+        entries.extend(groups.changes(&report.lost, "lost", "can no longer reach"));
+        entries.extend(groups.holes(&report.holes, is_comparison));
+        entries.extend(
+            report
+                .exempt
+                .first()
+                .map(|_| plain("exempt", false, format!("{} can reach every Node", some_of(&report.exempt)))),
+        );
+        Self {
+            legend: columns
+                .map(|it| format!("{}: {}, with {}", it.id, count(it.nodes.len(), "Node"), it.description))
+                .collect(),
+            columns: report.grid.columns.clone(),
+            rows: report.grid.rows.iter().map(|row| (few_of(&row.namespaces), row.cells.clone())).collect(),
+            entries,
+            verdict: verdict(report, is_comparison),
+            fails: report.summary.fails,
+            assumptions: report.assumptions.clone(),
+        }
+    }
+}
