@@ -126,7 +126,10 @@ impl Violation<'_> {
             Self::SelectorConflict { key, present, .. } => ("conflict", key, present),
             Self::SelectorNotWhitelisted { key, value, .. } => ("whitelist", key, value),
             Self::LabelNotAllowed { key, condition, .. } => ("not allowed", key, condition),
-            Self::AskedForBoth { key, pools } => ("conflict", key, &pools[0][2]),
+            Self::AskedForBoth { key, pools } => {
+                let [[_, _, present], _] = &**pools;
+                ("conflict", key, present)
+            }
             Self::ReservedLabel { key, .. } => ("reserved", key, ""),
             Self::Contradiction(_) => ("contradiction", "", ""),
             _ => ("not about the choice of nodes", "", ""),
