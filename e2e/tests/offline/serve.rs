@@ -82,6 +82,26 @@ fn it_patches_refuses_and_counts() {
 }
 
 #[test]
+fn settings_that_become_empty_do_not_open_the_fence() {
+    let served = serve(&in_pool("old"), &[]);
+    let is_current = |state: u8| {
+        let metric = format!("podfence_settings_current {state}");
+        eventually(&metric, || when(served.metrics(), |it| it.contains(&metric)));
+    };
+    for empty in ["", " \n", "# pools:\n", "---\n", "null\n"] {
+        served.scratch.write("settings.yaml", empty);
+        is_current(0);
+        assert!(served.admits("/validate", "old") && !served.admits("/validate", "other"), "{empty:?}");
+        served.scratch.write("settings.yaml", in_pool("old").to_string());
+        is_current(1);
+    }
+    assert_contains(&served.process.log(), "is empty; write {} if the defaults are meant");
+
+    served.scratch.write("settings.yaml", "{}");
+    eventually("the defaults", || when(served.admits("/validate", "other"), |admits| *admits));
+}
+
+#[test]
 fn new_settings_take_over_and_the_old_ones_count_for_a_while() {
     let served = serve(&in_pool("old"), &[]);
     let digest =

@@ -12,11 +12,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use podfence_client::{self as cluster, Client};
 use podfence_export::{Installation, Settings, excluded_namespaces};
 use podfence_policy::limits::AFFINITY_TERMS;
-use podfence_preview::{Engine, SETTINGS_FILE, Text, text::one_line};
+use podfence_preview::{Engine, SETTINGS_FILE, Text, documents, text::one_line};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
@@ -107,6 +107,13 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// Settings that have become empty are more likely lost than meant, and the defaults would open the fence.
+    fn recompile(&self, written @ (text, _): &Written) -> Result<Version> {
+        let is_empty = documents(&text.content).next().is_none();
+        ensure!(!is_empty, "{} is empty; write {{}} if the defaults are meant", text.name);
+        self.compile(written)
+    }
+
     fn compile(&self, (text, excluded): &Written) -> Result<Version> {
         let settings = Settings::read(text, |note| tracing::warn!(note, "about the settings"))?;
         let lists = settings.policy.settings().pools.iter().flat_map(|pool| pool.required_terms());
@@ -160,7 +167,7 @@ impl Versions {
                     Ok(next) if next == written => continue,
                     Ok(next) => {
                         written = next;
-                        loader.compile(&written).map(|version| followed.add(version))
+                        loader.recompile(&written).map(|version| followed.add(version))
                     }
                     Err(error) => {
                         // So that the same settings count as news once they can be read again.
