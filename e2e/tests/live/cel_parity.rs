@@ -330,7 +330,7 @@ fn odd_annotations_are_read_as_the_module_reads_them() {
     for namespace in &namespaces {
         let within = namespace["metadata"]["name"].as_str().unwrap();
         let spot = json!({"key": "spot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60});
-        let object = pod(within, "app", json!({"tolerations": random.one_in(2).then(|| [spot])}));
+        let object = pod(within, "app", json!({"tolerations": random.one_in(2).then_some([spot])}));
         let answers =
             pair.ask(&Request { name: "app".into(), body: json!({"namespace": within, "object": object}) }).unwrap();
         assert_eq!(difference(&answers), None, "{namespace}");
