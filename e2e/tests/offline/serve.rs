@@ -91,14 +91,19 @@ fn settings_that_become_empty_do_not_open_the_fence() {
     for empty in ["", " \n", "# pools:\n", "---\n", "null\n"] {
         served.scratch.write("settings.yaml", empty);
         is_current(0);
-        assert!(served.admits("/validate", "old") && !served.admits("/validate", "other"), "{empty:?}");
+        assert!(
+            served.admits("/mutate", "old")
+                && !served.admits("/mutate", "other")
+                && !served.admits("/validate", "other"),
+            "{empty:?}"
+        );
         served.scratch.write("settings.yaml", in_pool("old").to_string());
         is_current(1);
     }
     assert_contains(&served.process.log(), "is empty; write {} if the defaults are meant");
 
     served.scratch.write("settings.yaml", "{}");
-    eventually("the defaults", || when(served.admits("/validate", "other"), |admits| *admits));
+    eventually("the defaults", || when(served.admits("/mutate", "other"), |admits| *admits));
 }
 
 #[test]
