@@ -1,6 +1,10 @@
 //! One admission in the module, and many through a server.
 
-use std::{thread, time::Duration};
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::Duration,
+};
 
 use podfence_e2e::{
     cluster::Cluster,
@@ -53,6 +57,7 @@ pub fn run() {
         "/mutate",
         &typical,
     );
+    beside_large_requests(&Server::start(&cluster, &json!({}), &[]).client, &typical);
     if is_on_path("policy-server") {
         let policies = manifests(&["--module", &format!("file://{}", module())], "{}");
         load("policy-server", &PolicyServer::start(&cluster, &policies, &[]).client, "/validate/podfence", &typical);
@@ -67,6 +72,29 @@ fn mean_evaluation(server: &Server, request: &Value) -> f64 {
     let figure =
         |name| metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok()).expect("a metric");
     figure("podfence_evaluation_seconds_sum") / figure("podfence_evaluation_seconds_count") * 1000.0
+}
+
+/// Sixteen other connections keep sending the costliest requests that the server takes.
+fn beside_large_requests(client: &Client, request: &Value) {
+    let with_spec = |spec| review_of(merged(request.clone(), json!({"object": {"spec": spec}}))).to_string();
+    let large = [
+        with_spec(json!({"containers": vec![json!({}); 95_000]})),
+        with_spec(json!({"containers": vec![json!({"name": "x".repeat(100)}); 4_000]})),
+        with_spec(json!({"padding": vec!["x".repeat(50); 150_000]})),
+        with_spec(json!({"padding": "x".repeat(8_000_000)})),
+    ];
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for body in large.iter().flat_map(|body| [body; 4]) {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    client.send("POST", "/mutate", body);
+                }
+            });
+        }
+        load("`serve`, beside a stream of large requests", client, "/mutate", request);
+        is_over.store(true, Ordering::Relaxed);
+    });
 }
 
 fn load(name: &str, client: &Client, route: &str, request: &Value) {

@@ -3,7 +3,7 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc::channel},
     thread,
     time::Duration,
 };
@@ -63,6 +63,17 @@ impl Served {
     fn metrics(&self) -> String {
         self.client.get("/metrics").text
     }
+
+    fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.client.url.trim_start_matches("http://")).unwrap()
+    }
+}
+
+fn head_of_answer(stream: &mut TcpStream) -> String {
+    stream.write_all(b"GET /livez HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+    let mut buffer = [0; 1024];
+    let count = stream.read(&mut buffer).unwrap();
+    String::from_utf8_lossy(&buffer[..count]).to_lowercase()
 }
 
 fn in_pool(pool: &str) -> Value {
@@ -143,16 +154,54 @@ fn an_old_namespace_counts_for_a_while_too() {
 #[test]
 fn while_stopping_it_asks_clients_to_close_their_connections() {
     let served = serve(&json!({}), &["--shutdown-delay", "60"]);
-    let mut stream = TcpStream::connect(served.client.url.trim_start_matches("http://")).unwrap();
-    let mut head = || {
-        stream.write_all(b"GET /livez HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
-        let mut buffer = [0; 1024];
-        let count = stream.read(&mut buffer).unwrap();
-        String::from_utf8_lossy(&buffer[..count]).to_lowercase()
-    };
+    let mut stream = served.connect();
+    let mut head = || head_of_answer(&mut stream);
     assert!(!head().contains("connection: close"));
     served.process.terminate();
     eventually("the header", || when(head(), |it| it.contains("connection: close")));
+}
+
+#[test]
+fn slow_clients_lose_their_connections_and_idle_ones_do_not() {
+    let served = serve(&json!({}), &[]);
+    let (mut idle, mut dripping, mut deaf) = (served.connect(), served.connect(), served.connect());
+    assert_contains(&head_of_answer(&mut idle), "200 ok");
+    thread::scope(|scope| {
+        scope.spawn(|| while deaf.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").is_ok() {});
+        dripping.write_all(b"POST /mutate HTTP/1.1\r\nX-Slow: ").unwrap();
+        eventually("the slow head to be cut off", || dripping.write_all(b"x").err().ok_or("still open"));
+    });
+    assert_contains(&head_of_answer(&mut idle), "200 ok");
+}
+
+#[test]
+fn waiting_connections_make_room_for_new_ones() {
+    let served = serve(&json!({}), &[]);
+    for start in ["", "POST /mutate HTTP/1.1\r\nHost: x\r\nContent-Length: 60000\r\n\r\n{"] {
+        let begin = |_| {
+            let mut stream = served.connect();
+            stream.write_all(start.as_bytes()).map(|()| stream).unwrap()
+        };
+        let _waiting = Vec::from_iter((0..700).map(begin));
+        assert_eq!(served.ask("/mutate", json!({}))["allowed"], true);
+        let open_files = || std::fs::read_dir(format!("/proc/{}/fd", served.process.id())).unwrap().count();
+        let count = eventually("the oldest to be closed", || when(open_files(), |count| *count < 550));
+        assert!(count > 500, "the others are kept: {count}");
+    }
+}
+
+#[test]
+fn a_small_request_overtakes_large_ones() {
+    let served = serve(&json!({}), &[]);
+    let (answered, answers) = channel();
+    thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| answered.send(served.ask("/mutate", json!({"containers": vec![json!({}); 60_000]}))));
+        }
+        answers.iter().take(2).for_each(drop);
+        assert_eq!(served.ask("/mutate", json!({}))["allowed"], true);
+        assert!(answers.try_iter().count() < 8, "it waited for those that were queued");
+    });
 }
 
 #[test]

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::{Json, http::StatusCode};
+use axum::{
+    Json,
+    http::{StatusCode, header::CONNECTION},
+    response::IntoResponse,
+};
 use base64::Engine;
 use podfence_policy::{Reply, settings::Phase};
 use serde::Deserialize;
@@ -11,8 +15,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     Rejection,
     body::Body,
-    malformed, patch,
-    registration::PROBE_ANSWER,
+    malformed, patch, probe,
     reviewer::{Identity, Reviewer},
 };
 
@@ -24,7 +27,7 @@ struct Review<'a> {
 
 pub async fn answer(reviewer: Arc<Reviewer>, phase: Phase, body: Body) -> Result<Json<Value>, Rejection> {
     let job = || respond(&body, |request, identity| reviewer.admit(phase, request, identity));
-    reviewer.run(body.values, || affinity_bytes(&body.text), job).await
+    reviewer.lanes.run(body.text.len(), reviewer.weight_of(&body, || affinity_bytes(&body.text)), job).await
 }
 
 /// Of a review's Pod or template, or the size of all of it if that cannot be told.
@@ -40,8 +43,9 @@ fn affinity_bytes(review: &str) -> usize {
     parts.filter_map(|part| part.affinity).map(|affinity| affinity.get().len()).sum()
 }
 
-pub fn answer_probe(body: &Body) -> Result<Json<Value>, Rejection> {
-    respond(body, |_, _| Reply::refuse(403, PROBE_ANSWER.into()))
+/// So that each probe shows that a new connection can be made, and that the certificate is trusted.
+pub fn answer_probe(body: &Body) -> Result<impl IntoResponse + use<>, Rejection> {
+    Ok(([(CONNECTION, "close")], respond(body, |_, identity| probe::reply_to(identity.object))?))
 }
 
 fn respond(body: &Body, decide: impl FnOnce(&str, &Identity) -> Reply) -> Result<Json<Value>, Rejection> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use podfence_client::{self as cluster, Client};
+use podfence_client::{self as cluster, Client, status_of};
 use podfence_export::webhooks::Service;
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::json;
@@ -54,10 +54,21 @@ pub fn secret_path(Service { namespace, name, .. }: &Service) -> String {
     format!("/api/v1/namespaces/{namespace}/secrets/{name}-certificate")
 }
 
+/// The server may not create a Secret, because one of that name could be made to hold another account's token.
+pub fn secret_error(error: Error, Service { namespace, name, .. }: &Service) -> Error {
+    if status_of(&error).is_none_or(|status| status.code != 404) {
+        return error;
+    }
+    anyhow!(
+        "Secret {namespace}/{name}-certificate is missing. Make it again with helm upgrade, or with \
+         `kubectl -n {namespace} create secret generic {name}-certificate`; the server will fill it in"
+    )
+}
+
 impl Certificates {
     /// `known` is put back if someone has emptied the Secret.
     pub async fn share(client: &Client, service: &Service, known: Option<&Self>) -> Result<Self> {
-        let secret = cluster::get(client, &secret_path(service)).await?;
+        let secret = cluster::get(client, &secret_path(service)).await.map_err(|error| secret_error(error, service))?;
         let field = |key: &str| String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok();
         let read = |name: &str| {
             let [pem, key, issued] = ["crt", "key", "issued"].map(|part| field(&format!("{name}.{part}")));

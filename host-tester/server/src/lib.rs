@@ -3,14 +3,19 @@
 mod admission;
 mod body;
 mod certificate;
+mod connections;
 mod files;
+mod lanes;
 mod metrics;
 mod namespaces;
 mod patch;
+mod probe;
 mod provider;
 mod registration;
+mod removal;
 mod reviewer;
 mod tls;
+mod trust;
 mod versions;
 
 use std::{
@@ -38,8 +43,10 @@ use podfence_client::Target;
 use podfence_export::webhooks::Service;
 use podfence_policy::{limits::REQUEST_BYTES, settings::Phase};
 
-use registration::{PROBE_ROUTE, Registration, Trust};
+use connections::Bounded;
+use registration::Registration;
 use reviewer::Reviewer;
+use trust::Trust;
 use versions::Versions;
 
 pub use tls::{TlsFiles, read_certificates};
@@ -47,6 +54,8 @@ pub use versions::{Loader, Origin, Runtime};
 
 /// Longer than Go's clients keep an idle connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// For each connection, and so the limit on a request's head.
+const BUFFER_BYTES: usize = 64 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How the server is reached.
@@ -96,7 +105,7 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
             post(async |State(reviewer), body| admission::answer(reviewer, Phase::Validate, body).await),
         )
         .route("/gatekeeper", post(async |State(reviewer), body| provider::answer(reviewer, body).await))
-        .route(&format!("/{PROBE_ROUTE}"), post(async |body| admission::answer_probe(&body)))
+        .route(&format!("/{}", probe::ROUTE), post(async |body| admission::answer_probe(&body)))
         .merge(probes.clone())
         .layer(map_response_with_state(reviewer.clone(), close_while_stopping))
         .layer(DefaultBodyLimit::max(REQUEST_BYTES))
@@ -105,7 +114,8 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
 
     let (handle, stop) = (Handle::new(), podfence_client::stop_signal()?);
     if let Some(address) = listeners.probes {
-        tokio::spawn(bind(address, "probes")?.serve(probes.with_state(reviewer.clone()).into_make_service()));
+        let server = bind(address, "probes")?.acceptor(Bounded::new(NoDelayAcceptor));
+        tokio::spawn(server.serve(probes.with_state(reviewer.clone()).into_make_service()));
     }
     let server = bind(listeners.main, "admission")?.handle(handle.clone());
     tokio::spawn(async move {
@@ -116,8 +126,10 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
         handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     });
     match tls {
-        Some(config) => server.acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor)).serve(routes).await,
-        None => server.acceptor(NoDelayAcceptor).serve(routes).await,
+        Some(config) => {
+            server.acceptor(Bounded::new(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor))).serve(routes).await
+        }
+        None => server.acceptor(Bounded::new(NoDelayAcceptor)).serve(routes).await,
     }?;
     Ok(())
 }
@@ -128,7 +140,7 @@ fn bind(address: SocketAddr, purpose: &str) -> Result<Server<SocketAddr>> {
     tracing::info!(address = %listener.local_addr()?, purpose, "listening");
     // Go's clients may open a connection well before they use it.
     let mut server = axum_server::from_tcp(listener)?.http1_only().first_request_timeout(IDLE_TIMEOUT);
-    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(BUFFER_BYTES);
     Ok(server)
 }
 

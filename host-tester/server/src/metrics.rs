@@ -19,6 +19,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::registration::Health;
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Namespaces beyond this many are counted together, under a name that no namespace can have.
@@ -40,7 +42,7 @@ pub struct State {
     pub digest: String,
     pub has_latest_settings: bool,
     /// `None` where the server does not register its webhooks.
-    pub is_registered: Option<bool>,
+    pub registration: Option<Health>,
 }
 
 impl Metrics {
@@ -72,11 +74,17 @@ impl Metrics {
     }
 
     pub fn encode(&self, state: &State) -> String {
-        let mut gauges = Registry::with_prefix("podfence");
+        let (mut gauges, health) = (Registry::with_prefix("podfence"), state.registration);
         for (name, help, holds) in [
             ("namespace_watch_up", "Whether the cache of Namespaces is current", Some(state.is_watching)),
             ("settings_current", "Whether the newest settings could be used", Some(state.has_latest_settings)),
-            ("webhooks_registered", "Whether the webhooks are as the settings need them", state.is_registered),
+            (
+                "webhooks_registered",
+                "Whether the webhooks are as the settings need them",
+                health.map(|it| it.is_registered),
+            ),
+            ("reachable", "Whether the API server got through to the Service", health.and_then(|it| it.is_reachable)),
+            ("secret_usable", "Whether the server can use its Secret", health.map(|it| it.has_secret)),
         ] {
             holds.into_iter().for_each(|holds| gauges.register(name, help, ConstGauge::new(i64::from(holds))));
         }

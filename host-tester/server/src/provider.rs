@@ -41,8 +41,9 @@ pub async fn answer(reviewer: Arc<Reviewer>, body: Body) -> Result<impl IntoResp
             "response": {"idempotent": false, "items": items.collect::<Vec<_>>()},
         })))
     };
+    let answer = reviewer.lanes.run(body.text.len(), body.text.len() / LEAST_BYTES_PER_VALUE, job).await?;
     // Gatekeeper opens a connection for every call and never closes one.
-    Ok(([(CONNECTION, "close")], reviewer.run(body.text.len() / LEAST_BYTES_PER_VALUE, || 0, job).await?))
+    Ok(([(CONNECTION, "close")], answer))
 }
 
 /// Gatekeeper has no warnings but a Constraint's violations, so those take a Constraint and a call of their own.

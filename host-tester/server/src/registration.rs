@@ -4,89 +4,51 @@
 //! renders ever changes. They fail closed only once the API server has shown that it can reach the server.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use axum_server::tls_rustls::RustlsConfig;
-use base64::{Engine, prelude::BASE64_STANDARD};
-use podfence_client::{self as cluster, Client, status_of};
-use podfence_export::webhooks::Service;
+use podfence_client::{self as cluster, Client};
+use podfence_export::{difference, webhooks::Service};
 use podfence_policy::settings::Phase;
-use podfence_preview::text::one_line;
+use podfence_preview::{items, text::one_line};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    certificate::{Certificates, secret_path},
-    files, tls,
+    certificate::Certificates,
+    probe,
+    removal::Removal,
+    tls,
+    trust::{Bundle, Trust},
     versions::Versions,
 };
 
-/// The route that refuses every request, with these words, to show that it was reached.
-pub const PROBE_ROUTE: &str = "reachable";
-pub const PROBE_ANSWER: &str = "podfence is reachable";
-
 const RETRY: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_secs(3);
-/// For another replica's CA, as during a roll-out that switches to cert-manager.
-const OTHERS_TRUSTED_FOR: Duration = Duration::from_secs(600);
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Registration {
     client: Client,
     service: Service,
-    is_complete: AtomicBool,
+    health: Mutex<Health>,
+    pub removal: Removal,
 }
 
-/// What the API server is told to trust.
-pub enum Trust {
-    File(PathBuf),
-    Own { certificates: Certificates, tls: RustlsConfig },
-}
-
-impl Trust {
-    /// Only once the webhooks trust it, or while they cannot refuse anything.
-    fn show_newest(&self) -> Result<()> {
-        if let Self::Own { certificates, tls } = self {
-            tls.reload_from_config(tls::config_of(certificates.serving())?);
-        }
-        Ok(())
-    }
-}
-
-/// Since when each certificate in the webhooks' CA bundle has not been this replica's own.
-#[derive(Default)]
-struct Bundle(BTreeMap<String, Instant>);
-
-impl Bundle {
-    /// Sorted, so that all replicas write the same. `stored` and the result are in base64.
-    fn merge(&mut self, own: &str, stored: &Value) -> String {
-        const END: &str = "-----END CERTIFICATE-----";
-        let split = |pem: &str| -> BTreeSet<_> {
-            pem.split_inclusive(END)
-                .filter(|part| part.ends_with(END))
-                .map(|part| format!("{}\n", part.trim()))
-                .collect()
-        };
-        let stored = BASE64_STANDARD.decode(stored.as_str().unwrap_or_default()).unwrap_or_default();
-        let (mut all, stored) = (split(own), split(&String::from_utf8_lossy(&stored)));
-        let since = |pem: &String| (pem.clone(), self.0.get(pem).copied().unwrap_or_else(Instant::now));
-        self.0 = stored.difference(&all).map(since).collect();
-        all.extend(self.0.iter().filter(|(_, since)| since.elapsed() < OTHERS_TRUSTED_FOR).map(|(pem, _)| pem.clone()));
-        BASE64_STANDARD.encode(String::from_iter(all))
-    }
+/// As of the last round.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Health {
+    pub is_registered: bool,
+    pub has_secret: bool,
+    /// `None` if no probe could be sent.
+    pub is_reachable: Option<bool>,
 }
 
 impl Registration {
     pub fn new(client: Client, service: Service) -> Arc<Self> {
-        Arc::new(Self { client, service, is_complete: false.into() })
+        Arc::new(Self { removal: Removal::watch(&client, &service.name), client, service, health: Mutex::default() })
     }
 
     /// Waits for the Secret, and for the rights to it.
@@ -103,35 +65,49 @@ impl Registration {
     }
 
     pub async fn keep_current(self: Arc<Self>, mut trust: Trust, versions: Arc<Versions>) {
-        let (mut last, mut bundle) = (Err(String::new()), Bundle::default());
+        let (mut memory, mut last_problems) = (Memory::default(), None);
         loop {
-            let outcome = async { timeout(PATIENCE, self.reconcile(&mut trust, &mut bundle, &versions)).await? }.await;
-            let outcome = outcome.map_err(|error| one_line(&error));
-            match &outcome {
-                _ if outcome == last => {}
-                Ok(()) => tracing::info!("the webhooks are registered"),
-                Err(error) => tracing::warn!(error, "the webhooks are not registered as they should be"),
+            let shared = patiently(trust.refresh(&self.client, &self.service)).await;
+            let probed = patiently(probe::is_reached(&self.client, &self.service)).await;
+            let is_reachable = probed.as_ref().ok().copied();
+            let registered = patiently(self.reconcile(&trust, &mut memory, &versions, is_reachable)).await;
+            let secret = shared.and(probed);
+            let health = Health { is_registered: registered.is_ok(), has_secret: secret.is_ok(), is_reachable };
+            *self.health.lock().unwrap_or_else(PoisonError::into_inner) = health;
+
+            let unreached = (is_reachable == Some(false)).then(|| self.unreachable());
+            let errors = [registered.err(), secret.err()].into_iter().flatten().map(|error| one_line(&error));
+            let problems = Vec::from_iter(errors.chain(unreached));
+            if last_problems.replace(problems.clone()).as_ref() != Some(&problems) {
+                problems.iter().for_each(|error| tracing::warn!(error, "the webhooks need attention"));
+                if problems.is_empty() {
+                    tracing::info!("the webhooks are registered");
+                }
             }
-            self.is_complete.store(outcome.is_ok(), Ordering::Relaxed);
-            sleep(if outcome.is_ok() { POLL } else { RETRY }).await;
-            last = outcome;
+            sleep(if health.is_registered { POLL } else { RETRY }).await;
         }
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.is_complete.load(Ordering::Relaxed)
+    pub fn health(&self) -> Health {
+        *self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn reconcile(&self, trust: &mut Trust, bundle: &mut Bundle, versions: &Versions) -> Result<()> {
-        let own = match trust {
-            Trust::File(path) => files::read_text(path)?.content,
-            Trust::Own { certificates, .. } => {
-                *certificates = Certificates::share(&self.client, &self.service, Some(certificates)).await?;
-                certificates.bundle()
-            }
-        };
-        let (mut mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
-        let bundle = bundle.merge(&own, &mutating["webhooks"][0]["clientConfig"]["caBundle"]);
+    fn unreachable(&self) -> String {
+        format!(
+            "the API server cannot reach Service {}; if this lasts, open the firewall or use hostNetwork",
+            self.service.host()
+        )
+    }
+
+    async fn reconcile(
+        &self,
+        trust: &Trust,
+        memory: &mut Memory,
+        versions: &Versions,
+        is_reachable: Option<bool>,
+    ) -> Result<()> {
+        let (mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
+        let bundle = memory.bundle.merge(&trust.authorities()?, &mutating["webhooks"][0]["clientConfig"]["caBundle"]);
         let trusting = |mut webhook: Value| {
             webhook["clientConfig"]["caBundle"] = bundle.as_str().into();
             webhook
@@ -139,61 +115,21 @@ impl Registration {
         let version = versions.in_force();
         // Settings that switch everything off need no webhook.
         let wanted = |phase| Vec::from_iter(self.service.webhook_for(phase, &version.installation).map(trusting));
+        let mut mutators = wanted(Phase::Mutate);
+        mutators.push(trusting(probe::webhook(&self.service)));
 
         let fails_closed = |webhook: &Value| webhook["failurePolicy"] == "Fail";
-        let is_proven = [&mutating, &validating].iter().any(|stored| fails_closed(&stored["webhooks"][0]));
-        if !is_proven && wanted(Phase::Mutate).iter().any(fails_closed) {
+        let is_proven = is_reachable == Some(true)
+            || [&mutating, &validating].iter().any(|stored| fails_closed(&stored["webhooks"][0]));
+        if !is_proven && fails_closed(&mutators[0]) {
             trust.show_newest()?;
-            let mut harmless = wanted(Phase::Mutate);
-            harmless[0]["failurePolicy"] = "Ignore".into();
-            harmless.push(trusting(self.probe_webhook()));
-            mutating = self.set(Phase::Mutate, mutating, harmless).await?;
-            let probe =
-                cluster::patch(&self.client, &format!("{}?dryRun=All", secret_path(&self.service)), &json!({})).await;
-            ensure!(
-                probe.is_err_and(|error| status_of(&error).is_some_and(|status| status.message.contains(PROBE_ANSWER))),
-                "the API server cannot reach Service {} yet, so Pods pass unchecked; if this lasts, open the firewall \
-                 or use hostNetwork",
-                self.service.host()
-            );
+            mutators[0]["failurePolicy"] = "Ignore".into();
+            self.set(Phase::Mutate, &mutating, mutators, &mut memory.mutating).await?;
+            bail!("Pods may pass unchecked until the API server has reached the server once");
         }
-        self.set(Phase::Mutate, mutating, wanted(Phase::Mutate)).await?;
-        self.set(Phase::Validate, validating, wanted(Phase::Validate)).await?;
+        self.set(Phase::Mutate, &mutating, mutators, &mut memory.mutating).await?;
+        self.set(Phase::Validate, &validating, wanted(Phase::Validate), &mut memory.validating).await?;
         trust.show_newest()
-    }
-
-    /// Called only for dry runs on the server's own Secret.
-    fn probe_webhook(&self) -> Value {
-        let Service { namespace, name, .. } = &self.service;
-        let mut webhook = self.service.webhook(PROBE_ROUTE, "Ignore");
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"], "scope": "*"});
-        let is_probe = format!("request.dryRun && request.name == '{name}-certificate'");
-        json_patch::merge(
-            &mut webhook,
-            &json!({
-                "rules": [rule],
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-                "matchConditions": [{"name": "probe", "expression": is_probe}],
-                "reinvocationPolicy": "Never",
-            }),
-        );
-        webhook
-    }
-
-    /// Whether an uninstallation has taken the mutating webhook, and is about to take the validating one.
-    pub async fn is_being_removed(&self) -> bool {
-        let is_gone = async |phase| {
-            // The server's rights go with them.
-            self.get(phase).await.is_err_and(|it| status_of(&it).is_some_and(|it| matches!(it.code, 401 | 403 | 404)))
-        };
-        let both = async {
-            let is_mutating_gone = is_gone(Phase::Mutate).await;
-            while is_mutating_gone && !is_gone(Phase::Validate).await {
-                sleep(Duration::from_millis(50)).await;
-            }
-            is_mutating_gone
-        };
-        timeout(Duration::from_secs(1), both).await.unwrap_or(false)
     }
 
     fn path(&self, phase: Phase) -> String {
@@ -205,28 +141,38 @@ impl Registration {
         cluster::get(&self.client, &self.path(phase)).await.context("cannot get a webhook configuration")
     }
 
-    async fn set(&self, phase: Phase, stored: Value, webhooks: Vec<Value>) -> Result<Value> {
-        if stored["webhooks"].as_array().map_or(&[][..], Vec::as_slice) == webhooks {
-            return Ok(stored);
+    async fn set(&self, phase: Phase, stored: &Value, webhooks: Vec<Value>, last: &mut Written) -> Result<()> {
+        let stored_webhooks = items(&stored["webhooks"]);
+        if stored_webhooks == webhooks || (last.sent == webhooks && last.stored == stored_webhooks) {
+            return Ok(());
         }
         let patch =
             json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
-        cluster::patch(&self.client, &self.path(phase), &patch).await.context("cannot update a webhook configuration")
+        let answer = cluster::patch(&self.client, &self.path(phase), &patch).await;
+        let answer = answer.context("cannot update a webhook configuration")?;
+        if let Some(difference) = difference::in_manifest("webhooks", &patch["webhooks"], &answer["webhooks"]) {
+            tracing::warn!(phase = phase.name(), "the cluster changed a webhook as it was stored: it {difference}");
+        }
+        *last = Written { sent: webhooks, stored: items(&answer["webhooks"]).to_vec() };
+        Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// What one round leaves for the next.
+#[derive(Default)]
+struct Memory {
+    bundle: Bundle,
+    mutating: Written,
+    validating: Written,
+}
 
-    #[test]
-    fn replicas_with_different_authorities_agree_on_a_bundle_until_one_is_gone() {
-        let [a, b] = ["a", "b"].map(|name| format!("-----BEGIN CERTIFICATE-----\n{name}\n-----END CERTIFICATE-----\n"));
-        let (mut old, mut new) = (Bundle::default(), Bundle::default());
-        let both = new.merge(&a, &old.merge(&b, &Value::Null).into());
-        assert_eq!([&both, &old.merge(&b, &both.as_str().into())], [&BASE64_STANDARD.encode(format!("{a}{b}")); 2]);
+/// A cluster may change webhooks as they are written, as GKE Autopilot does. To write them again would change nothing.
+#[derive(Default)]
+struct Written {
+    sent: Vec<Value>,
+    stored: Vec<Value>,
+}
 
-        new.0.insert(b, Instant::now() - OTHERS_TRUSTED_FOR);
-        assert_eq!(new.merge(&a, &both.into()), BASE64_STANDARD.encode(a));
-    }
+async fn patiently<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(PATIENCE, job).await.context("the API server did not answer in time")?
 }

@@ -10,23 +10,18 @@ use anyhow::Result;
 use podfence_export::attestation::{Attestation, PROBE_NAME};
 use podfence_policy::{FindingType, Reply, ReportedFinding, Verdict, settings::Phase};
 use podfence_preview::{Engine, SharedNamespaces};
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{runtime::Handle, sync::Semaphore};
+use tokio::runtime::Handle;
 
 use super::{
-    body::{LEAST_BYTES_PER_VALUE, MOST_VALUES},
+    body::{Body, LEAST_BYTES_PER_VALUE},
+    lanes::Lanes,
     metrics::{Metrics, State},
     namespaces::Cache,
     registration::Registration,
     versions::Versions,
 };
-
-/// Enough to leave room for lookups that wait on the API server.
-const CONCURRENT_EVALUATIONS: usize = 16;
-/// The most JSON values in an ordinary request.
-const ORDINARY: usize = MOST_VALUES / CONCURRENT_EVALUATIONS;
 
 /// What the server itself reads of a request.
 #[derive(Default, Deserialize)]
@@ -57,12 +52,9 @@ pub struct Kind {
 
 pub struct Reviewer {
     metrics: Metrics,
-    /// One permit for each JSON value that is being worked on.
-    work: Semaphore,
-    /// One thread, because the allocator keeps for each thread what that has once needed.
-    heavy_work: ThreadPool,
     runtime: Handle,
     registration: Option<Arc<Registration>>,
+    pub lanes: Lanes,
     pub versions: Arc<Versions>,
     pub namespaces: Arc<Cache>,
     pub stopping: AtomicBool,
@@ -76,8 +68,7 @@ impl Reviewer {
     ) -> Result<Self> {
         Ok(Self {
             metrics: Metrics::new(),
-            work: Semaphore::new(MOST_VALUES),
-            heavy_work: ThreadPoolBuilder::new().num_threads(1).build()?,
+            lanes: Lanes::new()?,
             runtime: Handle::current(),
             registration,
             versions,
@@ -91,25 +82,15 @@ impl Reviewer {
             is_watching: self.namespaces.is_current(),
             digest: self.versions.in_force().digest.clone(),
             has_latest_settings: self.versions.is_up_to_date(),
-            is_registered: self.registration.as_ref().map(|registration| registration.is_complete()),
+            registration: self.registration.as_ref().map(|registration| registration.health()),
         })
     }
 
-    /// A module may spin and a lookup blocks, so another thread takes over the other connections.
-    /// The job stays on this one, which saves two wake-ups.
-    ///
-    /// `affinity_bytes` is asked only if the pools can multiply a Pod's terms.
-    pub async fn run<T: Send>(
-        &self,
-        values: usize,
-        affinity_bytes: impl FnOnce() -> usize,
-        job: impl FnOnce() -> T + Send,
-    ) -> T {
+    /// The most JSON values that an evaluation works on. `affinity_bytes` is asked only if the pools can multiply a
+    /// Pod's terms.
+    pub fn weight_of(&self, body: &Body, affinity_bytes: impl FnOnce() -> usize) -> usize {
         let copies = self.versions.in_force().most_copies;
-        let copied = if copies > 1 { affinity_bytes() / LEAST_BYTES_PER_VALUE * copies } else { 0 };
-        let weight = (values + copied).clamp(ORDINARY, MOST_VALUES);
-        let _permit = self.work.acquire_many(weight as u32).await;
-        tokio::task::block_in_place(|| if weight == ORDINARY { job() } else { self.heavy_work.install(job) })
+        body.values + if copies > 1 { affinity_bytes() / LEAST_BYTES_PER_VALUE * copies } else { 0 }
     }
 
     pub fn is_monitoring(&self) -> bool {
@@ -167,7 +148,7 @@ impl Reviewer {
         }
         let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request).accepted;
         let registration = self.registration.as_ref().filter(|_| only_lacks_edits())?;
-        admitted().filter(|_| self.runtime.block_on(registration.is_being_removed()))
+        admitted().filter(|_| self.runtime.block_on(registration.removal.is_under_way()))
     }
 
     fn record(&self, phase: Phase, monitor: bool, identity: &Identity, decide: impl FnOnce() -> Reply) -> Reply {

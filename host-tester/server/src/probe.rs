@@ -1,0 +1,58 @@
+//! Whether the API server can reach the server: a dry run on the server's Secret, which a webhook of its own answers.
+
+use anyhow::Result;
+use podfence_client::{self as cluster, Client, status_of};
+use podfence_export::webhooks::Service;
+use podfence_policy::Reply;
+use serde_json::{Value, json, value::RawValue};
+
+use super::certificate::{secret_error, secret_path};
+
+pub const ROUTE: &str = "reachable";
+/// The annotation that a probe sends, and that the answer changes. A refusal would show in the API server's metrics.
+const MARK: &str = "podfence/probe";
+const SENT: &str = "sent";
+const ANSWERED: &str = "answered";
+/// Replicas of earlier releases send no mark, and both expect and give a refusal in these words.
+const REFUSAL: &str = "podfence is reachable";
+
+pub fn webhook(service: &Service) -> Value {
+    let Service { namespace, name, .. } = service;
+    let mut webhook = service.webhook(ROUTE, "Ignore");
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"], "scope": "Namespaced"});
+    let is_probe = format!(
+        "request.dryRun && request.name == '{name}-certificate' && has(object.metadata.annotations) && '{MARK}' in object.metadata.annotations"
+    );
+    json_patch::merge(
+        &mut webhook,
+        &json!({
+            "rules": [rule],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+            "matchConditions": [{"name": "probe", "expression": is_probe}],
+            "reinvocationPolicy": "Never",
+        }),
+    );
+    webhook
+}
+
+/// Fails if the probe could not be sent.
+pub async fn is_reached(client: &Client, service: &Service) -> Result<bool> {
+    let marked = json!({"metadata": {"annotations": {MARK: SENT}}});
+    match cluster::patch(client, &format!("{}?dryRun=All", secret_path(service)), &marked).await {
+        Ok(secret) => Ok(secret["metadata"]["annotations"][MARK] == ANSWERED),
+        Err(error) if status_of(&error).is_some_and(|status| status.message.contains(REFUSAL)) => Ok(true),
+        Err(error) => Err(secret_error(error, service)),
+    }
+}
+
+pub fn reply_to(secret: Option<&RawValue>) -> Reply {
+    let answered = || {
+        let mut secret: Value = serde_json::from_str(secret?.get()).ok()?;
+        *secret.get_mut("metadata")?.get_mut("annotations")?.get_mut(MARK)? = ANSWERED.into();
+        serde_json::value::to_raw_value(&secret).ok()
+    };
+    let Some(secret) = answered() else { return Reply::refuse(403, REFUSAL.into()) };
+    let mut reply = Reply::default();
+    (reply.accepted, reply.mutated_object) = (true, Some(secret));
+    reply
+}
