@@ -26,6 +26,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -34,6 +35,7 @@ spec:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -43,6 +45,7 @@ spec:
     - bindings
     operations:
     - CREATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -52,6 +55,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Cluster
   - apiGroups:
     - ""
     apiVersions:
@@ -61,6 +65,7 @@ spec:
     - namespaces/finalize
     operations:
     - UPDATE
+    scope: Cluster
   - apiGroups:
     - apps
     apiVersions:
@@ -72,6 +77,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - batch
     apiVersions:
@@ -82,6 +88,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -164,6 +171,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -172,6 +180,7 @@ spec:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -181,6 +190,7 @@ spec:
     - bindings
     operations:
     - CREATE
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -190,6 +200,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Cluster
   - apiGroups:
     - ""
     apiVersions:
@@ -199,6 +210,7 @@ spec:
     - namespaces/finalize
     operations:
     - UPDATE
+    scope: Cluster
   - apiGroups:
     - apps
     apiVersions:
@@ -210,6 +222,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   - apiGroups:
     - batch
     apiVersions:
@@ -220,6 +233,7 @@ spec:
     operations:
     - CREATE
     - UPDATE
+    scope: Namespaced
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name

@@ -190,6 +190,18 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname
@@ -369,7 +381,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -378,7 +390,7 @@ webhooks:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -388,7 +400,7 @@ webhooks:
     - bindings
     operations:
     - CREATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -398,7 +410,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Cluster
   - apiGroups:
     - ""
     apiVersions:
@@ -408,7 +420,7 @@ webhooks:
     - namespaces/finalize
     operations:
     - UPDATE
-    scope: "*"
+    scope: Cluster
   - apiGroups:
     - apps
     apiVersions:
@@ -420,7 +432,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - batch
     apiVersions:
@@ -431,7 +443,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -483,7 +495,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -492,7 +504,7 @@ webhooks:
     - pods/ephemeralcontainers
     operations:
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -502,7 +514,7 @@ webhooks:
     - bindings
     operations:
     - CREATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - ""
     apiVersions:
@@ -512,7 +524,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Cluster
   - apiGroups:
     - ""
     apiVersions:
@@ -522,7 +534,7 @@ webhooks:
     - namespaces/finalize
     operations:
     - UPDATE
-    scope: "*"
+    scope: Cluster
   - apiGroups:
     - apps
     apiVersions:
@@ -534,7 +546,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   - apiGroups:
     - batch
     apiVersions:
@@ -545,7 +557,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
-    scope: "*"
+    scope: Namespaced
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name

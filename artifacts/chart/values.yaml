@@ -6,13 +6,19 @@ settings: {}
 excludeNamespaces: [kube-system]
 
 image:
-  # Required: where `make image` pushed it.
+  # Required: where it was pushed.
   repository: ""
   # By default, v and the chart's appVersion.
   tag: ""
   # Takes the place of the tag.
   digest: ""
+  # Those that the image has. The Pods run only on Linux Nodes of these.
+  architectures: [amd64, arm64]
 imagePullSecrets: []
+
+# The objects have the release's name. For a subchart, add a suffix to that, or replace it. Set these only when you install.
+nameOverride: ""
+fullnameOverride: ""
 
 replicas: 2
 resources:

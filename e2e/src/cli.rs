@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{assert_contains, binary, root};
+use crate::{Scratch, assert_contains, binary, kubelet::NAMESPACE, root};
 
 pub struct Finished {
     pub code: i32,
@@ -28,6 +28,13 @@ pub fn podfence(args: &[&str]) -> Finished {
 
 pub fn piped(args: &[&str], stdin: impl AsRef<[u8]>) -> Finished {
     finish(&mut command(args), stdin)
+}
+
+/// With the chart's namespace, and `values` on standard input.
+pub fn helm(args: &[&str], values: &Value, kubeconfig: &str) -> Finished {
+    let (mut command, home) = (Command::new("helm"), Scratch::default());
+    command.args(args).args(["--namespace", NAMESPACE]).current_dir(root());
+    finish(command.env("KUBECONFIG", kubeconfig).env("HOME", home.path("")), values.to_string())
 }
 
 pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Finished {

@@ -23,6 +23,11 @@ const USERS: &str = "admin,admin,1,system:masters\nbypass,bypass,2,system:master
     kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n\
     scheduler,system:kube-scheduler,7\n";
 
+/// Where Pods look for the API server.
+pub const KUBERNETES_SERVICE: &str = "10.0.0.1";
+/// For the API server, if Pods are to get their tokens.
+pub const SERVICE_ACCOUNTS: &str = "--enable-admission-plugins=ServiceAccount";
+
 /// What the manual tells users to dump.
 pub const DUMP: &str = "ns,nodes,pods,pv,pvc,deploy,rs,sts,ds,cj,jobs,rc,runtimeclass";
 
@@ -242,8 +247,8 @@ impl ApiServer {
                     .all(|flag| !flag.starts_with("--authorization-mode"))
                     .then_some("--authorization-mode=RBAC"),
             )
-            .args(["--disable-admission-plugins=ServiceAccount", "--allow-privileged"])
-            .arg("--feature-gates=ImageVolume=true")
+            .args((!flags.contains(&SERVICE_ACCOUNTS)).then_some("--disable-admission-plugins=ServiceAccount"))
+            .args(["--allow-privileged", "--feature-gates=ImageVolume=true"])
             .args(["--service-account-issuer=https://127.0.0.1", "--service-cluster-ip-range=10.0.0.0/24"])
             .args(["--service-account-key-file", &scratch.path("tls.crt"), "--service-account-signing-key-file", &key])
             .args(["--tls-cert-file", &scratch.path("tls.crt"), "--tls-private-key-file", &key])

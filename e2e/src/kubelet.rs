@@ -4,7 +4,10 @@
 
 use std::{
     collections::HashMap,
-    sync::mpsc::{RecvTimeoutError, Sender, channel},
+    sync::{
+        Arc, Mutex,
+        mpsc::{RecvTimeoutError, Sender, channel},
+    },
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -24,7 +27,11 @@ pub const NAMESPACE: &str = "podfence-system";
 /// For the API server. With this, a Service's address is on loopback.
 pub const SERVICE_RANGE: &str = "--service-cluster-ip-range=127.77.0.0/16";
 
-pub struct Kubelet(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct Kubelet {
+    pub service: Relay,
+    log: Arc<Mutex<String>>,
+    running: Option<(Sender<()>, JoinHandle<()>)>,
+}
 
 struct Container {
     process: Process,
@@ -39,13 +46,16 @@ struct State {
     authority: String,
     scratch: Scratch,
     containers: HashMap<String, Container>,
-    service: Option<Relay>,
+    service: Relay,
+    is_routed: bool,
 }
 
 impl Kubelet {
     pub fn start(cluster: &Cluster) -> Self {
         let (api, (running, ended)) = (cluster.api.as_user("bypass"), channel());
         let (probes, authority) = (cluster.api.clone(), cluster.scratch.path("ca.crt"));
+        let (service, log) = (Relay::default(), Arc::<Mutex<String>>::default());
+        let (relay, collected) = (service.clone(), log.clone());
         let thread = thread::spawn(move || {
             let mut state = State {
                 api,
@@ -53,19 +63,26 @@ impl Kubelet {
                 authority,
                 scratch: Scratch::default(),
                 containers: HashMap::new(),
-                service: None,
+                service: relay,
+                is_routed: false,
             };
             while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
                 state.sync();
+                *collected.lock().expect("the log") = state.containers.values().map(|it| it.process.log()).collect();
             }
         });
-        Self(Some((running, thread)))
+        Self { service, log, running: Some((running, thread)) }
+    }
+
+    /// Of all the containers that run.
+    pub fn log(&self) -> String {
+        self.log.lock().expect("the log").clone()
     }
 }
 
 impl Drop for Kubelet {
     fn drop(&mut self) {
-        if let Some((running, thread)) = self.0.take() {
+        if let Some((running, thread)) = self.running.take() {
             drop(running);
             let _ = thread.join();
         }
@@ -122,14 +139,13 @@ impl State {
 
     fn route(&mut self) {
         let service = self.api.list(&format!("/api/v1/namespaces/{NAMESPACE}/services")).pop();
-        if let Some(spec) = service.as_ref().map(|service| &service["spec"]).filter(|_| self.service.is_none()) {
+        if let Some(spec) = service.as_ref().map(|service| &service["spec"]).filter(|_| !self.is_routed) {
             let address = format!("{}:{}", spec["clusterIP"].as_str().expect("an address"), spec["ports"][0]["port"]);
-            self.service.insert(Relay::default()).listen(&address);
+            self.service.listen(&address);
+            self.is_routed = true;
         }
         let ready = self.containers.values().filter(|it| service.is_some() && it.is_ready && !it.is_stopping);
         let ready = ready.map(|container| format!("{}:8443", container.address).parse().expect("an address")).collect();
-        if let Some(relay) = &self.service {
-            *relay.backends.lock().expect("the backends") = ready;
-        }
+        *self.service.backends.lock().expect("the backends") = ready;
     }
 }

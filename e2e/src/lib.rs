@@ -15,6 +15,7 @@ pub mod pki;
 pub mod process;
 pub mod proxy;
 pub mod reference;
+pub mod registry;
 pub mod relay;
 pub mod suites;
 pub mod webhook;

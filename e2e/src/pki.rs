@@ -2,7 +2,7 @@
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use crate::Scratch;
+use crate::{Scratch, cluster::KUBERNETES_SERVICE};
 
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
@@ -27,7 +27,8 @@ impl Default for Authority {
 impl Authority {
     pub fn issue(&self) -> Identity {
         let key = KeyPair::generate().expect("a key");
-        let params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).expect("names");
+        let params =
+            CertificateParams::new(["127.0.0.1", "localhost", KUBERNETES_SERVICE].map(String::from)).expect("names");
         Identity { cert: params.signed_by(&key, &self.issuer).expect("a certificate").pem(), key: key.serialize_pem() }
     }
 

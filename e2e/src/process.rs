@@ -94,8 +94,13 @@ pub fn is_on_path(program: &str) -> bool {
 
 /// Retries until `attempt` succeeds. The deadline only keeps a broken test from hanging.
 #[track_caller]
-pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+pub fn eventually<T, E: Debug>(what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
+    eventually_within(Duration::from_secs(120), what, attempt)
+}
+
+#[track_caller]
+pub fn eventually_within<T, E: Debug>(patience: Duration, what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         match attempt() {
             Ok(value) => return value,

@@ -2,7 +2,7 @@
 {{- fail "audit.evict needs audit.enabled" }}
 {{- end }}
 {{- if .Values.audit.enabled }}
-{{- $name := print .Release.Name "-audit" }}
+{{- $name := print (include "podfence.name" .) "-audit" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "podfence.namespaced" (list . "-audit") | nindent 2 }}
@@ -60,6 +60,10 @@ subjects:
 apiVersion: batch/v1
 kind: CronJob
 metadata: {{- include "podfence.namespaced" (list . "-audit") | nindent 2 }}
+  annotations:
+    # After findings, Argo CD calls it Degraded. In the last wave, it holds up nothing.
+    argocd.argoproj.io/sync-wave: "2"
+    argocd.argoproj.io/ignore-healthcheck: "true"
 spec:
   schedule: {{ .Values.audit.schedule | quote }}
   concurrencyPolicy: Forbid
@@ -84,5 +88,5 @@ spec:
                 - {name: settings, mountPath: /etc/podfence, readOnly: true}
           volumes:
             - name: settings
-              configMap: {name: {{ .Release.Name | quote }}}
+              configMap: {name: {{ include "podfence.name" . | quote }}}
 {{- end }}

@@ -11,24 +11,24 @@ kind: Certificate
 metadata: {{- include "podfence.namespaced" (list . "-ca") | nindent 2 }}
 spec:
   isCA: true
-  commonName: {{ .Release.Name }}-ca
-  secretName: {{ .Release.Name }}-ca
+  commonName: {{ include "podfence.name" . }}-ca
+  secretName: {{ include "podfence.name" . }}-ca
   duration: 87600h
   privateKey: {algorithm: ECDSA, rotationPolicy: Never}
-  issuerRef: {name: {{ .Release.Name }}-root}
+  issuerRef: {name: {{ include "podfence.name" . }}-root}
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata: {{- include "podfence.namespaced" (list . "-ca") | nindent 2 }}
 spec:
-  ca: {secretName: {{ .Release.Name }}-ca}
+  ca: {secretName: {{ include "podfence.name" . }}-ca}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
 spec:
-  dnsNames: [{{ .Release.Name }}.{{ .Release.Namespace }}.svc]
-  secretName: {{ .Release.Name }}-tls
+  dnsNames: [{{ include "podfence.name" . }}.{{ .Release.Namespace }}.svc]
+  secretName: {{ include "podfence.name" . }}-tls
   privateKey: {algorithm: ECDSA}
-  issuerRef: {name: {{ .Release.Name }}-ca}
+  issuerRef: {name: {{ include "podfence.name" . }}-ca}
 {{- end }}

@@ -11,15 +11,15 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [{{ .Release.Name | quote }}]
-    verbs: [get, patch]
+    resourceNames: [{{ include "podfence.name" . | quote }}]
+    verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {{- include "podfence.global" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Release.Name | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "podfence.name" . | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ include "podfence.name" . | quote }}, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -27,16 +27,16 @@ metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ .Release.Name | quote }}]
+    resourceNames: [{{ include "podfence.name" . | quote }}]
     verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ .Release.Name }}-certificate]
+    resourceNames: [{{ include "podfence.name" . }}-certificate]
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "podfence.name" . | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ include "podfence.name" . | quote }}, namespace: {{ .Release.Namespace | quote }}}

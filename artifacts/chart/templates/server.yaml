@@ -16,8 +16,8 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ .Release.Name | quote }}
-      priorityClassName: {{ .Values.priorityClassName | default .Release.Name | quote }}
+      serviceAccountName: {{ include "podfence.name" . | quote }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "podfence.name" .) | quote }}
       {{- include "podfence.pod" . | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
@@ -36,7 +36,7 @@ spec:
           image: {{ include "podfence.image" . }}
           args:
             - serve
-            - --settings-config-map={{ .Release.Namespace }}/{{ .Release.Name }}
+            - --settings-config-map={{ .Release.Namespace }}/{{ include "podfence.name" . }}
             - --listen=[$(POD_IP)]:{{ .Values.ports.https }}
             - --probe-listen=[$(POD_IP)]:{{ .Values.ports.metrics }}
             - --shutdown-delay=5
@@ -45,7 +45,7 @@ spec:
             - --key-file=/run/podfence/tls.key
             - --ca-bundle=/run/podfence/ca.crt
             {{- end }}
-            - --register={{ .Release.Namespace }}/{{ .Release.Name }}
+            - --register={{ .Release.Namespace }}/{{ include "podfence.name" . }}
             - --service-port={{ .Values.ports.service }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -69,7 +69,7 @@ spec:
             - {name: tls, mountPath: /run/podfence, readOnly: true}
       volumes:
         - name: tls
-          secret: {secretName: {{ .Release.Name }}-tls}
+          secret: {secretName: {{ include "podfence.name" . }}-tls}
           {{- end }}
 ---
 apiVersion: v1

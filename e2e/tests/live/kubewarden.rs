@@ -11,6 +11,7 @@ use podfence_e2e::{
     module,
     objects::{SELECTOR, exclusive_pool, merged, namespace, pod, review_of},
     process::{eventually, when},
+    registry::Registry,
     root,
     suites::suites,
     webhook::{PolicyServer, configuration, manifests},
@@ -18,8 +19,6 @@ use podfence_e2e::{
 use podfence_policy::{Namespaces, Reply};
 use podfence_preview::suite::{Case, Suite};
 use serde_json::{Value, json};
-
-use crate::registry::Registry;
 
 /// Holds a host's AdmissionResponse against a case.
 fn check(case: &Case, response: &Value) {

@@ -49,7 +49,11 @@ fn only_the_rules_that_the_settings_need() {
         );
     }
     let metadata = podfence(&["inspect", &podfence_e2e::module(), "-o", "json"]).json();
-    assert_eq!(policies("{namespaceGuard: {}, bindingGuard: {}}", &[])[0]["rules"], metadata["rules"]);
+    let mut rules = policies("{namespaceGuard: {}, bindingGuard: {}}", &[])[0]["rules"].take();
+    let scopes = rules.as_array_mut().unwrap().iter_mut().filter_map(|it| it.as_object_mut()?.shift_remove("scope"));
+    let (namespaced, cluster) = ("Namespaced", "Cluster");
+    assert_eq!(Vec::from_iter(scopes), [namespaced, namespaced, namespaced, cluster, cluster, namespaced, namespaced]);
+    assert_eq!(rules, metadata["rules"]);
 }
 
 #[test]

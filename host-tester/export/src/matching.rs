@@ -45,6 +45,14 @@ impl RuleWithOperations {
         json!({"apiGroups": [self.group], "apiVersions": ["v1"], "resources": self.resources, "operations": self.operations})
     }
 
+    /// GKE calls a webhook unsafe if it leaves its scope open.
+    fn to_scoped_json(&self) -> Value {
+        let (mut rule, is_of_namespaces) =
+            (self.to_json(), self.resources.iter().all(|it| it.starts_with("namespaces")));
+        rule["scope"] = if is_of_namespaces { "Cluster" } else { "Namespaced" }.into();
+        rule
+    }
+
     /// By both routes.
     fn of_bindings() -> Self {
         let resources = ["pods/binding", "bindings"].map(String::from).into();
@@ -110,7 +118,7 @@ fn changes_what_rules_read() -> String {
 /// Adds the fields that a ClusterAdmissionPolicy and a webhook have in common.
 pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Value> {
     let settings = installation.settings.policy.settings();
-    spec["rules"] = needed(&installation.settings.policy)?.iter().map(RuleWithOperations::to_json).collect();
+    spec["rules"] = needed(&installation.settings.policy)?.iter().map(RuleWithOperations::to_scoped_json).collect();
     json_patch::merge(&mut spec, &json!({"namespaceSelector": installation.namespace_selector()}));
     // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
     let families = installation.excluded_families();

@@ -133,6 +133,8 @@ impl Server<'_> {
                 "labelSelector": self.selector(),
             })
         };
+        let architectures = json!({"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64", "arm64"]});
+        let on_architectures = json!({"nodeSelectorTerms": [{"matchExpressions": [architectures]}]});
         json!({
             "replicas": 2,
             "selector": self.selector(),
@@ -144,6 +146,8 @@ impl Server<'_> {
                     "priorityClassName": name,
                     // The image names the user, because OpenShift refuses a fixed one here.
                     "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "nodeSelector": {"kubernetes.io/os": "linux"},
+                    "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": on_architectures}},
                     "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
                     "containers": [container],
                     "volumes": [

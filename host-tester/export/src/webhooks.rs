@@ -46,8 +46,6 @@ impl Service {
             // So that a sidecar that a later webhook injects is seen too.
             webhook["reinvocationPolicy"] = "IfNeeded".into();
         }
-        let mut webhook = matching::with_matching(webhook, installation)?;
-        webhook["rules"].as_array_mut().into_iter().flatten().for_each(|rule| rule["scope"] = "*".into());
-        Ok(webhook)
+        matching::with_matching(webhook, installation)
     }
 }

@@ -146,6 +146,21 @@ fn every_sabotage_of_the_webhooks_is_noticed() {
     let configurations = server.sound_configurations(&cluster);
     sabotage_each(&cluster, &configurations);
 
+    // As GKE Autopilot stores it, and with the open scopes of earlier releases.
+    let with_term_for = |namespace: &str| {
+        let mut changed = configurations[0].clone();
+        let webhook = &mut changed["webhooks"][0];
+        let term = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [namespace]});
+        webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(term);
+        webhook["rules"].as_array_mut().unwrap().iter_mut().for_each(|rule| rule["scope"] = "*".into());
+        cluster.replace(&changed);
+    };
+    with_term_for("gke-gmp-system");
+    is_told_apart(&cluster, ["has an extra", "gke-gmp-system"]);
+    with_term_for("kube-system");
+    passes(&cluster, "admin", &settings());
+    cluster.replace(&configurations[0]);
+
     // The validating webhook still answers, but it is the other half that does.
     let mut misdirected = configurations[1].clone();
     misdirected["webhooks"][0]["clientConfig"] = configurations[0]["webhooks"][0]["clientConfig"].clone();

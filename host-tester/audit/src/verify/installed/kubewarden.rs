@@ -72,5 +72,7 @@ fn inspect_webhook(installed: &mut Installed, policy: &Value, kind: &str, config
         let path = &webhook["clientConfig"]["service"]["path"];
         installed.compare(&expected, "webhook.clientConfig.service.path", &format!("/validate/{name}").into(), path);
     }
-    installed.compare(&expected, "webhook", &wanted, &only(webhook, &MATCHING));
+    let mut stored = only(webhook, &MATCHING);
+    installed.drop_repeated_exclusions(&wanted, &mut stored);
+    installed.compare(&expected, "webhook", &wanted, &stored);
 }

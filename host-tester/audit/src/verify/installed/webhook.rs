@@ -7,7 +7,7 @@ use podfence_client::Client;
 use podfence_export::{SKIP_EXCLUDED, Settings, webhook::Server};
 use podfence_install::ADMISSION;
 use podfence_preview::items;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Host, Installed, instance_of, left_out_by, list, named, only};
 
@@ -77,7 +77,9 @@ impl Installed {
         stored: &Value,
         others: &[&str],
     ) {
-        let [wanted, mut stored] = [wanted, stored].map(|it| only(it, &[&MATCHING[..], others].concat()));
+        let [mut wanted, mut stored] = [wanted, stored].map(|it| only(it, &[&MATCHING[..], others].concat()));
+        allow_open_scopes(&mut wanted, &stored);
+        self.drop_repeated_exclusions(&wanted, &mut stored);
         if let Some(conditions) = stored["matchConditions"].as_array_mut().filter(|_| !self.is_recorded)
             && let Some(position) = conditions.iter().position(|condition| condition["name"] == SKIP_EXCLUDED)
         {
@@ -90,5 +92,29 @@ impl Installed {
             self.limits.extend((!self.limits.contains(&limit)).then_some(limit));
         }
         self.compare(object, path, &wanted, &stored);
+    }
+
+    /// GKE Autopilot adds a term for its own namespaces. That changes nothing if they are left out anyway.
+    pub(super) fn drop_repeated_exclusions(&self, wanted: &Value, stored: &mut Value) {
+        const TERMS: &str = "/namespaceSelector/matchExpressions";
+        let is_repeated = |term: &Value| {
+            let selector = json!({"matchExpressions": [term]});
+            let names = left_out_by(&selector);
+            !names.is_empty() && names.iter().all(|name| self.excluded.matches(name))
+        };
+        let wanted = wanted.pointer(TERMS).map_or(&[][..], items);
+        if let Some(terms) = stored.pointer_mut(TERMS).and_then(Value::as_array_mut) {
+            terms.retain(|term| wanted.contains(term) || !is_repeated(term));
+        }
+    }
+}
+
+/// Earlier releases left the scope of each rule open, which matches no less.
+fn allow_open_scopes(wanted: &mut Value, stored: &Value) {
+    let is_open = |rule: &Value| rule["scope"].is_null() || rule["scope"] == "*";
+    for rule in wanted["rules"].as_array_mut().into_iter().flatten() {
+        if items(&stored["rules"]).iter().any(|it| it["resources"] == rule["resources"] && is_open(it)) {
+            rule["scope"] = "*".into();
+        }
     }
 }

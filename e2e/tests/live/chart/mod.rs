@@ -1,5 +1,8 @@
 //! The Helm chart, from installation to removal, under a stream of Pods.
 
+mod faults;
+mod values;
+
 use std::{
     collections::BTreeSet,
     process::Command,
@@ -13,14 +16,12 @@ use std::{
 };
 
 use podfence_e2e::{
-    Scratch, assert_contains,
-    cli::{self, Finished, finish},
-    cluster::{Cluster, kubeconfig},
+    cli::{self, Finished, finish, helm},
+    cluster::{Cluster, kubeconfig, nodes_of},
     documents, items,
     kubelet::{Kubelet, NAMESPACE, SERVICE_RANGE},
-    objects::{merged, namespace, pod},
+    objects::{ZONE, merged, namespace, pod},
     process::{eventually, when},
-    root,
     webhook::{Server, manifests},
 };
 use serde_json::{Value, json};
@@ -31,17 +32,6 @@ const CONFIGURATIONS: [&str; 2] = [
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/podfence",
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/podfence",
 ];
-
-fn helm(args: &[&str], values: &Value, kubeconfig: &str) -> Finished {
-    let (mut command, home) = (Command::new("helm"), Scratch::default());
-    command
-        .args(args)
-        .args(["--namespace", NAMESPACE])
-        .current_dir(root())
-        .env("KUBECONFIG", kubeconfig)
-        .env("HOME", home.path(""));
-    finish(&mut command, values.to_string())
-}
 
 fn template(values: &Value) -> Finished {
     let values = merged(json!({"image": {"repository": "registry.example/podfence-server"}}), values.clone());
@@ -64,7 +54,7 @@ fn values(pool: &str, tag: &str) -> Value {
 }
 
 struct Site {
-    _kubelet: Kubelet,
+    kubelet: Kubelet,
     cluster: Cluster,
     /// While set, the stream demands that every Pod is placed.
     is_up: Arc<AtomicBool>,
@@ -74,10 +64,21 @@ impl Site {
     fn start() -> Self {
         let mut cluster = Cluster::start(&[SERVICE_RANGE]);
         cluster.start_controllers();
-        ["a", "b"].iter().for_each(|name| cluster.add_node(name, json!({"kubernetes.io/hostname": name}), json!([])));
+        for (name, os, arch) in
+            [("a", "linux", "amd64"), ("b", "linux", "arm64"), ("c", "linux", "s390x"), ("d", "windows", "amd64")]
+        {
+            let labels =
+                json!({"kubernetes.io/hostname": name, ZONE: name, "kubernetes.io/os": os, "kubernetes.io/arch": arch});
+            cluster.add_node(name, labels, json!([]));
+        }
         ["shop", "cloud-agents"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
         cluster.store(&merged(namespace("wave", json!({})), json!({"metadata": {"labels": {"wave": "later"}}})));
-        Self { _kubelet: Kubelet::start(&cluster), cluster, is_up: Arc::default() }
+        Self { kubelet: Kubelet::start(&cluster), cluster, is_up: Arc::default() }
+    }
+
+    fn deploy(&self, verb: &str, values: &Value, flags: &[&str]) -> Finished {
+        let args = [verb, "podfence", "artifacts/chart", "--create-namespace", "--values", "-"];
+        helm(&[&args, flags].concat(), values, &self.cluster.kubeconfig("admin"))
     }
 
     /// Creates Pods all through `job`. None may fail. Returns the pools that they got.
@@ -131,7 +132,7 @@ impl Site {
     }
 
     fn wait_until_it_fails_closed(&self) {
-        let is_closed = |webhooks: &Value| items(webhooks).len() == 1 && webhooks[0]["failurePolicy"] == "Fail";
+        let is_closed = |webhooks: &Value| webhooks[0]["failurePolicy"] == "Fail";
         eventually("both webhooks", || when(self.webhooks().to_vec(), |both| both.iter().all(is_closed)));
     }
 
@@ -177,9 +178,7 @@ fn verify_notices_what_a_restart_would_lack(cluster: &Cluster, settings: &Value)
 fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
     let site = Site::start();
     let (api, kubeconfig) = (&site.cluster.api, site.cluster.kubeconfig("admin"));
-    let deploy = |verb: &str, values: &Value| {
-        helm(&[verb, "podfence", "artifacts/chart", "--create-namespace", "--values", "-"], values, &kubeconfig)
-    };
+    let deploy = |verb: &str, values: &Value| site.deploy(verb, values, &[]);
     let pools = site.under_load(|| {
         deploy("install", &values("old", "v1")).exits(0);
         site.wait_for_rollout();
@@ -191,6 +190,7 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
         verify_notices_what_a_restart_would_lack(&site.cluster, &values("old", "v1")["settings"]);
 
         let before = site.replicas();
+        assert_eq!(nodes_of(&before), ["a", "b"], "the image runs on no other");
         deploy("upgrade", &values("new", "v1")).exits(0);
         site.wait_until_placed("shop", "new");
         assert_eq!(site.replicas(), before, "new settings need no restart");
@@ -311,6 +311,11 @@ fn token_of_the_audit(cluster: &Cluster) -> String {
 fn the_nightly_eviction_mends_drift_and_can_create_no_pod() {
     let cluster = eviction::drifted(&["app-web"]);
     cluster.store(&namespace(NAMESPACE, json!({})));
+    finish(
+        &mut cluster.kubectl(&["label", "nodes", "--all", "kubernetes.io/os=linux", "kubernetes.io/arch=amd64"]),
+        "",
+    )
+    .exits(0);
     let settings = eviction::settings("prod");
     template(&json!({"audit": {"evict": true}})).exits(1).complains("needs audit.enabled");
     let mut objects = documents(&template(&json!({"audit": {"enabled": true, "evict": true}})).exits(0).stdout);
@@ -349,13 +354,4 @@ fn the_nightly_audit_has_the_rights_that_it_needs() {
     let config = kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), &token_of_the_audit(&cluster));
     let audit = || cli::podfence(&["audit", "--kubeconfig", &cluster.scratch.write("audit", &config)]);
     assert_eq!(eventually("the role", || Some(audit()).filter(|it| it.code == 0).ok_or("forbidden")).stderr, "");
-
-    let monitored =
-        template(&json!({"monitoring": {"enabled": true, "labels": {"release": "prometheus"}}})).exits(0).stdout;
-    let alerts = documents(&monitored).into_iter().find(|it| it["kind"] == "PrometheusRule").unwrap();
-    assert_eq!(alerts["metadata"]["labels"]["release"], "prometheus");
-    assert_contains(
-        alerts["spec"]["groups"][0]["rules"][0]["expr"].as_str().unwrap(),
-        r#"up{namespace="podfence-system", service="podfence"}"#,
-    );
 }

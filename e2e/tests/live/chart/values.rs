@@ -1,0 +1,126 @@
+//! What the chart's values render: alerts, names, placement, and the order for Argo CD.
+
+use std::process::Command;
+
+use podfence_e2e::{
+    Scratch,
+    cli::{finish, helm},
+    documents, items,
+    objects::{requiring, term},
+    root,
+};
+use serde_json::{Value, json};
+
+use super::{template, title_of};
+
+fn rendered(kind: &str, values: Value) -> Value {
+    documents(&template(&values).exits(0).stdout).into_iter().find(|it| it["kind"] == kind).unwrap()
+}
+
+#[test]
+fn each_alert_fires_on_its_fault_and_on_no_other() {
+    let alerts = rendered("PrometheusRule", json!({"monitoring": {"enabled": true, "labels": {"release": "prom"}}}));
+    assert_eq!(alerts["metadata"]["labels"]["release"], "prom");
+    let healthy = [
+        ("up", "1x40"),
+        ("podfence_reachable", "1x40"),
+        ("podfence_webhooks_registered", "1x40"),
+        ("podfence_requests_total", "3x40"),
+        ("podfence_settings_current", "1x40"),
+        ("podfence_secret_usable", "1x40"),
+        ("podfence_namespace_watch_up", "1x40"),
+    ];
+    // The metric, its samples in each of two replicas, and the alert.
+    let faults = [
+        ("up", ["0x40", "0x40"], Some("PodfenceDown")),
+        ("up", ["_x40", "_x40"], Some("PodfenceDown")),
+        ("up", ["0x40", "1x40"], None),
+        ("podfence_reachable", ["1x10 0x30", "1x10 0x30"], Some("PodfenceUnreachable")),
+        ("podfence_reachable", [&*"1 0 ".repeat(20), "1x40"], Some("PodfenceUnreachable")),
+        ("podfence_reachable", ["1x23 0 0 1x15", "1x40"], None),
+        ("podfence_webhooks_registered", ["0x40", "0x40"], Some("PodfenceNotRegistered")),
+        ("podfence_requests_total", ["0+1x40", "0x40"], Some("PodfenceErrors")),
+        ("podfence_settings_current", ["0x40", "1x40"], Some("PodfenceSettingsRejected")),
+        ("podfence_secret_usable", ["0x40", "0x40"], Some("PodfenceSecretUnusable")),
+        ("podfence_namespace_watch_up", ["1x40", "0x40"], Some("PodfenceWatchBroken")),
+    ]
+    .map(|(faulty, samples, alert)| {
+        let series = healthy.iter().flat_map(|(metric, sound)| {
+            [0, 1].map(|pod| {
+                let verdict = if metric.ends_with("total") { r#", verdict="error""# } else { "" };
+                let name =
+                    format!(r#"{metric}{{namespace="podfence-system", service="podfence", pod="{pod}"{verdict}}}"#);
+                json!({"series": name, "values": if *metric == faulty { samples[pod].trim() } else { sound }})
+            })
+        });
+        let firing = alert.map(
+            |name| json!({"labels": format!(r#"{{alertname="{name}", namespace="podfence-system"}}"#), "value": 1}),
+        );
+        let query = r#"count by (alertname, namespace) (ALERTS{alertstate="firing"})"#;
+        let check = json!({"expr": query, "eval_time": "15m", "exp_samples": Vec::from_iter(firing)});
+        (alert, json!({"interval": "30s", "input_series": Vec::from_iter(series), "promql_expr_test": [check]}))
+    });
+    for rule in items(&alerts["spec"]["groups"][0]["rules"]) {
+        assert!(faults.iter().any(|(alert, _)| *alert == rule["alert"].as_str()), "{rule} is not tested");
+    }
+
+    let scratch = Scratch::default();
+    let (rules, tests) = (scratch.write("rules.yaml", alerts["spec"].to_string()), faults.map(|(_, test)| test));
+    let suite = json!({"rule_files": [rules], "evaluation_interval": "30s", "tests": tests});
+    finish(Command::new("promtool").args(["test", "rules", &scratch.write("tests.yaml", suite.to_string())]), "")
+        .exits(0);
+}
+
+#[test]
+fn it_can_be_a_conditional_subchart_with_names_of_its_own() {
+    let scratch = Scratch::default();
+    let dependency = json!({"name": "podfence", "version": "*", "condition": "podfence.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    scratch.write("Chart.yaml", chart.to_string());
+    std::fs::create_dir(scratch.path("charts")).unwrap();
+    finish(Command::new("cp").arg("-R").arg(root().join("artifacts/chart")).arg(scratch.path("charts/podfence")), "")
+        .exits(0);
+    let render = |mut values: Value| {
+        values["image"] = json!({"repository": "registry.example/podfence-server"});
+        values["audit"] = json!({"enabled": true, "evict": true});
+        (values["monitoring"], values["certManager"]) = (json!({"enabled": true}), json!({"enabled": true}));
+        let args = ["template", "platform", &scratch.path(""), "--values", "-"];
+        helm(&args, &json!({"podfence": values}), "/dev/null").exits(0).stdout
+    };
+    assert_eq!(render(json!({"enabled": false})).trim(), "");
+    let titles =
+        Vec::from_iter(documents(&render(json!({"enabled": true, "nameOverride": "fence"}))).iter().map(title_of));
+    assert!(titles.len() > 20 && titles.iter().all(|title| title.contains(" platform-fence")), "{titles:?}");
+    for object in documents(&render(json!({"fullnameOverride": "fence"}))) {
+        assert!(!object.to_string().contains("platform"), "{object}");
+    }
+}
+
+#[test]
+fn each_of_the_users_own_terms_is_held_to_the_images_architectures() {
+    let terms = ["a", "b"].map(|zone| term("zone", "In", &[zone]));
+    let values =
+        json!({"image": {"architectures": ["arm64"]}, "affinity": requiring(json!(terms)), "audit": {"enabled": true}});
+    let narrowed = terms.map(|mut own| {
+        let architectures = term("kubernetes.io/arch", "In", &["arm64"])["matchExpressions"][0].take();
+        own["matchExpressions"].as_array_mut().unwrap().push(architectures);
+        own
+    });
+    let (server, audit) = (rendered("Deployment", values.clone()), rendered("CronJob", values));
+    for workload in [&server, &audit["spec"]["jobTemplate"]] {
+        assert_eq!(workload["spec"]["template"]["spec"]["affinity"], requiring(json!(narrowed)));
+    }
+}
+
+#[test]
+fn nothing_waits_for_the_audit_under_argo_cd() {
+    let wave_of = |it: &Value| {
+        it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].as_str().map(|it| it.parse::<i8>().unwrap())
+    };
+    let objects = documents(&template(&json!({"audit": {"enabled": true}})).exits(0).stdout);
+    let last = objects.iter().map(wave_of).max().unwrap();
+    assert_eq!(
+        Vec::from_iter(objects.iter().filter(|it| wave_of(it) == last).map(title_of)),
+        ["CronJob podfence-audit"]
+    );
+}
