@@ -1,7 +1,8 @@
 # `make help` lists the targets.
 
+TOOLS := $(CURDIR)/.tools
 # Recipes see what .ci/install fetched, ahead of the machine's own programs.
-export PATH := $(CURDIR)/.tools/rust/bin:$(CURDIR)/.tools/cluster/bin:$(CURDIR)/.tools/lint/bin:$(PATH)
+export PATH := $(TOOLS)/rust/bin:$(TOOLS)/cluster/bin:$(TOOLS)/lint/bin:$(TOOLS)/release/bin:$(TOOLS)/alerts/usr/bin:$(PATH)
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 export PODFENCE := $(TARGET)/release/podfence
@@ -15,12 +16,17 @@ WEB := host-tester/web
 MODULE := artifacts/podfence.wasm
 ANNOTATE := annotate "$(WASM_OUT)/podfence_policy.wasm" --metadata metadata.yml --output $(MODULE)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-DIST := podfence-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+DIST := dist/podfence-$(VERSION)
+ARCHITECTURES := amd64 arm64
+STATIC := $(TARGET)/static
+# The last release, to upgrade from.
+PREVIOUS := $(TARGET)/previous/3d4ef49
 
 .PHONY: help toolchain wasm build demo test e2e web playground test-web lint bench fuzz examples push image dist clean
+.PHONY: version release publish test-release e2e-node
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 toolchain:
 	@.ci/install rust
@@ -49,8 +55,17 @@ test: build ## Run the tests that need no cluster
 	$(CARGO) test $(NATIVE)
 
 e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some, ONLY=--ignored those under other hosts
-	@.ci/install cluster curl registry image
+	@.ci/install cluster curl registry image alerts
 	$(CARGO) test $(NATIVE) --test live -- --test-threads 2 --nocapture $(ONLY)
+
+e2e-node: build image $(PREVIOUS)/artifacts/image ## Run the chart and the image on a Node in an emulated machine; needs root
+	@.ci/install registry node
+	$(CARGO) test $(NATIVE) --test node --no-run
+	PREVIOUS="$(PREVIOUS)" unshare --net $(CARGO) test $(NATIVE) --test node -- --nocapture
+
+$(PREVIOUS)/artifacts/image: | toolchain
+	mkdir -p "$(PREVIOUS)" && git archive $(notdir $(PREVIOUS)) | tar -x -C "$(PREVIOUS)"
+	env -u CARGO_TARGET_DIR make -C "$(PREVIOUS)" image
 
 web: toolchain $(WEB)/node_modules ## Build the playground into artifacts/web/
 	$(CARGO) rustc $(WASM) --package podfence-web --crate-type cdylib
@@ -72,13 +87,14 @@ test-web: build web ## Test the playground in headless Chromium
 	cd $(WEB) && npm test
 
 lint: web ## Check formatting, lints and types, for the host and for wasm
-	@.ci/install shellcheck cluster
+	@.ci/install lint cluster
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
-	$(CARGO) clippy --locked --workspace --test live -- --deny warnings
+	$(CARGO) clippy --locked --workspace --test live --test release --test node -- --deny warnings
 	$(CARGO) clippy --locked --target wasm32-unknown-unknown --all-targets --features podfence-policy/wapc \
 		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
-	env shellcheck .ci/run .ci/install .ci/image
+	env shellcheck .ci/* e2e/tests/node/init
+	env actionlint .github/workflows/release.yml
 	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server \
 		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true,audit.evict=true
 	cd $(WEB) && npm run lint
@@ -107,17 +123,39 @@ push: build ## Push the module: make push REF=registry.example/podfence:v1 [FLAG
 	@test -n "$(REF)" || { echo "say where: make push REF=registry.example/podfence:v1" >&2; exit 2; }
 	@"$(PODFENCE)" push $(FLAGS) $(MODULE) "$(REF)"
 
-image: build ## Build the server's OCI image into artifacts/image/; REF=registry.example/podfence-server:v1 pushes it
-	@.ci/install image
-	.ci/image "$(PODFENCE)" artifacts/image
-	$(if $(REF),.ci/install cluster && env oras cp --from-oci-layout $(FLAGS) artifacts/image:latest "$(REF)")
+image: toolchain ## Build the server's OCI image into artifacts/image/; REF=registry.example/podfence-server:v1 pushes it
+	@.ci/install image cluster
+	for each in $(ARCHITECTURES); do .ci/static $$each "$(STATIC)/$$each/podfence" || exit; done
+	.ci/image artifacts/image $(foreach each,$(ARCHITECTURES),"$(each)=$(STATIC)/$(each)/podfence")
+	$(if $(REF),env oras cp --from-oci-layout $(FLAGS) artifacts/image:latest "$(REF)")
 
-dist: build ## Pack the binary, the module, the docs and the recipes into dist/
-	rm -rf dist && mkdir -p dist/$(DIST)/e2e dist/$(DIST)/artifacts
-	cp -R "$(PODFENCE)" README.md LICENSE docs dist/$(DIST)/
-	cp -R $(MODULE) artifacts/chart artifacts/*.json artifacts/*.y*ml dist/$(DIST)/artifacts/
-	cp -R e2e/cluster e2e/demo e2e/recipes dist/$(DIST)/e2e/
-	tar -C dist -czf dist/$(DIST).tar.gz $(DIST) && rm -r dist/$(DIST)
+dist: build ## Pack this machine's binary, the module, the docs and the recipes into dist/
+	rm -rf dist
+	.ci/archive "$(PODFENCE)" $(DIST)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m).tar.gz
+
+release: build image ## Write a whole release into dist/
+	@.ci/install release
+	rm -rf dist
+	.ci/archive "$(STATIC)/amd64/podfence" $(DIST)-linux-x86_64.tar.gz
+	.ci/archive "$(STATIC)/arm64/podfence" $(DIST)-linux-aarch64.tar.gz
+	cd artifacts/image && tar -cf "$(CURDIR)/$(DIST)-image.tar" *
+	cp $(MODULE) $(DIST).wasm
+	env helm package artifacts/chart --destination dist
+	SYFT_CHECK_FOR_APP_UPDATE=false syft scan --quiet "dir:$(STATIC)" --source-name podfence --source-version $(VERSION) \
+		--override-default-catalogers cargo-auditable-binary-cataloger --output spdx-json=$(DIST).spdx.json
+	cd dist && sha256sum podfence-* > SHA256SUMS
+
+test-release: release ## Run the release's binaries, and push, sign and verify it in a local registry
+	@.ci/install registry emulator
+	$(CARGO) test $(NATIVE) --test release -- --nocapture
+
+publish: build ## Push and sign what is in dist/: make publish REGISTRY=registry.example/team [KEY=cosign.key]
+	@test -n "$(REGISTRY)" || { echo "say where: make publish REGISTRY=registry.example/team" >&2; exit 2; }
+	@.ci/install cluster release
+	@.ci/publish dist $(VERSION) "$(REGISTRY)"
+
+version:
+	@echo $(VERSION)
 
 clean: ## Remove what was built
 	rm -rf "$(TARGET)" dist $(MODULE) artifacts/image artifacts/web

@@ -1,55 +1,19 @@
 //! Push and pull against the real registry, cross-checked with oras.
 
-use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use base64::Engine;
 use podfence_e2e::{
     Scratch, binary,
     cli::{command, finish, podfence},
-    module,
+    items, module,
     objects::pod,
     pki::Authority,
-    process::{Process, free_port},
+    process::free_port,
+    registry::Registry,
     root,
 };
 use serde_json::{Value, json};
-
-/// User `ci`, password `secret`.
-const HTPASSWD: &str = "ci:$2b$04$97aqHH8nkaE3cxrpzVukBekKu6yYQhQvtJLQB7KHmLCkRtlF6dv02";
-
-pub struct Registry {
-    pub address: String,
-    _process: Process,
-    scratch: Scratch,
-}
-
-impl Registry {
-    /// With an authority, it has TLS and basic authentication.
-    pub fn start(authority: Option<&Authority>) -> Self {
-        let (scratch, address) = (Scratch::default(), format!("127.0.0.1:{}", free_port()));
-        let storage = json!({"filesystem": {"rootdirectory": scratch.path("storage")}});
-        let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": address}});
-        if let Some(authority) = authority {
-            let (certificate, key) = authority.issue().save(&scratch);
-            config["http"]["tls"] = json!({"certificate": certificate, "key": key});
-            config["auth"] = json!({"htpasswd": {"realm": "test", "path": scratch.write("htpasswd", HTPASSWD)}});
-        }
-        let mut process = Process::start(
-            Command::new("docker-registry").args(["serve", &scratch.write("config.yml", config.to_string())]),
-        );
-        process.until(|| TcpStream::connect(&address));
-        Self { address, _process: process, scratch }
-    }
-
-    /// Returns the reference pinned to the digest.
-    pub fn push_module(&self) -> String {
-        podfence(&["push", "--plain-http", &module(), &format!("{}/podfence:v1", self.address)])
-            .exits(0)
-            .stdout
-            .trim()
-            .into()
-    }
-}
 
 fn oras(args: &[&str], folder: &str) -> String {
     finish(Command::new("oras").args(args).arg("--plain-http").current_dir(folder).env("DOCKER_CONFIG", folder), "")
@@ -148,18 +112,43 @@ fn credentials_come_from_dockers_config_or_its_helpers() {
 
 #[test]
 fn the_image_is_pushed_unpacked_and_run() {
+    const ENTRYPOINT: &str = "/usr/local/bin/podfence";
     let (registry, scratch) = (Registry::start(None), Scratch::default());
     let (folder, reference) = (scratch.path(""), format!("{}/podfence-server:v1", registry.address));
     let run = |program: &str, args: &[&str]| finish(Command::new(program).args(args).current_dir(&folder), "").exits(0);
-    run(root().join(".ci/image").to_str().unwrap(), &[&binary(), "built"]);
+    let other = scratch.write("other", "for another architecture");
+    run(
+        root().join(".ci/image").to_str().unwrap(),
+        &["built", &format!("amd64={}", binary()), &format!("arm64={other}")],
+    );
     run("oras", &["cp", "--from-oci-layout", "--to-plain-http", "built:latest", &reference]);
-    run("oras", &["cp", "--from-plain-http", "--to-oci-layout", &reference, "pulled:v1"]);
-    let config: Value = serde_json::from_str(&oras(&["manifest", "fetch-config", &reference], &folder)).unwrap();
-    assert_eq!(config["config"]["User"], "65532:65532");
+    let fetch = |args: &[&str]| serde_json::from_str::<Value>(&oras(&[args, &[&reference]].concat(), &folder)).unwrap();
+    assert_eq!(items(&fetch(&["manifest", "fetch"])["manifests"]).len(), 2);
 
-    run("umoci", &["raw", "unpack", "--rootless", "--image", "pulled:v1", "root"]);
-    let entrypoint = config["config"]["Entrypoint"][0].as_str().unwrap();
+    for (architecture, binary) in [("arm64", other), ("amd64", binary())] {
+        let platform = format!("--platform=linux/{architecture}");
+        let config = fetch(&["manifest", "fetch-config", &platform]);
+        assert_eq!([&config["architecture"], &config["config"]["User"]], [architecture, "65532:65532"]);
+        assert_eq!(config["config"]["Entrypoint"], json!([ENTRYPOINT]));
+        let [layer] = &fetch(&["manifest", "fetch", &platform])["layers"].as_array().unwrap().clone()[..] else {
+            panic!()
+        };
+        let blob = format!("{}/podfence-server@{}", registry.address, layer["digest"].as_str().unwrap());
+        oras(&["blob", "fetch", "--output", "layer.tar.gz", &blob], &folder);
+        // Unlike containerd, tar and scanners fail on a file that is cut short.
+        run("tar", &["--extract", "--file", "layer.tar.gz", "--one-top-level=root"]);
+        assert!(fs::read(scratch.path(&format!("root{ENTRYPOINT}"))).unwrap() == fs::read(binary).unwrap());
+    }
+
+    // A release's binary is static, and `make e2e-node` runs that one.
+    run("sh", &["-c", &format!("ldd root{ENTRYPOINT} | awk '/=>/ {{ print $3 }}' | xargs install -D -t root/usr/lib")]);
+    run(
+        "sh",
+        &["-c", &format!("ldd root{ENTRYPOINT} | awk '$1 ~ /^\\// {{ print $1 }}' | xargs cp --parents -t root")],
+    );
     let mut inside = Command::new("unshare");
-    inside.args(["--map-root-user", "--root", &scratch.path("root"), entrypoint, "run"]);
+    inside
+        .args(["--map-root-user", "--root", &scratch.path("root"), ENTRYPOINT, "run"])
+        .env("LD_LIBRARY_PATH", "/usr/lib");
     finish(&mut inside, pod("shop", "app", json!({})).to_string()).exits(0).prints("imagePullPolicy: Always");
 }
