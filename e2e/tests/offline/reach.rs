@@ -236,3 +236,13 @@ fn no_recipe_has_a_hole_that_it_does_not_own_to() {
         causes.iter().for_each(|cause| assert_contains(&run.stdout, cause));
     }
 }
+
+#[test]
+fn a_node_with_a_misspelt_kind_is_an_error_and_not_left_out() {
+    let dump = std::fs::read_to_string(podfence_e2e::root().join("e2e/cluster/dump.yaml")).unwrap();
+    let reach = |dump: &str| podfence_e2e::cli::piped(&["reach", "-s", "e2e/cluster/settings.yaml", "-"], dump);
+    reach(&dump).exits(0);
+    for slip in ["kind: NODE", "kind: Nod"] {
+        reach(&dump.replacen("kind: Node", slip, 1)).exits(2).complains("write kind: Node");
+    }
+}

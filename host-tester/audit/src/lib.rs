@@ -1,6 +1,6 @@
 //! Holds what runs in a cluster against today's rules.
 
-#![expect(missing_docs, reason = "its reports are described field by field in docs/audit.md and docs/explain.md")]
+#![expect(missing_docs, reason = "its reports are described field by field in docs/audit.md and docs/verify.md")]
 
 mod capacity;
 pub mod eviction;

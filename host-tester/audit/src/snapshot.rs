@@ -160,7 +160,16 @@ impl Snapshot {
             ("v1", "Pod") if matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) => {}
             ("v1", "Pod") => self.add_pod(object),
             _ if self.surroundings.add(&object, "default").map_err(|cause| anyhow!("{kind} {name}: {cause}"))? => {}
-            _ => workload_of(&object).into_iter().for_each(|workload| self.add_controller(workload, &name, &object)),
+            _ => match workload_of(&object) {
+                Some(workload) => self.add_controller(workload, &name, &object),
+                None => {
+                    if let Some(meant) = podfence_preview::misspelt_kind(&object) {
+                        bail!(
+                            "{kind} {name} is of a type that no cluster serves; check its apiVersion, and write kind: {meant}"
+                        );
+                    }
+                }
+            },
         }
         Ok(())
     }

@@ -202,7 +202,7 @@ impl Inputs {
             ("", _, "Node") => {
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;
-                self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("spec", problem))?);
+                self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("", problem))?);
                 self.capacities.insert(text(&object, "/metadata/name").into(), object["status"]["allocatable"].clone());
                 *self.skipped.entry("Node".into()).or_default() += 1;
             }
@@ -223,7 +223,11 @@ impl Inputs {
 
     fn add_custom(&mut self, source: &str, mut object: Value) -> Result<(), Misfit> {
         let (group, _, kind) = type_of(&object);
-        let (meant, kind, name) = (misspelt(group, kind), kind.to_owned(), text(&object, "/metadata/name").to_owned());
+        let (meant, kind, name) = (misspelt_kind(&object), kind.to_owned(), text(&object, "/metadata/name").to_owned());
+        // No verdict would be missing to show it.
+        if meant == Some("Node") {
+            return Err(Misfit::new("kind", "no cluster serves this type; write apiVersion: v1 and kind: Node"));
+        }
         // A Knative Service must not pass for a core one.
         let title = if group.contains('.') { format!("{kind}.{group}") } else { kind.clone() };
         let namespace = manifest::namespace_of(&object, &self.default_namespace);
@@ -282,9 +286,16 @@ fn check_not_mistyped(group: &str, kind: &str) -> Result<(), Misfit> {
     Err(Misfit::new("kind", format!("no cluster serves this type; write apiVersion: {api_version} and kind: {meant}")))
 }
 
-fn misspelt(group: &str, kind: &str) -> Option<&'static str> {
-    let judged = ["Pod", "Namespace"].into_iter().chain(Workload::ALL.map(|workload| workload.group_and_kind().1));
-    judged
+/// The built-in kind that was meant, for an object that is not of one that podfence reads.
+pub fn misspelt_kind(object: &Value) -> Option<&'static str> {
+    let (group, _, kind) = type_of(object);
+    let known = ["Pod", "Namespace", "Node"].into_iter().chain(Workload::ALL.map(|it| it.group_and_kind().1));
+    let is_near = |meant: &&str| {
+        strsim::osa_distance(&kind.to_lowercase(), &meant.to_lowercase()) <= meant.len().div_ceil(5).min(2)
+    };
+    // `Nod` is as near to Pod as to Node.
+    known
         .filter(|_| !group.contains('.'))
-        .find(|meant| strsim::osa_distance(kind, meant) <= meant.len().div_ceil(5).min(2))
+        .filter(is_near)
+        .min_by_key(|meant| meant.chars().next() != kind.chars().next())
 }

@@ -28,7 +28,7 @@ pub mod yaml;
 pub use document::{Document, decode, documents};
 pub use engine::{Engine, SharedNamespaces};
 pub use file::{Diagnostic, Text};
-pub use inputs::Inputs;
+pub use inputs::{Inputs, misspelt_kind};
 pub use manifest::{items, next_pod_of, pod_of, workload_of};
 pub use namespace_set::NamespaceSet;
 pub use outcome::{Explained, Outcome, diff};

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
 use podfence_policy::{Demand, Effect, Labels, Taint};
 use serde_json::Value;
 
-use crate::manifest::{field, text};
+use crate::manifest::{field, items, text};
 
 /// The part of a Node that placement depends on.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub struct Node {
 impl Node {
     /// Reads a Node object.
     pub fn read(node: &Value) -> Result<Self, String> {
+        check_spelling(node)?;
         let mut taints: Vec<Taint> = field(node, "/spec/taints")?;
         let cordon =
             Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: Effect::NoSchedule };
@@ -45,6 +46,24 @@ impl Node {
             keys.into_iter().map(describe).collect::<Vec<_>>().join(", ")
         }
     }
+}
+
+/// A Node that has lost its labels or taints to a slip would give verdicts that are wrong, and look right.
+fn check_spelling(node: &Value) -> Result<(), String> {
+    const FIELDS: [(&str, &str); 5] =
+        [("", "metadata"), ("", "spec"), ("metadata.", "labels"), ("spec.", "taints"), ("spec.taints[].", "value")];
+    let of_taints = items(&node["spec"]["taints"]).iter().map(|taint| ("spec.taints[].", taint));
+    for (path, holder) in
+        [("", node), ("metadata.", &node["metadata"]), ("spec.", &node["spec"])].into_iter().chain(of_taints)
+    {
+        for key in holder.as_object().into_iter().flat_map(|members| members.keys()) {
+            let meant = FIELDS.iter().find(|(_, field)| strsim::osa_distance(&key.to_lowercase(), field) <= 1);
+            if let Some((parent, field)) = meant.filter(|meant| **meant != (path, key)) {
+                return Err(format!("Kubernetes does not read {path}{key}; did you mean {parent}{field}?"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// What a Pod needs of a Node.

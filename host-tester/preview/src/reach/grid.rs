@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::{
     Hole, groups,
-    holes::owners,
     search::{ByNamespace, Search, in_words},
 };
+use crate::model::Owners;
 
 /// With more groups than this, the columns say whose Nodes they are, as each row sees it.
 const MOST_COLUMNS: usize = 8;
@@ -52,10 +52,11 @@ pub enum Cell {
 pub fn draw<'a>(
     search: &Search<'a>,
     policy: &'a Policy,
+    owners: &Owners<'a>,
     reached: &ByNamespace<'a>,
     holes: &[Hole],
 ) -> Result<Grid, String> {
-    let (owners, is_relative) = (owners(search, policy)?, search.groups.examples.len() > MOST_COLUMNS);
+    let is_relative = search.groups.examples.len() > MOST_COLUMNS;
     let columns: Vec<_> = match is_relative {
         true => RELATIVE.map(String::from).into(),
         false => (0..search.groups.examples.len()).map(groups::id).collect(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use podfence_policy::{Demand, Policy, Taint, kubernetes::Annotation};
 
-use super::{NodeGroup, Question};
+use super::{NodeGroup, Question, search::in_words};
 use crate::{model::Fleet, nodes::Node};
 
 pub struct Groups {
@@ -75,7 +75,7 @@ fn add_what_rules_read(
     }
     for name in question.namespaces.names() {
         let rules = policy.rules_of(name, question.namespaces);
-        let annotated = rules.annotated(Annotation::NodeSelector).map_err(|error| error.to_string())?;
+        let annotated = rules.annotated(Annotation::NodeSelector).map_err(in_words)?;
         keys.extend(
             annotated
                 .into_iter()

@@ -76,8 +76,13 @@ pub fn is_gone(without: &ByNamespace, name: &str, group: usize) -> bool {
     without.get(name).is_some_and(|reached| !reached.contains_key(&group))
 }
 
-pub fn find<'a>(search: &Search<'a>, policy: &'a Policy, reached: &ByNamespace<'a>) -> Result<Vec<Hole>, String> {
-    let (owners, mut breaches) = (owners(search, policy)?, Vec::new());
+pub fn find<'a>(
+    search: &Search<'a>,
+    policy: &'a Policy,
+    owners: &Owners<'a>,
+    reached: &ByNamespace<'a>,
+) -> Result<Vec<Hole>, String> {
+    let mut breaches = Vec::new();
     for (name, groups) in reached {
         let rules = policy.rules_of(name, search.question.namespaces);
         for (group, witness) in groups {

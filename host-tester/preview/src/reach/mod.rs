@@ -125,7 +125,8 @@ impl Question<'_> {
             chosen.iter().copied().partition(|name| policy.rules_of(name, self.namespaces).is_exempt());
 
         let reached = search.run(&policy, &held)?;
-        let holes = holes::find(&search, &policy, &reached)?;
+        let owners = holes::owners(&search, &policy)?;
+        let holes = holes::find(&search, &policy, &owners, &reached)?;
         let (gained, lost, weaker) = match earlier.as_ref().zip(self.since) {
             Some((earlier, written)) => {
                 let (gained, lost) = since::changes(&search, [earlier, &policy], &chosen, &reached)?;
@@ -139,7 +140,7 @@ impl Question<'_> {
             None => holes.len() > accepted,
         };
         Ok(Report {
-            grid: grid::draw(&search, &policy, &reached, &holes)?,
+            grid: grid::draw(&search, &policy, &owners, &reached, &holes)?,
             summary: Summary { namespaces: held.len(), nodes: self.nodes.len(), holes: holes.len(), accepted, fails },
             assumptions: trust::assumptions(self, &policy),
             namespaces: reached.into_iter().map(|(name, reached)| reach_of(name, reached)).collect(),

@@ -185,11 +185,7 @@ impl Site<'_> {
         while let Some(plan) = open.pop_front() {
             let admitted = self.admit(&plan)?;
             let demands: Vec<_> = admitted.iter().flat_map(|it| &it.needs).map(Needs::demand).collect();
-            let places = fleet.meeting(&demands).filter(|place| place.is_node()).take(if admitted.is_some() {
-                usize::MAX
-            } else {
-                0
-            });
+            let places = admitted.iter().flat_map(|_| fleet.meeting(&demands)).filter(|place| place.is_node());
             let allowed: BTreeSet<_> = places.map(|place| groups.position(place.node)).collect();
             let may_recover = plan.asks.iter().all(|(name, _)| in_chains.contains(name));
             for (written, pool) in pools.iter().filter(|(it, _)| plan.asks.iter().all(|(name, _)| *name != it.name)) {

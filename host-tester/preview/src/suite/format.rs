@@ -1,4 +1,4 @@
-//! A suite as it is written. docs/suites.md describes each key.
+//! A suite as it is written. docs/run.md describes each key.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
