@@ -5,6 +5,7 @@ mod commands;
 mod engine;
 mod files;
 mod folders;
+mod help;
 mod junit;
 mod metadata;
 mod options;
@@ -14,7 +15,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Keeps each namespace's Pods on that namespace's nodes.
 #[derive(Parser)]
@@ -33,28 +34,28 @@ enum Command {
     Run(commands::run::Args),
     /// Run fixture suites
     Test(commands::test::Args),
-    /// Check settings, suggest some for a cluster, print their schema, or import an API server's
+    /// Check, suggest or import settings, or print their schema
     #[command(subcommand)]
     Settings(commands::settings::Command),
     /// Add Kubewarden's metadata to a module
     Annotate(commands::artifact::Annotate),
     /// Print a module's metadata
     Inspect(commands::artifact::Inspect),
-    /// Upload a module to an OCI registry, and print its digest-pinned reference
+    /// Upload a module to an OCI registry, and print its pinned reference
     Push(commands::artifact::Push),
     /// Download a module from an OCI registry
     Pull(commands::artifact::Pull),
-    /// Put the CEL policies into a cluster, or change those that are there, in the safe order
+    /// Put the CEL policies into a cluster, or change them, in the safe order
     Install(commands::install::Install),
     /// Take the CEL policies out of a cluster, in the safe order
     Uninstall(commands::install::Uninstall),
-    /// Print what to apply to a cluster
+    /// Print what to apply to a cluster, for any host
     Manifest(commands::manifest::Args),
     /// Be the admission webhook, or Gatekeeper's external data provider
     Serve(commands::serve::Args),
     /// Find running Pods that today's rules would not admit or place there
     Audit(commands::audit::Args),
-    /// Show which Nodes each namespace could get onto, and what a change of the settings opens
+    /// Show which Nodes each namespace could get onto
     Reach(commands::reach::Args),
     /// Say what the rules add to one Pod or workload, and which Nodes it fits
     Explain(commands::explain::Args),
@@ -83,10 +84,27 @@ impl Exit {
     }
 }
 
+/// A static glibc would load the modules that /etc/nsswitch.conf names, and those of another version can crash it.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+#[expect(unsafe_code, reason = "no crate wraps this function")]
+fn use_built_in_name_services() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both strings are static and end in a null, and no other thread runs yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}
+
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_name_services();
     #[expect(deprecated, reason = "ring is the provider that kube uses, and the alternative is a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let result = match Cli::parse().command {
+    let cli = Cli::from_arg_matches(&help::by_task(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
         Command::Run(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::Settings(command) => command.run(),

@@ -51,3 +51,16 @@ fn refuses_what_is_no_admission_configuration() {
     podfence(&["settings", "import", "metadata.yml"]).exits(2).complains("is not an AdmissionConfiguration");
     podfence(&["settings", "import", "--enable-admission-plugins=AlwaysPullImage"]).exits(2).complains("did you mean");
 }
+
+#[test]
+fn a_policy_engines_rules_are_named_with_the_way_to_move_them() {
+    let assign = json!({"apiVersion": "mutations.gatekeeper.sh/v1", "kind": "Assign"});
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy"}]});
+    for (rules, engine) in [(format!("{assign}\n---\n{assign}"), "Gatekeeper"), (list.to_string(), "Kyverno")] {
+        let scratch = Scratch::default();
+        podfence(&["settings", "import", &scratch.write("rules.yaml", rules)])
+            .exits(2)
+            .complains(&format!("holds {engine} rules"))
+            .complains("settings suggest");
+    }
+}

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use podfence_policy::Policy;
-use podfence_preview::yaml;
+use podfence_preview::{documents, items, yaml};
 use serde_json::{Value, json};
 
 use crate::{
@@ -83,7 +83,16 @@ impl Args {
 
 /// Each plugin's name and configuration, whether that is inline or in a file of its own.
 fn plugin_configurations(file: &Path) -> Result<Vec<(String, Value)>> {
-    let root = single_object(&read_text(file)?)?;
+    let text = read_text(file)?;
+    if let Some(engine) = documents(&text.content).flatten().find_map(|document| policy_engine_of(&document.value)) {
+        bail!(
+            "{} holds {engine} rules, and only an API server's AdmissionConfiguration can be imported; run \
+             `podfence settings suggest` on the cluster that they govern, as docs/adopting.md shows under \
+             \"Moving from Gatekeeper or Kyverno\"",
+            text.name
+        );
+    }
+    let root = single_object(&text)?;
     ensure!(root["kind"] == "AdmissionConfiguration", "{} is not an AdmissionConfiguration", file.display());
     ensure!(root["plugins"].is_array() || root["plugins"].is_null(), "plugins must be a list");
     let mut found: Vec<(String, Value)> = Vec::new();
@@ -105,6 +114,13 @@ fn plugin_configurations(file: &Path) -> Result<Vec<(String, Value)>> {
         found.push((name.into(), configuration));
     }
     Ok(found)
+}
+
+fn policy_engine_of(object: &Value) -> Option<&'static str> {
+    let group = object["apiVersion"].as_str()?.split('/').next()?;
+    let engine =
+        [("gatekeeper.sh", "Gatekeeper"), ("kyverno.io", "Kyverno")].into_iter().find(|it| group.ends_with(it.0));
+    engine.map(|(_, name)| name).or_else(|| items(&object["items"]).iter().find_map(policy_engine_of))
 }
 
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
