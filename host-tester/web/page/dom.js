@@ -24,3 +24,25 @@ export function find(selector, type) {
   if (!(found instanceof type)) throw new Error(`the page has no ${selector}`);
   return found;
 }
+
+/**
+ * @param {string} label
+ * @param {() => void} onClick
+ * @returns {HTMLButtonElement}
+ */
+export function button(label, onClick) {
+  const created = element("button", "", label);
+  created.addEventListener("click", onClick);
+  return created;
+}
+
+/**
+ * A table's heading for some Nodes.
+ * @param {string[]} names
+ * @returns {HTMLTableCellElement}
+ */
+export function headingFor(names) {
+  const heading = element("th", "", names.length > 2 ? `${names[0]} and ${names.length - 1} more` : names.join(", "));
+  heading.title = names.join(", ");
+  return heading;
+}

@@ -7,7 +7,7 @@ import { lintGutter, setDiagnostics } from "@codemirror/lint";
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 
-import { element, find } from "./dom.js";
+import { button, element, find } from "./dom.js";
 
 /** @typedef {import("./podfence.js").Problem} Problem */
 
@@ -54,7 +54,8 @@ export class Editor {
    */
   set text(insert) {
     const changes = { from: 0, to: this.view.state.doc.length, insert };
-    this.view.dispatch({ changes, userEvent: "load", annotations: isolateHistory.of("full") });
+    this.view.dispatch({ changes, selection: { anchor: 0 }, userEvent: "load", annotations: isolateHistory.of("full") });
+    this.view.scrollDOM.scrollTop = 0;
   }
 
   /**
@@ -70,11 +71,7 @@ export class Editor {
       return { from, to, severity: problems.includes(problem) ? "error" : "warning", message: problem.message };
     });
     this.view.dispatch(setDiagnostics(this.view.state, marks));
-    const items = all.map(({ line, message }) => {
-      const jump = element("button", "", `Line ${line}`);
-      jump.addEventListener("click", () => this.#select(line));
-      return element("li", "", jump, ` ${message}`);
-    });
+    const items = all.map(({ line, message }) => element("li", "", button(`Line ${line}`, () => this.#select(line)), ` ${message}`));
     this.problems.replaceChildren(...items);
   }
 

@@ -1,14 +1,19 @@
-import { element, find } from "./dom.js";
+import { button, element, find } from "./dom.js";
+import { drafts, keep, kept, moveOnTo } from "./drafts.js";
 import { Editor } from "./editor.js";
+import { NAMES, areSame, inputsFrom } from "./inputs.js";
+import { linkTo, readLink, reasonsNotToShare } from "./link.js";
 import { evaluate, reach } from "./podfence.js";
 import { renderReach } from "./reach.js";
 import { renderEvaluation, summarise } from "./results.js";
-import { NAMES, inputsFrom, keep, kept, linkTo, readLink, seemsSecret } from "./storage.js";
 
 /** @typedef {import("./podfence.js").Inputs} Inputs */
+/** @typedef {{id: string, name: string, summary: string, inputs: Inputs}} Choice */
 
-/** @type {{id: string, name: string, summary: string, inputs: Inputs}[]} */
-const recipes = await (await fetch("recipes.json")).json();
+const UNKEPT = "Your browser cannot keep your text, so a reload would lose it.";
+
+/** @type {Choice[]} */
+const recipes = await fetch("recipes.json").then((response) => response.json()).catch(() => []);
 const menu = find("#recipes", HTMLSelectElement);
 const results = find("#results", HTMLElement);
 const editors = new Map(NAMES.map((name) => [name, new Editor(name, afterTyping)]));
@@ -16,10 +21,10 @@ const editors = new Map(NAMES.map((name) => [name, new Editor(name, afterTyping)
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let pause;
 /**
- * The last text that was no recipe.
- * @type {Inputs | undefined}
+ * What the menu offers.
+ * @type {Choice[]}
  */
-let own;
+let choices = [];
 
 /** @returns {Inputs} */
 function typed() {
@@ -31,15 +36,30 @@ function typed() {
  * @returns {void}
  */
 function notify(...content) {
-  find("#notice", HTMLElement).replaceChildren(...content);
+  find("#notice", HTMLElement).replaceChildren(...content, ...(content.length > 0 ? [" ", button("Close", () => notify())] : []));
 }
 
 /** @returns {void} */
 function afterTyping() {
   if (keep(typed())) notify();
-  else notify("Your browser cannot keep this text, so a reload would lose it.");
+  else notify(UNKEPT);
   clearTimeout(pause);
   pause = setTimeout(update, 150);
+}
+
+/**
+ * Offers each text that is no recipe too. A recipe's story shows only while its text is unchanged.
+ * @param {Inputs} inputs
+ * @returns {void}
+ */
+function updateMenu(inputs) {
+  const texts = [...recipes.map((recipe) => recipe.inputs), ...drafts, inputs];
+  const own = texts.filter((text, index) => index >= recipes.length && texts.findIndex((it) => areSame(it, text)) === index);
+  const suffix = (/** @type {number} */ index) => (index > 0 ? ` ${index + 1}` : "");
+  choices = [...own.map((inputs, index) => ({ id: suffix(index).trim(), name: `Your own${suffix(index)}`, summary: "", inputs })), ...recipes];
+  const current = choices.find((choice) => areSame(choice.inputs, inputs));
+  menu.replaceChildren(...choices.map((choice) => new Option(choice.name, choice.id, false, choice === current)));
+  find("#summary", HTMLElement).textContent = current?.summary ?? "";
 }
 
 /** @returns {void} */
@@ -49,11 +69,7 @@ function update() {
   for (const [name, editor] of editors) {
     editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.slips.filter((it) => it.input === name));
   }
-  const recipe = recipes.find((recipe) => NAMES.every((name) => recipe.inputs[name] === inputs[name]));
-  if (!recipe) own = inputs;
-  menu.value = recipe?.id ?? "";
-  find("#recipes option", HTMLOptionElement).disabled = !own;
-  if (recipe) find("#summary", HTMLElement).textContent = recipe.summary;
+  updateMenu(inputs);
   find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}`;
   find("#next", HTMLElement).hidden = evaluation.problems.some((problem) => problem.input === "settings");
   results.replaceChildren(...renderEvaluation(evaluation));
@@ -67,9 +83,9 @@ function update() {
  */
 function load(inputs) {
   for (const [name, editor] of editors) editor.text = inputs[name];
-  find("#summary", HTMLElement).textContent = "";
   notify();
   update();
+  find(".output", HTMLElement).scrollTop = 0;
 }
 
 /** @returns {void} */
@@ -77,40 +93,38 @@ function restore() {
   const link = readLink();
   load(link?.inputs ?? kept() ?? recipes[0]?.inputs ?? typed());
   if (link && !link.isWhole) notify("This link was cut short. The editors show what arrived, so the result may be wrong.");
+  else if (recipes.length === 0) notify("The recipes could not be loaded. Paste your own text, or reload the page.");
 }
 
 /**
  * @param {string} text
  * @param {string} what
+ * @param {string} remark
  * @returns {Promise<void>}
  */
-async function copy(text, what) {
+async function copy(text, what, remark = "") {
   try {
     await navigator.clipboard.writeText(text);
-    notify(`Copied the ${what}.`);
+    notify(`Copied the ${what}.${remark}`);
   } catch {
     const field = element("textarea", "", text);
-    notify(`Your browser does not let the page copy. Here is the ${what}:`, field);
+    notify(`Your browser does not let the page copy the ${what}, so here it is.${remark}`, field);
     field.select();
   }
 }
 
-menu.append(...recipes.map((recipe) => new Option(recipe.name, recipe.id)));
 menu.addEventListener("change", () => {
-  const [chosen, earlier] = [menu.value, own];
-  // Whatever was typed a moment ago counts as the user's own too.
-  update();
-  const inputs = recipes.find((recipe) => recipe.id === chosen)?.inputs ?? earlier ?? typed();
-  history.pushState(null, "", location.pathname + location.search);
+  const inputs = choices.find((choice) => choice.id === menu.value)?.inputs ?? typed();
+  keep(typed());
+  const isKept = moveOnTo(inputs);
   load(inputs);
-  keep(inputs);
+  if (!isKept) notify(UNKEPT);
 });
 find("#share", HTMLButtonElement).addEventListener("click", () => {
-  const share = () => copy(linkTo(typed()), "link");
-  if (!seemsSecret(typed())) return share();
-  const anyway = element("button", "", "Copy it anyway");
-  anyway.addEventListener("click", share);
-  notify("The text seems to hold a Secret or a password, and anyone with the link could read it. ", anyway);
+  const share = () => copy(linkTo(typed()), "link", " It holds the whole text of all four editors.");
+  const reasons = reasonsNotToShare(typed());
+  if (reasons.length === 0) share();
+  else notify(`${reasons.join(" ")} `, button("Copy it anyway", share));
 });
 find("#copy", HTMLButtonElement).addEventListener("click", () => copy(typed().settings, "text of the settings"));
 find("#download", HTMLButtonElement).addEventListener("click", () => {

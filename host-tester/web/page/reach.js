@@ -1,6 +1,6 @@
 // The grid of namespaces by groups of Nodes, and the witness of a hole.
 
-import { element } from "./dom.js";
+import { button, element, headingFor } from "./dom.js";
 
 /** @typedef {import("./podfence.js").Reach} Reach */
 
@@ -25,10 +25,7 @@ export function renderReach({ report, error }) {
  * @returns {HTMLElement}
  */
 function renderGrid({ grid, nodeGroups, holes }, detail) {
-  const columns = grid.columns.map((id) => {
-    const nodes = nodeGroups.find((group) => group.id === id)?.nodes;
-    return element("th", "", !nodes ? id : nodes.length > 2 ? `${nodes[0]} and ${nodes.length - 1} more` : nodes.join(", "));
-  });
+  const columns = grid.columns.map((id) => headingFor(nodeGroups.find((group) => group.id === id)?.nodes ?? [id]));
   const rows = grid.rows.map((row) => {
     const label = element("th", "", row.namespaces.join(", "));
     label.scope = "row";
@@ -47,11 +44,9 @@ function renderGrid({ grid, nodeGroups, holes }, detail) {
  * @returns {HTMLElement}
  */
 function renderHole({ type, namespace, pool, cause, fix, witness }, detail) {
-  const button = element("button", "", type);
-  button.type = "button";
-  button.addEventListener("click", () => {
+  const show = () => {
     const story = `${namespace} can ${type === "escape" ? "leave" : "enter"} pool "${pool}" through ${cause}. To close it, ${fix}.`;
     detail.replaceChildren(element("p", "", story), element("pre", "", JSON.stringify(witness, null, 2)));
-  });
-  return element("td", "hole", button);
+  };
+  return element("td", "hole", button(type, show));
 }

@@ -1,4 +1,4 @@
-import { element } from "./dom.js";
+import { element, headingFor } from "./dom.js";
 
 /** @typedef {import("./podfence.js").Result} Result */
 /** @typedef {import("./podfence.js").Evaluation} Evaluation */
@@ -83,8 +83,15 @@ function renderResult(result, isOpen) {
  */
 function renderNodes(nodes) {
   const head = element("tr", "", ...["Node", "Before", "After"].map((name) => element("th", "", name)));
-  const rows = nodes.map(({ name, before, after, preferred }) => {
-    const label = element("th", "", name);
+  /** @type {Map<string, import("./podfence.js").Fit & {names: string[]}>} */
+  const alike = new Map();
+  for (const fit of nodes) {
+    const key = JSON.stringify([fit.before, fit.after, fit.preferred]);
+    if (!alike.has(key)) alike.set(key, { ...fit, names: [] });
+    alike.get(key)?.names.push(fit.name);
+  }
+  const rows = [...alike.values()].map(({ names, before, after, preferred }) => {
+    const label = headingFor(names);
     label.scope = "row";
     return element("tr", "", label, renderFit(before, false), renderFit(after ?? ["the Pod is refused"], preferred));
   });

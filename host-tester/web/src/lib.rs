@@ -79,16 +79,20 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     evaluation.skipped.remove("Node");
 
     // A verdict without the Namespace that was meant would be wrong, and look right.
-    let lacks_context = evaluation.problems.iter().any(|located| located.input == "namespaces");
+    let has_mistake = |input| evaluation.problems.iter().any(|located| located.input == input);
+    let lacks_context = has_mistake("namespaces");
+    // So would a place among only some of the Nodes.
+    let lacks_nodes = has_mistake("nodes");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
         evaluation.notes = [notes_on(settings, &policy), inputs.notes(&policy)].concat();
         let subjects = std::mem::take(&mut inputs.subjects);
         let api_server = ApiServer::new(&inputs.surroundings, policy.settings());
-        let fleet = Fleet::new(&inputs.nodes, &inputs.surroundings);
+        let fleet = (!lacks_nodes).then(|| Fleet::new(&inputs.nodes, &inputs.surroundings));
         for subject in subjects {
             match subject.admit(api_server, &|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(explained) => {
-                    let (diff, (nodes, notes)) = (explained.outcome.diff(), fits(&explained, &inputs, &fleet));
+                    let fits = fleet.as_ref().map(|fleet| fits(&explained, &inputs, fleet));
+                    let (diff, (nodes, notes)) = (explained.outcome.diff(), fits.unwrap_or_default());
                     let notes = explained.unknown.iter().map(ToString::to_string).chain(notes);
                     evaluation.notes.extend(notes.map(|note| format!("{}: {note}", explained.outcome.title())));
                     evaluation.results.push(Shown { explained, diff, nodes });

@@ -1,57 +1,13 @@
-// The built site in a real browser, held against the built command line.
+// What the page shows, held against the built command line.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { delimiter, extname, join } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
+import { join } from "node:path";
+import { test } from "node:test";
 
 import { checkSettings, evaluate, reach } from "../../../artifacts/web/podfence.js";
-
-const root = fileURLToPath(new URL("../../..", import.meta.url));
-const types = { ".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".wasm": "application/wasm" };
-const server = createServer((request, response) => {
-  const file = join(root, "artifacts/web", request.url === "/" ? "index.html" : request.url);
-  response.writeHead(200, { "Content-Type": types[extname(file)] ?? "application/json" }).end(readFileSync(file));
-});
-await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
-const site = `http://127.0.0.1:${server.address().port}/`;
-const executablePath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
-const browser = await chromium.launch({ executablePath, args: ["--disable-quic"] });
-after(() => browser.close().then(() => server.close()));
-
-async function open(url = site, options = {}) {
-  const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"], ...options });
-  page.on("pageerror", assert.ifError);
-  page.on("request", (request) => assert.ok(request.url().startsWith(site), request.url()));
-  await page.goto(url);
-  await status(page, "Result:");
-  return page;
-}
-
-const status = (page, hasText) => page.locator("#status", { hasText }).waitFor();
-const editor = (page, input) => page.locator(`#${input} .cm-content`);
-const recipeFile = (recipe, name) => readFileSync(join(root, "e2e/recipes", recipe, name), "utf8");
-const linkTo = (inputs) => `${site}#${new URLSearchParams({ settings: "", namespaces: "", manifest: "", nodes: "", ...inputs })}`;
-const yaml = (...objects) => objects.map((object) => JSON.stringify(object)).join("\n---\n");
-const podSpec = (spec) => ({ containers: [{ name: "app", image: "app:1" }], ...spec });
-const deployment = (name, spec) => ({ apiVersion: "apps/v1", kind: "Deployment", metadata: { name }, spec: { template: { spec: podSpec(spec) } } });
-
-async function paste(page, input, text) {
-  await editor(page, input).focus();
-  await page.keyboard.press("ControlOrMeta+A");
-  await page.evaluate((text) => navigator.clipboard.writeText(text), text);
-  await page.keyboard.press("ControlOrMeta+V");
-}
-
-async function copied(page, button) {
-  await page.getByRole("button", { name: button }).click();
-  await page.locator("#notice", { hasText: "Copied" }).waitFor();
-  return page.evaluate(() => navigator.clipboard.readText());
-}
+import { browser, copied, deployment, editor, linkTo, open, paste, recipeFile, root, site, status, yaml } from "./browser.js";
 
 function commandLine(recipe, ...flags) {
   const cwd = join(root, "e2e/recipes", recipe);
@@ -63,8 +19,7 @@ test("it opens on an example that is already evaluated, with the Nodes before an
   const page = await open();
   assert.equal(await page.textContent(".result h2"), "changed Pod shop/checkout");
   assert.deepEqual(await page.locator(".nodes tbody tr").allTextContents(), [
-    "prod-1nodoes not tolerate env=prod:NoSchedulefits",
-    "prod-2nodoes not tolerate env=prod:NoSchedulefits",
+    "prod-1, prod-2nodoes not tolerate env=prod:NoSchedulefits",
     "dev-1fitsnoneeds env=prod, and the node has env=dev",
   ]);
 });
@@ -105,44 +60,6 @@ test("the grid marks a hole, and choosing it shows a Pod that gets through", asy
   assert.deepEqual(evaluate({ ...inputs, manifest: witness }).results[0].nodes.filter((it) => it.after.length === 0).map((it) => it.name), ["solar-1"]);
   assert.match(reach({ settings, namespaces }).error, /there are no Nodes/);
   await page.close();
-});
-
-test("an edit changes the verdict without a request, and a link restores it", async () => {
-  const page = await open();
-  const requests = [];
-  page.on("request", (request) => requests.push(request.url()));
-  await paste(page, "manifest", recipeFile("annotations", "app.yaml").replace("spec:", "# é & 100%\nspec:\n  nodeSelector: {env: dev}"));
-  await status(page, "1 refused");
-  assert.match(await page.textContent(".reason"), /the Pod has env=dev/);
-  assert.deepEqual([requests, page.url()], [[], site]);
-
-  const link = await copied(page, "Copy link");
-  const other = await open(link);
-  assert.match(await editor(other, "manifest").textContent(), /é & 100%/);
-  assert.equal(await other.textContent("#results"), await page.textContent("#results"));
-  assert.equal(await other.textContent("#notice"), "");
-  for (const cut of [link.slice(0, -10), link.slice(0, site.length + 20), linkTo({}).replace("&nodes=", "")]) {
-    assert.match(await (await open(cut)).textContent("#notice"), /cut short/);
-  }
-  assert.equal(await (await open(linkTo({ manifest: yaml(deployment("old")) }))).textContent("#notice"), "");
-});
-
-test("typed text can be had back by reload, Back, the menu and undo", async () => {
-  const page = await open();
-  const isBack = () => editor(page, "manifest").filter({ hasText: "precious" }).waitFor();
-  const overwrite = async () => {
-    await page.focus("#recipes");
-    await page.keyboard.press("ArrowDown");
-    await editor(page, "manifest").filter({ hasText: "checkout" }).waitFor();
-  };
-  await paste(page, "manifest", yaml(deployment("precious")));
-  await page.reload();
-  await isBack();
-  for (const recover of [() => page.goBack(), () => page.selectOption("#recipes", ""), () => editor(page, "manifest").press("ControlOrMeta+z")]) {
-    await overwrite();
-    await recover();
-    await isBack();
-  }
 });
 
 test("it says what was not judged, and does not take a misspelt key for the defaults", async () => {
@@ -197,16 +114,6 @@ test("one refusal among 300 comes first, and is one tap away on a phone", async 
   assert.deepEqual([await first.textContent(), y >= 0 && y < 100], ["refused Deployment default/app-250", true]);
 });
 
-test("a link with a Secret in it is copied only after a warning", async () => {
-  const page = await open();
-  await paste(page, "manifest", "apiVersion: v1\nkind: Secret\nstringData: {pin: hunter2}");
-  await page.evaluate(() => navigator.clipboard.writeText("before"));
-  await page.getByRole("button", { name: "Copy link" }).click();
-  assert.match(await page.textContent("#notice"), /anyone with the link could read it/);
-  assert.deepEqual([await page.evaluate(() => navigator.clipboard.readText()), page.url()], ["before", site]);
-  assert.match(await copied(page, "Copy it anyway"), /hunter2/);
-});
-
 test("the settings can be copied and downloaded", async () => {
   const page = await open();
   await page.selectOption("#recipes", "exclusive-teams");
@@ -214,6 +121,80 @@ test("the settings can be copied and downloaded", async () => {
   const settings = recipeFile("exclusive-teams", "settings.yaml");
   assert.deepEqual([download.suggestedFilename(), readFileSync(await download.path(), "utf8")], ["settings.yaml", settings]);
   assert.equal(await copied(page, "Copy settings"), settings);
+  assert.equal(await page.locator("#next pre").last().textContent(), "podfence install -s settings.yaml");
+});
+
+test("a mistake in one Node is shown, and no verdict rests on the others alone", async () => {
+  const node = (name) => `apiVersion: v1\nkind: Node\nmetadata:\n  name: ${name}\n  labels: {disk: ${name}}\n`;
+  const manifest = yaml(deployment("web", { nodeSelector: { disk: "ssd" } }));
+  const page = await open(linkTo({ manifest, nodes: node("hdd") }));
+  assert.match(await page.textContent("#results"), /would stay Pending/);
+  for (const [sound, slip, message] of [["ssd}", "ssd", /^Line \d+ /], ["Node", "Nod", /kind: Node/], ["labels", "lables", /did you mean metadata.labels/], ["  labels", "labels", /did you mean metadata.labels/]]) {
+    await paste(page, "nodes", `${node("hdd")}---\n${node("ssd").replace(sound, slip)}`);
+    await status(page, "Result: 1 with changed Pods, there is a mistake in the nodes");
+    assert.match(await page.textContent("#nodes-problems"), message);
+    assert.doesNotMatch(await page.textContent("#results"), /Pending|Where it can land/);
+    await paste(page, "nodes", `${node("hdd")}---\n${node("ssd")}`);
+    await page.locator(".nodes tr", { hasText: "ssdfitsfits" }).waitFor();
+  }
+});
+
+test("alike Nodes share a row", async () => {
+  const node = (_, index) => ({ apiVersion: "v1", kind: "Node", metadata: { name: `n${index}`, labels: { disk: index === 7 ? "hdd" : "ssd" } } });
+  const page = await open(linkTo({ nodes: yaml(...Array.from({ length: 200 }, node)), manifest: yaml(deployment("web", { nodeSelector: { disk: "ssd" } })) }));
+  assert.deepEqual(await page.locator(".nodes tbody th").allTextContents(), ["n0 and 198 more", "n7"]);
+});
+
+test("another recipe starts at its top, and a story goes once it no longer fits", async () => {
+  const page = await open(site, { viewport: { width: 1200, height: 500 } });
+  const scroll = (top) => page.locator(".output").evaluate((output, top) => (output.scrollBy(0, top), output.scrollTop), top);
+  assert.ok((await scroll(300)) > 0);
+  await page.selectOption("#recipes", "exclusive-teams");
+  assert.equal(await scroll(0), 0);
+
+  const story = await page.textContent("#summary");
+  assert.ok(story);
+  await paste(page, "settings", "{}");
+  await page.locator("#summary:empty").waitFor({ state: "attached" });
+  await editor(page, "settings").press("ControlOrMeta+z");
+  await page.locator("#summary", { hasText: story }).waitFor();
+  await page.goto(linkTo({ manifest: yaml(deployment("other")) }));
+  await page.locator(".result", { hasText: "default/other" }).waitFor();
+  assert.equal(await page.textContent("#summary"), "");
+});
+
+test("it says so if a part fails to load", async () => {
+  for (const fail of [(route) => route.abort(), (route) => route.fulfill({ status: 404, body: "<p>Not found" })]) {
+    for (const [file, message] of [["bindings_bg.wasm", "could not start"], ["editor.js", "could not start"], ["recipes.json", "recipes could not be loaded"]]) {
+      const page = await browser.newPage();
+      await page.route(site + file, fail);
+      await page.goto(site);
+      await page.locator("#bar", { hasText: message }).waitFor();
+      await page.close();
+    }
+  }
+});
+
+test("on a phone, notices are in sight and the bar covers nothing at the end", async () => {
+  const viewport = { width: 320, height: 568 };
+  const page = await open(site, { viewport, isMobile: true, hasTouch: true });
+  const isInSight = async (selector) => {
+    const { x, y, width, height } = await page.locator(selector).boundingBox();
+    return x >= 0 && y >= 0 && x + width <= viewport.width && y + height <= viewport.height + 1;
+  };
+  for (const recipe of readdirSync(join(root, "e2e/recipes"))) {
+    await page.selectOption("#recipes", recipe);
+    assert.equal(await page.evaluate("document.documentElement.scrollWidth"), viewport.width, recipe);
+  }
+  for (const button of ["Copy link", "Copy settings"]) {
+    await copied(page, button);
+    assert.ok((await isInSight("#notice")) && (await isInSight("#status")), button);
+  }
+  await page.evaluate("scrollTo(0, document.documentElement.scrollHeight)");
+  const [card, bar] = [await page.locator("#next").boundingBox(), await page.locator("#bar").boundingBox()];
+  assert.ok(card.y + card.height <= bar.y);
+  await page.getByRole("button", { name: "Close" }).tap();
+  assert.equal(await page.textContent("#notice"), "");
 });
 
 test("markup in a name is shown as text", async () => {
