@@ -265,6 +265,47 @@ fn the_real_gatekeeper_places_refuses_and_audits() {
     assert!(!gatekeeper.log().contains("hunter2"));
 }
 
+#[test]
+#[ignore = "needs gatekeeper on PATH"]
+fn suggested_settings_take_over_from_assign_rules() {
+    let cluster = Cluster::start(&[]);
+    let (_gatekeeper, taints) =
+        (start_gatekeeper(&cluster), json!([{"key": "owner", "value": "acme", "effect": "NoSchedule"}]));
+    cluster.add_node("acme-1", json!({"owner": "acme"}), taints.clone());
+    cluster.add_node("shared-1", json!({}), json!([]));
+    cluster.store(&namespace("acme", json!({})));
+    let rules = [("nodes", "spec.nodeSelector.owner", json!("acme")), ("taint", "spec.tolerations", taints)];
+    let rules = rules.map(|(name, location, value)| {
+        let spec = json!({
+            "applyTo": [{"groups": [""], "versions": ["v1"], "kinds": ["Pod"]}],
+            "match": {"namespaces": ["acme"]},
+            "location": location,
+            "parameters": {"assign": {"value": value}},
+        });
+        cluster.store(&json!({"apiVersion": "mutations.gatekeeper.sh/v1", "kind": "Assign", "metadata": {"name": name}, "spec": spec}))
+    });
+    let next_pod = || cluster.api.dry_run(&pod("acme", "app", json!({}))).ok()["spec"].take();
+    let is_placed = |spec: &Value| {
+        let tolerations = podfence_e2e::items(&spec["tolerations"]).iter().filter(|it| it["key"] == "owner");
+        spec["nodeSelector"] == json!({"owner": "acme"}) && tolerations.count() == 1
+    };
+    let placed = eventually("the rules", || when(next_pod(), is_placed));
+    cluster.store(&pod("acme", "old", merged(placed, json!({"nodeName": "acme-1"}))));
+
+    let kubeconfig = cluster.kubeconfig("admin");
+    let podfence =
+        |args: &[&str]| podfence_e2e::cli::podfence(&[args, &["--kubeconfig", &kubeconfig]].concat()).exits(0);
+    let settings = podfence_e2e::documents(&podfence(&["settings", "suggest"]).stdout).remove(0);
+    let _server = Server::start(&cluster, &settings, &[]).register_soundly(&cluster);
+    assert!(is_placed(&next_pod()));
+
+    rules.iter().for_each(|rule| drop(cluster.api.send("DELETE", &path_of(rule), "").ok()));
+    // Only the rule replaces the tolerations that the API server adds.
+    let alone = eventually("the rules to go", || when(next_pod(), |spec| spec.to_string().contains("not-ready")));
+    assert!(is_placed(&alone));
+    podfence(&["audit", "--verify", "-n", "acme", "--settings-json", &settings.to_string()]);
+}
+
 /// docs/gatekeeper.md and docs/recipes.md list these. Beside them, a Pod may be refused for what mutators cannot add.
 const KNOWN_DIFFERENCES: [&str; 7] = [
     "a member's Pod that requests a GPU goes to them",

@@ -17,6 +17,7 @@ mod isolation;
 mod kubewarden;
 mod model;
 mod offline_parity;
+mod other_tools;
 mod reach;
 mod registry;
 mod verify;
