@@ -27,11 +27,22 @@ pub struct SettingsArgs {
 
 impl SettingsArgs {
     pub fn load(&self) -> Result<Settings> {
-        Settings::read(&self.text()?, terminal::note)
+        let text = self.text()?;
+        if let Some(blank) = Settings::refuse_blank(&text).err().filter(|_| self.settings.is_some()) {
+            terminal::note(&blank.to_string());
+        }
+        Settings::read(&text, terminal::note)
+    }
+
+    /// For settings that go straight into a fence. `> FILE` empties a file before it is read.
+    pub fn load_unless_blank(&self) -> Result<Settings> {
+        let text = self.text()?;
+        Settings::refuse_blank(&text)?;
+        Settings::read(&text, terminal::note)
     }
 
     pub fn load_file(path: PathBuf) -> Result<Settings> {
-        Self { settings: Some(path), settings_json: None }.load()
+        Self { settings: Some(path), settings_json: None }.load_unless_blank()
     }
 
     pub fn is_given(&self) -> bool {
@@ -64,9 +75,8 @@ pub struct InstallationArgs {
 }
 
 impl InstallationArgs {
-    pub fn load(&self) -> Result<Installation> {
+    pub fn with(&self, settings: Settings) -> Result<Installation> {
         let excluded_namespaces = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
-        let settings = self.settings.load()?;
         let monitor = self.monitor || settings.policy.settings().monitor;
         Ok(Installation { name: self.name.clone(), settings, excluded_namespaces, monitor })
     }

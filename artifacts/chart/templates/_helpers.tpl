@@ -34,11 +34,12 @@ labels: {{- include "podfence.labels" $chart | nindent 2 }}
 {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
 {{- $architectures := dict "key" "kubernetes.io/arch" "operator" "In" "values" (.Values.image.architectures | default (list "amd64" "arm64")) -}}
 {{- $affinity := deepCopy (.Values.affinity | default dict) -}}
-{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" (list dict) $affinity -}}
+{{- $ofNodes := $affinity.nodeAffinity | default dict -}}
+{{- $terms := (get $ofNodes $required | default dict).nodeSelectorTerms | default (list dict) -}}
 {{- range $term := $terms }}
 {{- $_ := set $term "matchExpressions" (append ($term.matchExpressions | default list) $architectures) }}
 {{- end -}}
-{{ merge $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) | toYaml }}
+{{ set $affinity "nodeAffinity" (set $ofNodes $required (dict "nodeSelectorTerms" $terms)) | toYaml }}
 {{- end }}
 
 {{/* The image names the user, because OpenShift refuses a fixed one here. */}}

@@ -168,3 +168,14 @@ fn the_cel_policies_hold_only_what_the_settings_need() {
     assert_eq!(names(&[], "1".into()), validating.map(|name| format!("V podfence-{name}")));
     assert_eq!(names(&["--monitor"], "1".into()), mutating);
 }
+
+#[test]
+fn an_emptied_file_does_not_go_into_a_fence() {
+    let scratch = podfence_e2e::Scratch::default();
+    let [empty, defaults] = [("empty.yaml", ""), ("defaults.yaml", "{}")].map(|(name, text)| scratch.write(name, text));
+    let advice = "empty.yaml is empty; write {} if the defaults are meant";
+    podfence(&["manifest", "--host", "cel", "--previous", &empty]).exits(2).complains(advice);
+    podfence(&["manifest", "--host", "cel", "--previous", &defaults]).exits(0);
+    podfence(&["install", "-s", &empty]).exits(2).complains(advice);
+    podfence(&["manifest", "--host", "cel", "-s", &empty]).exits(0).complains(advice);
+}

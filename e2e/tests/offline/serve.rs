@@ -28,6 +28,10 @@ struct Served {
 }
 
 fn serve(settings: &Value, flags: &[&str]) -> Served {
+    serve_trusting(&Authority::default(), settings, flags)
+}
+
+fn serve_trusting(authority: &Authority, settings: &Value, flags: &[&str]) -> Served {
     let (scratch, shop) = (Scratch::default(), Arc::new(Mutex::new(namespace("shop", json!({})))));
     let stored = shop.clone();
     let url = proxy::serve(move |_, path, _| {
@@ -45,7 +49,8 @@ fn serve(settings: &Value, flags: &[&str]) -> Served {
     let mut process = Process::start(
         cli::command(&["serve", "-s", &file, "--listen", &address, "--kubeconfig", &kubeconfig]).args(flags),
     );
-    let client = Client::new(format!("http://{address}"), &Authority::default(), None);
+    let scheme = if flags.contains(&"--cert-file") { "https" } else { "http" };
+    let client = Client::new(format!("{scheme}://{address}"), authority, None);
     process.until(|| when(client.get("/readyz"), Response::is_ok));
     Served { process, client, scratch, shop }
 }
@@ -65,7 +70,7 @@ impl Served {
     }
 
     fn connect(&self) -> TcpStream {
-        TcpStream::connect(self.client.url.trim_start_matches("http://")).unwrap()
+        TcpStream::connect(self.client.url.split_once("://").unwrap().1).unwrap()
     }
 }
 
@@ -99,7 +104,8 @@ fn settings_that_become_empty_do_not_open_the_fence() {
         let metric = format!("podfence_settings_current {state}");
         eventually(&metric, || when(served.metrics(), |it| it.contains(&metric)));
     };
-    for empty in ["", " \n", "# pools:\n", "---\n", "null\n"] {
+    let carriers = ["{kind: ConfigMap, data: {settings.yaml: ''}}", "{kind: ClusterAdmissionPolicy, spec: {}}"];
+    for empty in ["", " \n", "# pools:\n", "---\n", "null\n"].into_iter().chain(carriers) {
         served.scratch.write("settings.yaml", empty);
         is_current(0);
         assert!(
@@ -115,6 +121,14 @@ fn settings_that_become_empty_do_not_open_the_fence() {
 
     served.scratch.write("settings.yaml", "{}");
     eventually("the defaults", || when(served.admits("/mutate", "other"), |admits| *admits));
+}
+
+#[test]
+fn settings_that_were_empty_from_the_start_may_stay_so() {
+    let served = serve(&Value::Null, &[]);
+    served.scratch.write("settings.yaml", "# still nothing");
+    eventually("the reload", || when(served.process.log(), |log| log.contains("loaded the settings")));
+    assert_contains(&served.metrics(), "podfence_settings_current 1");
 }
 
 #[test]
@@ -176,14 +190,18 @@ fn slow_clients_lose_their_connections_and_idle_ones_do_not() {
 
 #[test]
 fn waiting_connections_make_room_for_new_ones() {
-    let served = serve(&json!({}), &[]);
-    for start in ["", "POST /mutate HTTP/1.1\r\nHost: x\r\nContent-Length: 60000\r\n\r\n{"] {
+    let (authority, scratch) = (Authority::default(), Scratch::default());
+    let (cert, key) = authority.issue().save(&scratch);
+    let tls = ["--cert-file", &cert, "--key-file", &key];
+    let announcing = "POST /mutate HTTP/1.1\r\nHost: x\r\nContent-Length: 500000\r\n\r\n{";
+    for (flags, start) in [(&[][..], ""), (&[], announcing), (&tls, "")] {
+        let served = serve_trusting(&authority, &json!({}), flags);
         let begin = |_| {
             let mut stream = served.connect();
             stream.write_all(start.as_bytes()).map(|()| stream).unwrap()
         };
         let _waiting = Vec::from_iter((0..700).map(begin));
-        assert_eq!(served.ask("/mutate", json!({}))["allowed"], true);
+        assert_eq!(served.ask("/mutate", json!({"padding": "x".repeat(100_000)}))["allowed"], true);
         let open_files = || std::fs::read_dir(format!("/proc/{}/fd", served.process.id())).unwrap().count();
         let count = eventually("the oldest to be closed", || when(open_files(), |count| *count < 550));
         assert!(count > 500, "the others are kept: {count}");

@@ -1,8 +1,8 @@
 //! Settings in the forms that hosts are given them.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use podfence_policy::{Policy, settings::Mode};
-use podfence_preview::{Text, read_settings};
+use podfence_preview::{Text, are_settings_blank, read_settings};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -21,6 +21,12 @@ impl Settings {
         let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
         text.slips().iter().chain(&policy.settings().warnings()).for_each(|it| note(it));
         Ok(Self { json, policy })
+    }
+
+    /// For where empty settings are more likely lost than meant, and the defaults would open a fence.
+    pub fn refuse_blank(text: &Text) -> Result<()> {
+        ensure!(!are_settings_blank(&text.content), "{} is empty; write {{}} if the defaults are meant", text.name);
+        Ok(())
     }
 
     /// As they are enforced, without `monitor`.

@@ -34,5 +34,5 @@ pub use namespace_set::NamespaceSet;
 pub use outcome::{Explained, Outcome, diff};
 pub use problem::Problem;
 pub use request::{User, create_request, resource_of};
-pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, read_settings, slips_in};
+pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, are_settings_blank, read_settings, slips_in};
 pub use subject::Subject;

@@ -3,7 +3,11 @@
 use podfence_policy::Policy;
 use serde_json::{Value, json};
 
-use crate::{Document, Problem, documents, manifest::text, yaml};
+use crate::{
+    Document, Problem, documents,
+    manifest::{items, text},
+    yaml,
+};
 
 /// Carries the settings on objects that have no other place for them.
 pub const SETTINGS_ANNOTATION: &str = "podfence/settings";
@@ -36,6 +40,17 @@ pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
     }
 }
 
+/// Whether [`read_settings`] gives the defaults only because nothing is written, bare or in what carries them.
+pub fn are_settings_blank(written: &str) -> bool {
+    let documents = Vec::from_iter(documents(written));
+    let objects = documents.iter().flatten().flat_map(|it| items(&it.value["items"]).iter().chain([&it.value]));
+    let mut carried = objects.filter_map(|object| match text(object, "/kind") {
+        "ClusterAdmissionPolicy" => Some(object["spec"]["settings"].is_null()),
+        _ => embedded_in(object).map(|(_, embedded)| are_settings_blank(embedded)),
+    });
+    documents.is_empty() || carried.next() == Some(true)
+}
+
 /// What is valid in a file of settings or a suite, but loses some of it.
 pub fn slips_in(text: &str) -> Vec<Problem> {
     documents(text).flatten().flat_map(|document| document.repeated_keys()).collect()
@@ -51,10 +66,15 @@ fn carried_by(object: &Value, document: &Document, path: &str) -> Option<Result<
     if text(object, "/kind") == "ClusterAdmissionPolicy" {
         return Some(of_kubewarden(&object["spec"], document, &format!("{path}spec.")));
     }
+    let (place, embedded) = embedded_in(object)?;
+    Some(read_settings(embedded).map_err(|problem| document.problem(&format!("{path}{place}"), problem.message)))
+}
+
+/// The path to the settings that an object carries as text, and that text.
+fn embedded_in(object: &Value) -> Option<(&'static str, &str)> {
     let in_config_map = object["data"][SETTINGS_FILE].as_str().filter(|_| object["kind"] == "ConfigMap");
-    let embedded = in_config_map.or(object["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str())?;
-    let place = format!("{path}{}", if in_config_map.is_some() { "data" } else { "metadata.annotations" });
-    Some(read_settings(embedded).map_err(|problem| document.problem(&place, problem.message)))
+    let in_annotation = object["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str();
+    in_config_map.map(|text| ("data", text)).or(in_annotation.map(|text| ("metadata.annotations", text)))
 }
 
 fn of_kubewarden(spec: &Value, document: &Document, path: &str) -> Result<(Value, Policy), Problem> {

@@ -14,7 +14,7 @@ use std::{
 use axum::http::Request;
 use axum_server::accept::Accept;
 use futures_util::{
-    FutureExt, TryFutureExt,
+    FutureExt,
     future::{BoxFuture, Fuse},
 };
 use tokio::{
@@ -26,9 +26,6 @@ use tower_service::Service;
 
 use super::body::TRANSFER_TIMEOUT;
 
-/// Well under the usual limit of 1,024 open files, and well over the 25 that a Go client keeps idle.
-const MOST_WAITING: usize = 512;
-
 /// Wraps another acceptor's connections.
 #[derive(Clone)]
 pub struct Bounded<A> {
@@ -37,8 +34,8 @@ pub struct Bounded<A> {
 }
 
 impl<A> Bounded<A> {
-    pub fn new(acceptor: A) -> Self {
-        Self { acceptor, queue: Queue::default() }
+    pub fn new(acceptor: A, most_waiting: usize) -> Self {
+        Self { acceptor, queue: Queue { holders: Arc::default(), length: most_waiting } }
     }
 }
 
@@ -51,25 +48,32 @@ where
     type Future = BoxFuture<'static, io::Result<(Self::Stream, Self::Service)>>;
 
     fn accept(&self, stream: I, service: S) -> Self::Future {
-        let queue = self.queue.clone();
-        let wrap = |(stream, service)| {
-            let progress = Progress(Arc::new(Mutex::new(Stage::Head(queue.join(), Deadline::default()))));
+        let (queue, handshake) = (self.queue.clone(), self.acceptor.accept(stream, service));
+        let mut place = queue.join();
+        Box::pin(async move {
+            let (stream, service) = tokio::select! {
+                accepted = handshake => accepted?,
+                _ = &mut place => return Err(io::ErrorKind::TimedOut.into()),
+            };
+            let progress = Progress(Arc::new(Mutex::new(Stage::Head(place, Deadline::default()))));
             let connection = Connection { stream, progress: progress.clone(), answer: Deadline::default() };
-            (connection, Tracked { service, progress, queue })
-        };
-        self.acceptor.accept(stream, service).map_ok(wrap).boxed()
+            Ok((connection, Tracked { service, progress, queue }))
+        })
     }
 }
 
 /// The connections that wait for their client, the oldest first. That one makes room, so that none can keep others out.
-#[derive(Clone, Default)]
-struct Queue(Arc<Mutex<VecDeque<oneshot::Sender<()>>>>);
+#[derive(Clone)]
+struct Queue {
+    holders: Arc<Mutex<VecDeque<oneshot::Sender<()>>>>,
+    length: usize,
+}
 
 impl Queue {
     fn join(&self) -> Place {
-        let ((holder, place), mut queue) = (oneshot::channel(), lock(&self.0));
+        let ((holder, place), mut queue) = (oneshot::channel(), lock(&self.holders));
         queue.retain(|holder| !holder.is_closed());
-        if queue.len() == MOST_WAITING {
+        if queue.len() == self.length {
             queue.pop_front();
         }
         queue.push_back(holder);

@@ -28,7 +28,7 @@ use std::{
 use anyhow::{Context, Result};
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, State},
+    extract::State,
     http::{
         HeaderValue, StatusCode,
         header::{CONNECTION, CONTENT_TYPE},
@@ -41,7 +41,7 @@ use axum_server::{Handle, Server, accept::NoDelayAcceptor, tls_rustls::RustlsAcc
 use hyper_util::rt::TokioTimer;
 use podfence_client::Target;
 use podfence_export::webhooks::Service;
-use podfence_policy::{limits::REQUEST_BYTES, settings::Phase};
+use podfence_policy::settings::Phase;
 
 use connections::Bounded;
 use registration::Registration;
@@ -56,6 +56,9 @@ pub use versions::{Loader, Origin, Runtime};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// For each connection, and so the limit on a request's head.
 const BUFFER_BYTES: usize = 64 << 10;
+/// Together well under the usual limit of 1,024 open files. A Go client keeps 25 connections idle.
+const MOST_WAITING: usize = 512;
+const MOST_WAITING_PROBES: usize = 64;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How the server is reached.
@@ -108,13 +111,12 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
         .route(&format!("/{}", probe::ROUTE), post(async |body| admission::answer_probe(&body)))
         .merge(probes.clone())
         .layer(map_response_with_state(reviewer.clone(), close_while_stopping))
-        .layer(DefaultBodyLimit::max(REQUEST_BYTES))
         .with_state(reviewer.clone())
         .into_make_service();
 
     let (handle, stop) = (Handle::new(), podfence_client::stop_signal()?);
     if let Some(address) = listeners.probes {
-        let server = bind(address, "probes")?.acceptor(Bounded::new(NoDelayAcceptor));
+        let server = bind(address, "probes")?.acceptor(Bounded::new(NoDelayAcceptor, MOST_WAITING_PROBES));
         tokio::spawn(server.serve(probes.with_state(reviewer.clone()).into_make_service()));
     }
     let server = bind(listeners.main, "admission")?.handle(handle.clone());
@@ -127,9 +129,12 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
     });
     match tls {
         Some(config) => {
-            server.acceptor(Bounded::new(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor))).serve(routes).await
+            server
+                .acceptor(Bounded::new(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor), MOST_WAITING))
+                .serve(routes)
+                .await
         }
-        None => server.acceptor(Bounded::new(NoDelayAcceptor)).serve(routes).await,
+        None => server.acceptor(Bounded::new(NoDelayAcceptor, MOST_WAITING)).serve(routes).await,
     }?;
     Ok(())
 }

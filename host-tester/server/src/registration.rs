@@ -42,7 +42,7 @@ pub struct Registration {
 pub struct Health {
     pub is_registered: bool,
     pub has_secret: bool,
-    /// `None` if no probe could be sent.
+    /// `None` if the probe could not be sent, or shows nothing.
     pub is_reachable: Option<bool>,
 }
 
@@ -69,8 +69,12 @@ impl Registration {
         loop {
             let shared = patiently(trust.refresh(&self.client, &self.service)).await;
             let probed = patiently(probe::is_reached(&self.client, &self.service)).await;
-            let is_reachable = probed.as_ref().ok().copied();
-            let registered = patiently(self.reconcile(&trust, &mut memory, &versions, is_reachable)).await;
+            let (is_reached, earlier_version) = (probed.as_ref().ok().copied(), memory.mutating.version.clone());
+            let registered = patiently(self.reconcile(&trust, &mut memory, &versions, is_reached)).await;
+            // Replicas of an earlier release take the probe's webhook out, and a probe without it shows nothing.
+            let is_reachable =
+                is_reached.filter(|is_reached| *is_reached || memory.mutating.version == earlier_version);
+            // The probe is a write to the Secret too.
             let secret = shared.and(probed);
             let health = Health { is_registered: registered.is_ok(), has_secret: secret.is_ok(), is_reachable };
             *self.health.lock().unwrap_or_else(PoisonError::into_inner) = health;
@@ -78,12 +82,13 @@ impl Registration {
             let unreached = (is_reachable == Some(false)).then(|| self.unreachable());
             let errors = [registered.err(), secret.err()].into_iter().flatten().map(|error| one_line(&error));
             let problems = Vec::from_iter(errors.chain(unreached));
-            if last_problems.replace(problems.clone()).as_ref() != Some(&problems) {
+            if last_problems.as_ref() != Some(&problems) {
                 problems.iter().for_each(|error| tracing::warn!(error, "the webhooks need attention"));
                 if problems.is_empty() {
                     tracing::info!("the webhooks are registered");
                 }
             }
+            last_problems = Some(problems);
             sleep(if health.is_registered { POLL } else { RETRY }).await;
         }
     }
@@ -104,7 +109,7 @@ impl Registration {
         trust: &Trust,
         memory: &mut Memory,
         versions: &Versions,
-        is_reachable: Option<bool>,
+        is_reached: Option<bool>,
     ) -> Result<()> {
         let (mutating, validating) = (self.get(Phase::Mutate).await?, self.get(Phase::Validate).await?);
         let bundle = memory.bundle.merge(&trust.authorities()?, &mutating["webhooks"][0]["clientConfig"]["caBundle"]);
@@ -119,7 +124,7 @@ impl Registration {
         mutators.push(trusting(probe::webhook(&self.service)));
 
         let fails_closed = |webhook: &Value| webhook["failurePolicy"] == "Fail";
-        let is_proven = is_reachable == Some(true)
+        let is_proven = is_reached == Some(true)
             || [&mutating, &validating].iter().any(|stored| fails_closed(&stored["webhooks"][0]));
         if !is_proven && fails_closed(&mutators[0]) {
             trust.show_newest()?;
@@ -143,17 +148,21 @@ impl Registration {
 
     async fn set(&self, phase: Phase, stored: &Value, webhooks: Vec<Value>, last: &mut Written) -> Result<()> {
         let stored_webhooks = items(&stored["webhooks"]);
+        last.version = stored["metadata"]["resourceVersion"].clone();
         if stored_webhooks == webhooks || (last.sent == webhooks && last.stored == stored_webhooks) {
             return Ok(());
         }
-        let patch =
-            json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
+        let patch = json!({"metadata": {"resourceVersion": last.version}, "webhooks": webhooks});
         let answer = cluster::patch(&self.client, &self.path(phase), &patch).await;
         let answer = answer.context("cannot update a webhook configuration")?;
         if let Some(difference) = difference::in_manifest("webhooks", &patch["webhooks"], &answer["webhooks"]) {
             tracing::warn!(phase = phase.name(), "the cluster changed a webhook as it was stored: it {difference}");
         }
-        *last = Written { sent: webhooks, stored: items(&answer["webhooks"]).to_vec() };
+        *last = Written {
+            sent: webhooks,
+            stored: items(&answer["webhooks"]).to_vec(),
+            version: answer["metadata"]["resourceVersion"].clone(),
+        };
         Ok(())
     }
 }
@@ -171,6 +180,8 @@ struct Memory {
 struct Written {
     sent: Vec<Value>,
     stored: Vec<Value>,
+    /// The configuration's, when it was last read or written.
+    version: Value,
 }
 
 async fn patiently<T>(job: impl Future<Output = Result<T>>) -> Result<T> {

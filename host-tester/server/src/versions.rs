@@ -12,11 +12,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use podfence_client::{self as cluster, Client};
 use podfence_export::{Installation, Settings, excluded_namespaces};
 use podfence_policy::limits::AFFINITY_TERMS;
-use podfence_preview::{Engine, SETTINGS_FILE, Text, documents, text::one_line};
+use podfence_preview::{Engine, SETTINGS_FILE, Text, are_settings_blank, text::one_line};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
@@ -107,13 +107,6 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Settings that have become empty are more likely lost than meant, and the defaults would open the fence.
-    fn recompile(&self, written @ (text, _): &Written) -> Result<Version> {
-        let is_empty = documents(&text.content).next().is_none();
-        ensure!(!is_empty, "{} is empty; write {{}} if the defaults are meant", text.name);
-        self.compile(written)
-    }
-
     fn compile(&self, (text, excluded): &Written) -> Result<Version> {
         let settings = Settings::read(text, |note| tracing::warn!(note, "about the settings"))?;
         let lists = settings.policy.settings().pools.iter().flat_map(|pool| pool.required_terms());
@@ -145,6 +138,10 @@ impl Versions {
     /// Fails if the first settings are invalid. Later ones that are invalid leave the last good ones in force.
     pub async fn follow(loader: Loader) -> Result<Arc<Self>> {
         let mut written = loader.origin.read().await?;
+        // The chart never writes empty settings, so a restart must not turn lost ones into the defaults.
+        if loader.own_namespace.is_some() && matches!(loader.origin, Origin::ConfigMap { .. }) {
+            Settings::refuse_blank(&written.0)?;
+        }
         let first = loader.compile(&written)?;
         tracing::info!(
             engine = loader.runtime.name(),
@@ -160,14 +157,18 @@ impl Versions {
         }
         let followed = versions.clone();
         tokio::spawn(async move {
-            let mut outcome = Ok(());
+            let (mut outcome, mut was_blank) = (Ok(()), are_settings_blank(&written.0.content));
             loop {
                 sleep(POLL).await;
                 let next = match loader.origin.read().await {
                     Ok(next) if next == written => continue,
                     Ok(next) => {
                         written = next;
-                        loader.recompile(&written).map(|version| followed.add(version))
+                        let is_lost = Settings::refuse_blank(&written.0).err().filter(|_| !was_blank);
+                        is_lost.map_or_else(|| loader.compile(&written), Err).map(|version| {
+                            was_blank = are_settings_blank(&written.0.content);
+                            followed.add(version)
+                        })
                     }
                     Err(error) => {
                         // So that the same settings count as news once they can be read again.

@@ -50,7 +50,8 @@ impl Install {
             self.installation.settings.is_given(),
             "pass the settings with -s; --settings-json '{{}}' means the defaults"
         );
-        let (wanted, previous) = (self.installation.load()?, self.previous.map(SettingsArgs::load_file).transpose()?);
+        let wanted = self.installation.with(self.installation.settings.load_unless_blank()?)?;
+        let previous = self.previous.map(SettingsArgs::load_file).transpose()?;
         block_on(async {
             let (client, stored) = self.run.connect().await?;
             let plan = Plan::to_install(&stored, &wanted, previous)?;

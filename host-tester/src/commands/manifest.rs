@@ -44,7 +44,7 @@ pub struct Args {
     /// An existing namespace for `podfence serve`; by default, <NAME>-system is created
     #[arg(short, long, value_parser = namespace_name, help_heading = "Webhook")]
     namespace: Option<String>,
-    /// The image that `make image` built
+    /// The server's image, as it was pushed
     #[arg(long, help_heading = "Webhook")]
     image: Option<String>,
     /// Leave out the webhook configurations: for Gatekeeper, or to start the server first
@@ -88,7 +88,7 @@ fn mutating_api_version(version: &str) -> Result<&'static str> {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.check_flags_suit_the_host()?;
-        let mut installation = self.installation.load()?;
+        let mut installation = self.installation.with(self.installation.settings.load()?)?;
         let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", installation.name));
         let excluded = &mut installation.excluded_namespaces.0;
         // The server's Pods cannot wait for the server.

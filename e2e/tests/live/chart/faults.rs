@@ -89,6 +89,16 @@ fn a_broken_path_from_the_api_server_shows_in_a_gauge() {
     site.kubelet.service.is_silent.store(false, Ordering::Relaxed);
     site.wait_for_metric("podfence_reachable 1");
     eventually("a Pod", || when(site.create(json!({})), Response::is_ok));
+
+    // As a replica of an earlier release does.
+    for _ in 0..3 {
+        let mutate_only = json!({"webhooks": [site.webhooks()[0][0]]});
+        let lines_before = site.kubelet.log().matches("cannot reach").count();
+        site.cluster.api.patch(CONFIGURATIONS[0], &mutate_only).ok();
+        eventually("the probe's webhook", || when(site.webhooks()[0][1].clone(), Value::is_object));
+        site.wait_for_metric("podfence_reachable 1");
+        assert_eq!(site.kubelet.log().matches("cannot reach").count(), lines_before, "a false alarm");
+    }
     let metrics = site.cluster.api.get("/metrics").text;
     let mut rejections = metrics.lines().filter(|line| line.starts_with("apiserver_admission_webhook_rejection_count"));
     assert!(!rejections.any(|line| line.contains("reachable")), "probes must not look like refusals");
@@ -117,6 +127,21 @@ fn it_outlasts_a_deleted_secret_and_a_forced_upgrade() {
     site.wait_until_it_fails_closed();
     eventually("the certificate", || when(certificate(), |now| *now == first));
     site.wait_until_placed("shop", "blue");
+}
+
+#[test]
+fn a_restart_does_not_turn_lost_settings_into_the_defaults() {
+    let site = installed();
+    let emptied = json!({"data": {"settings.yaml": ""}});
+    site.cluster.api.patch(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/podfence"), &emptied).ok();
+    site.wait_for_metric("podfence_settings_current 0");
+    site.create(json!({"pool": "other"})).refused("requires pool=blue");
+    site.create(json!({})).ok();
+
+    let [settings, register] = ["settings-config-map", "register"].map(|flag| format!("--{flag}={NAMESPACE}/podfence"));
+    cli::podfence(&["serve", &settings, &register, "--kubeconfig", &site.cluster.kubeconfig("admin")])
+        .exits(2)
+        .complains("is empty; write {}");
 }
 
 #[test]

@@ -113,6 +113,17 @@ fn each_of_the_users_own_terms_is_held_to_the_images_architectures() {
 }
 
 #[test]
+fn null_values_mean_the_defaults() {
+    let required = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": null}});
+    for affinity in [Value::Null, json!({"nodeAffinity": null}), required] {
+        let image = json!({"repository": "registry.example/podfence-server"});
+        let values = json!({"image": image, "affinity": affinity, "nodeSelector": null, "settings": null});
+        let rendered = helm(&["template", "podfence", "artifacts/chart", "--values", "-"], &values, "/dev/null");
+        assert_eq!(rendered.exits(0).stdout, template(&json!({})).stdout);
+    }
+}
+
+#[test]
 fn nothing_waits_for_the_audit_under_argo_cd() {
     let wave_of = |it: &Value| {
         it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].as_str().map(|it| it.parse::<i8>().unwrap())

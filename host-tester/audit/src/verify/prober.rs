@@ -135,9 +135,7 @@ impl<'a> Prober<'a> {
 
     pub fn spared(&self) -> Outcome {
         let user = &self.user.username;
-        Outcome::Unverified(format!(
-            "the settings spare this probe from you, {user}; run this as a user whom they hold"
-        ))
+        Outcome::Unverified(format!("these settings trust or exempt you, {user}; run this as a user whom they do not"))
     }
 }
 
