@@ -9,6 +9,11 @@ const keyOf = (number) => `podfence draft ${number}`;
 
 /** The oldest first. They outlast a storage that is full or forbidden, until a reload. */
 export const drafts = stored();
+/** @type {Set<number>} */
+const unsaved = new Set();
+
+// While the browser kept this page for Back, another in the same tab may have added drafts.
+addEventListener("pageshow", () => stored().forEach((draft, number) => unsaved.has(number) || (drafts[number] = draft)));
 
 /** @returns {Inputs[]} */
 function stored() {
@@ -43,14 +48,16 @@ function stateFor(inputs) {
 export function keep(inputs) {
   if (!kept()) history.replaceState(stateFor(inputs), "", location.pathname + location.search);
   drafts[history.state.draft] = inputs;
+  unsaved.add(history.state.draft);
   try {
-    drafts.forEach((draft, number) => {
-      if (draft === inputs || !sessionStorage.getItem(keyOf(number))) sessionStorage.setItem(keyOf(number), JSON.stringify(draft));
-    });
-    return true;
+    for (const number of unsaved) {
+      sessionStorage.setItem(keyOf(number), JSON.stringify(drafts[number]));
+      unsaved.delete(number);
+    }
   } catch {
-    return false;
+    // They are tried again with the next change.
   }
+  return unsaved.size === 0;
 }
 
 /**

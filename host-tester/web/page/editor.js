@@ -1,6 +1,6 @@
 // `make web` bundles this file with CodeMirror, so that the page loads nothing from another site.
 
-import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+import { defaultKeymap, history, historyKeymap, isolateHistory, undoDepth } from "@codemirror/commands";
 import { yaml } from "@codemirror/lang-yaml";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { lintGutter, setDiagnostics } from "@codemirror/lint";
@@ -20,9 +20,11 @@ const colours = HighlightStyle.define([
 
 /** A YAML editor, with its mistakes marked and listed beneath it. Tab leaves it, as anywhere else. */
 export class Editor {
+  #depthOfLoad = 0;
+
   /**
    * @param {string} id
-   * @param {() => void} onInput Called for the user's edits only.
+   * @param {(undoesLoad: boolean) => void} onInput Called for the user's edits only.
    */
   constructor(id, onInput) {
     this.problems = find(`#${id}-problems`, HTMLElement);
@@ -36,8 +38,11 @@ export class Editor {
         yaml(),
         syntaxHighlighting(colours),
         EditorView.contentAttributes.of({ "aria-labelledby": `${id}-label`, "aria-describedby": `${id}-problems` }),
-        EditorView.updateListener.of(({ transactions }) => {
-          if (transactions.some((change) => change.docChanged && !change.isUserEvent("load"))) onInput();
+        EditorView.updateListener.of(({ transactions, state }) => {
+          if (!transactions.some((change) => change.docChanged && !change.isUserEvent("load"))) return;
+          const undoesLoad = undoDepth(state) < this.#depthOfLoad;
+          if (undoesLoad) this.#depthOfLoad = undoDepth(state);
+          onInput(undoesLoad);
         }),
       ],
     });
@@ -55,6 +60,7 @@ export class Editor {
   set text(insert) {
     const changes = { from: 0, to: this.view.state.doc.length, insert };
     this.view.dispatch({ changes, selection: { anchor: 0 }, userEvent: "load", annotations: isolateHistory.of("full") });
+    this.#depthOfLoad = undoDepth(this.view.state);
     this.view.scrollDOM.scrollTop = 0;
   }
 

@@ -39,17 +39,22 @@ export function reasonsNotToShare(inputs) {
 
 /** A Secret, a private key, and a password in a URL. */
 const SECRETS = /\bkind["']?\s*:\s*["']?Secret\b|PRIVATE KEY-----|:\/\/[^\s/:@]*:(?!\$)[^\s/@]+@/;
-/** Ways to give a name a value. */
+const NAME = /(?<![\w.-])(?<name>[\w.-]+)["']?/.source;
+const VALUE = /(?<value>["'][^"'\n]+|[^\s"',{}[\]#][^\s"',}\]]*)/.source;
+const BETWEEN = /["',\s]+(?:#.*\s+)?/.source;
 const ASSIGNMENTS = [
-  /(?<![\w.-])(?<name>[\w.-]+)["']?[ \t]*[:=](?=[ \t]*["']?(?<value>[^\s"',{}[\]]+))/g,
-  /(?<![\w.-])(?<name>--[\w.-]+)(?=["',\s]+(?:- +["']?)?(?<value>[^\s"',{}[\]-][^\s"',\]]*))/g,
-  /\bname["']?: *["']?(?<name>[\w.-]+)["',\s]+value["']?: *["']?(?<value>[^\s"',}]+)/g,
-  /\bvalue["']?: *["']?(?<value>[^\s"',}]+)["',\s]+name["']?: *["']?(?<name>[\w.-]+)/g,
-];
-const SECRET_WORDS = /(password|passwd|passphrase|\bpass|\bpwd|secret|token|credentials?|(api|access|private|encryption) ?key)\b/;
+  // password: x, and --password=x
+  `${NAME}[ \\t]*[:=](?=[ \\t]*${VALUE})`,
+  // --password x, also as two items of a list
+  `(?=--)${NAME}(?=[,\\s]+(?:- +)?(?!["']?-)${VALUE})`,
+  // An environment variable, in either order
+  `\\bname["']?: *["']?${NAME}${BETWEEN}value["']?: *${VALUE}`,
+  `\\bvalue["']?: *${VALUE}${BETWEEN}name["']?: *["']?${NAME}`,
+].map((form) => new RegExp(form, "g"));
+const SECRET_WORDS = /(password|passwd|passphrase|\b(db)?pass|\bpwd|secret|token|credentials?|(api|access|private|encryption) ?key)\b/;
 /** These say where a secret is, or something about it. */
 const POINTERS = /\b(name|ref|file|path|dir|url|seconds|ttl)$/;
-const HARMLESS_VALUES = /^(true|false|null|~|#.*|\$[({].*|\$)$/i;
+const HARMLESS_VALUES = /^["']?(true|false|null|~|\$[({].*|[,}\s].*)$/i;
 
 /**
  * @param {string} text
@@ -58,7 +63,7 @@ const HARMLESS_VALUES = /^(true|false|null|~|#.*|\$[({].*|\$)$/i;
 function seemsSecret(text) {
   /** @type {(match: RegExpMatchArray) => boolean} */
   const isSecret = ({ groups: { name = "", value = "" } = {} }) => {
-    const words = name.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[_.-]/g, " ").toLowerCase();
+    const words = name.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[_.\d-]/g, " ").toLowerCase();
     return SECRET_WORDS.test(words) && !POINTERS.test(words) && !HARMLESS_VALUES.test(value);
   };
   return SECRETS.test(text) || ASSIGNMENTS.some((form) => [...text.matchAll(form)].some(isSecret));

@@ -39,9 +39,12 @@ function notify(...content) {
   find("#notice", HTMLElement).replaceChildren(...content, ...(content.length > 0 ? [" ", button("Close", () => notify())] : []));
 }
 
-/** @returns {void} */
-function afterTyping() {
-  if (keep(typed())) notify();
+/**
+ * @param {boolean} undoesLoad That brings back other text, which must not take the place of this draft.
+ * @returns {void}
+ */
+function afterTyping(undoesLoad) {
+  if (undoesLoad ? moveOnTo(typed()) : keep(typed())) notify();
   else notify(UNKEPT);
   clearTimeout(pause);
   pause = setTimeout(update, 150);
@@ -53,10 +56,14 @@ function afterTyping() {
  * @returns {void}
  */
 function updateMenu(inputs) {
-  const texts = [...recipes.map((recipe) => recipe.inputs), ...drafts, inputs];
-  const own = texts.filter((text, index) => index >= recipes.length && texts.findIndex((it) => areSame(it, text)) === index);
-  const suffix = (/** @type {number} */ index) => (index > 0 ? ` ${index + 1}` : "");
-  choices = [...own.map((inputs, index) => ({ id: suffix(index).trim(), name: `Your own${suffix(index)}`, summary: "", inputs })), ...recipes];
+  /** @type {Choice[]} */
+  const own = [];
+  for (const text of [...drafts, inputs]) {
+    if ([...own, ...recipes].some((choice) => areSame(choice.inputs, text))) continue;
+    const id = own.length > 0 ? String(own.length + 1) : "";
+    own.push({ id, name: `Your own ${id}`.trim(), summary: "", inputs: text });
+  }
+  choices = [...own, ...recipes];
   const current = choices.find((choice) => areSame(choice.inputs, inputs));
   menu.replaceChildren(...choices.map((choice) => new Option(choice.name, choice.id, false, choice === current)));
   find("#summary", HTMLElement).textContent = current?.summary ?? "";

@@ -77,14 +77,26 @@ test("each text of the user's stays in the menu, through other edits and a reloa
   assert.equal(await page.locator("#recipes option", { hasText: "Your own" }).count(), 2);
 });
 
+test("undoing a choice from the menu does not overwrite the chosen text", async () => {
+  const page = await open();
+  await paste(page, "manifest", yaml(deployment("first")));
+  await page.selectOption("#recipes", "one-zone");
+  await page.selectOption("#recipes", { label: "Your own" });
+  await editor(page, "manifest").press("ControlOrMeta+z");
+  await page.reload();
+  await status(page, "Result:");
+  await page.selectOption("#recipes", { label: "Your own" });
+  await editor(page, "manifest").filter({ hasText: "first" }).waitFor();
+});
+
 test("text that the browser cannot store gets a warning, and stays in the menu", async () => {
   const page = await open();
-  await page.evaluate("Storage.prototype.setItem = () => { throw new Error('full'); }; 0");
-  await paste(page, "manifest", yaml(deployment("first")));
+  await paste(page, "manifest", yaml(deployment("small")));
+  await paste(page, "manifest", `${yaml(deployment("first"))}\n# ${"x".repeat(6_000_000)}`);
   await page.selectOption("#recipes", "one-zone");
   assert.match(await page.textContent("#notice"), /a reload would lose it/);
   await page.selectOption("#recipes", { label: "Your own" });
-  await editor(page, "manifest").filter({ hasText: "first" }).waitFor();
+  await page.locator(".result", { hasText: "first" }).waitFor();
 });
 
 test("an ordinary anchor in the address is no link", async () => {
@@ -98,18 +110,20 @@ test("passwords are noticed in their usual forms, and references to them are not
   const page = await open();
   const variable = (name, value = "hunter2") => `env:\n  - name: ${name}\n    value: ${value}`;
   for (const secret of [
-    ...["AWS_SECRET_ACCESS_KEY", "SECRET_KEY", "DB_PASS", "PGPASSWORD", "apiKey"].map((name) => variable(name)),
+    ...["AWS_SECRET_ACCESS_KEY", "SECRET_KEY", "DB_PASS", "PGPASSWORD", "apiKey", "DBPASS", "DB_PASSWORD2", "DB_PASSWORD # prod"].map((name) => variable(name)),
     variable("DATABASE_URL", "postgres://app:hunter2@db/shop"),
     '{"env": [{"value": "hunter2", "name": "GITHUB_TOKEN"}]}',
     "args: [--password=hunter2]",
     "args:\n  - --password\n  - hunter2",
     "command: DB_PASS=hunter2 ./run",
     "data: {adminPassword: hunter2}",
+    'password: "#hunter2"',
   ]) {
     assert.match(await noticeOnSharing(page, secret), /anyone with the link could read it/, secret);
   }
   for (const harmless of [
     "automountServiceAccountToken: false",
+    '{"automountServiceAccountToken": false, "password": "", "user": "app"}',
     "env:\n  - name: DB_PASS\n    valueFrom:\n      secretKeyRef: {name: db-secret, key: password}",
     "volumes: [{name: tls, secret: {secretName: tls}}]\nimagePullSecrets: [{name: pull}]",
     "args: [--password=$(DB_PASS), --token-file=/run/token, --bypass=yes]",
