@@ -307,14 +307,21 @@ fn suggested_settings_take_over_from_assign_rules() {
 }
 
 /// docs/gatekeeper.md and docs/recipes.md list these. Beside them, a Pod may be refused for what mutators cannot add.
-const KNOWN_DIFFERENCES: [&str; 7] = [
-    "a member's Pod that requests a GPU goes to them",
-    "a Pod that asks for another zone is refused",
-    "a Pod asks for spot by its label",
-    "the guard also holds on the status subresource, which stores labels too",
-    "unless the Pod covers it, so that it is never added",
-    "a selector outside the zones is refused rather than left Pending",
-    "where an annotation is at fault, it is named instead of the Pod",
+const KNOWN_DIFFERENCES: [&str; 14] = [
+    "refused: a member's Pod that requests a GPU goes to them",
+    "refused: so does one that requests a slice of one",
+    "refused: and one that claims a device",
+    "left Pending: it may not ask for one",
+    "left Pending: a Pod that asks for another zone is refused",
+    "refused: a Pod asks for spot by its label",
+    "left Pending: one that demands such a node is refused",
+    "left Pending: the refusal names the pool whose value is demanded",
+    "admitted: a tenant may not bind",
+    "admitted: unless it goes by the Pod, which a Binding does not show",
+    "admitted: the guard also holds on the status subresource, which stores labels too",
+    "refused: unless the Pod covers it, so that it is never added",
+    "left Pending: a selector outside the zones is refused rather than left Pending",
+    "left Pending: where an annotation is at fault, it is named instead of the Pod",
 ];
 
 #[test]
@@ -363,7 +370,15 @@ fn the_export_gives_the_fixtures_the_modules_verdicts() {
             let Some([ours, theirs]) = pair.ask(request) else { continue };
             match (is_admitted(&ours), is_admitted(&theirs)) {
                 (false, true) if ours.message().contains(" lacks ") => stricter.push(request.name.clone()),
-                (true, false) | (false, true) => different.push(request.name.clone()),
+                (false, true) => different.push(format!("refused: {}", request.name)),
+                (true, false) => {
+                    let is_narrowed = ours.text.contains("requiredDuringSchedulingIgnoredDuringExecution");
+                    different.push(format!(
+                        "{}: {}",
+                        if is_narrowed { "left Pending" } else { "admitted" },
+                        request.name
+                    ));
+                }
                 _ => same += 1,
             }
         }
