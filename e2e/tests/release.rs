@@ -71,7 +71,7 @@ fn what_is_published_verifies_with_its_key_and_with_no_other() {
     let [_image, policy, _chart] = pinned.lines().collect::<Vec<_>>()[..] else { panic!("{pinned}") };
     for reference in pinned.lines() {
         cosign("verify", "ours.pub", &["--allow-http-registry", reference]).exits(0);
-        cosign("verify", "other.pub", &["--allow-http-registry", reference]).exits(10);
+        cosign("verify", "other.pub", &["--allow-http-registry", reference]).exits(12).complains("invalid signature");
     }
     // This is where Kubewarden looks for a signature.
     let (repository, digest) = policy.split_once("@sha256:").unwrap();

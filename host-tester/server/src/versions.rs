@@ -83,6 +83,7 @@ pub struct Version {
     pub digest: String,
     /// The most copies that the pools can make of a Pod's affinity term.
     pub most_copies: usize,
+    is_blank: bool,
     seen: Instant,
 }
 
@@ -121,6 +122,7 @@ impl Loader {
                 monitor: self.monitor || settings.policy.settings().monitor,
                 settings,
             },
+            is_blank: are_settings_blank(&text.content),
             seen: Instant::now(),
         })
     }
@@ -157,18 +159,14 @@ impl Versions {
         }
         let followed = versions.clone();
         tokio::spawn(async move {
-            let (mut outcome, mut was_blank) = (Ok(()), are_settings_blank(&written.0.content));
+            let mut outcome = Ok(());
             loop {
                 sleep(POLL).await;
                 let next = match loader.origin.read().await {
                     Ok(next) if next == written => continue,
                     Ok(next) => {
                         written = next;
-                        let is_lost = Settings::refuse_blank(&written.0).err().filter(|_| !was_blank);
-                        is_lost.map_or_else(|| loader.compile(&written), Err).map(|version| {
-                            was_blank = are_settings_blank(&written.0.content);
-                            followed.add(version)
-                        })
+                        followed.reload(&loader, &written)
                     }
                     Err(error) => {
                         // So that the same settings count as news once they can be read again.
@@ -187,11 +185,16 @@ impl Versions {
         Ok(versions)
     }
 
-    fn add(&self, version: Version) {
-        tracing::info!(digest = version.digest, monitor = version.installation.monitor, "loaded the settings");
+    fn reload(&self, loader: &Loader, written: &Written) -> Result<()> {
         let mut all = self.counted();
+        if all.last().is_some_and(|last| !last.is_blank) {
+            Settings::refuse_blank(&written.0)?;
+        }
+        let version = loader.compile(written)?;
+        tracing::info!(digest = version.digest, monitor = version.installation.monitor, "loaded the settings");
         all.push(version.into());
         *self.all.write().unwrap_or_else(PoisonError::into_inner) = all;
+        Ok(())
     }
 
     /// Those by which another replica may have mutated a Pod, the oldest first.
