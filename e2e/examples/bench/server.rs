@@ -88,7 +88,7 @@ fn beside_large_requests(client: &Client, request: &Value) {
         for body in large.iter().flat_map(|body| [body; 4]) {
             scope.spawn(|| {
                 while !is_over.load(Ordering::Relaxed) {
-                    client.send("POST", "/mutate", body);
+                    assert_eq!(client.send("POST", "/mutate", body).status, 200);
                 }
             });
         }
