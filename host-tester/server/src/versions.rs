@@ -24,6 +24,8 @@ use crate::files;
 
 const POLL: Duration = Duration::from_secs(1);
 pub const LEAD: Duration = Duration::from_secs(3);
+/// How long after a change another replica may still mutate by the old settings: a poll, a slow read, and `LEAD`.
+const CATCH_UP: Duration = POLL.saturating_mul(2).saturating_add(LEAD);
 /// Also for a Namespace. It is longer than a silent watch goes unnoticed.
 pub const GRACE: Duration = Duration::from_secs(30);
 /// The ConfigMap's key for the namespaces that the webhooks leave out, separated by commas.
@@ -152,7 +154,7 @@ impl Versions {
             "starting"
         );
         let is_fixed = matches!(loader.origin, Origin::Fixed(_));
-        let ready_at = Instant::now() + if is_fixed { Duration::ZERO } else { LEAD };
+        let ready_at = Instant::now() + if is_fixed { Duration::ZERO } else { CATCH_UP };
         let versions = Arc::new(Self { all: vec![first.into()].into(), is_up_to_date: true.into(), ready_at });
         if is_fixed {
             return Ok(versions);
