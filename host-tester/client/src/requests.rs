@@ -84,14 +84,13 @@ pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<Value> 
 }
 
 /// Makes any write as a dry run, in the name of `user` if that is given.
-pub async fn try_out(
-    client: &Client,
-    method: Method,
-    path: &str,
-    object: &Value,
-    user: Option<&str>,
-) -> Result<Answer> {
-    let mut request = json_request(method, &format!("{path}?dryRun=All"), object)?;
+pub async fn try_out(client: &Client, method: Method, path: &str, body: &Value, user: Option<&str>) -> Result<Answer> {
+    let mut body = body.clone();
+    // The body of a deletion is its options. If there is one, the API server ignores the query, and would delete.
+    if method == Method::DELETE {
+        body["dryRun"] = json!(["All"]);
+    }
+    let mut request = json_request(method, &format!("{path}?dryRun=All"), &body)?;
     if let Some(user) = user {
         request.headers_mut().insert("Impersonate-User", user.try_into()?);
     }

@@ -48,7 +48,6 @@ impl Change {
 
     /// Goes by what is there at this moment: a policy's status changes by itself, and an earlier step may have made it.
     async fn make(&self, client: &Client, is_dry_run: bool) -> Result<()> {
-        let query = if is_dry_run { "?dryRun=All" } else { "" };
         for attempts_left in (0..5).rev() {
             let (method, path, body) = match (cluster::find(client, &self.own_path()).await?, self.action) {
                 (None, Action::Delete) => break,
@@ -56,9 +55,14 @@ impl Change {
                 (None, _) => (Method::POST, self.path.clone(), self.over(&Value::Null)),
                 (Some(stored), _) => (Method::PUT, self.own_path(), self.over(&stored)),
             };
-            match cluster::send(client, cluster::json_request(method, &(path + query), &body)?).await {
+            let outcome = if is_dry_run {
+                cluster::try_out(client, method, &path, &body, None).await?.outcome.map(drop).map_err(Into::into)
+            } else {
+                cluster::send(client, cluster::json_request(method, &path, &body)?).await.map(drop)
+            };
+            match outcome {
                 Err(error) if attempts_left > 0 && cluster::status_of(&error).is_some_and(|it| it.code == 409) => {}
-                outcome => return outcome.map(drop).with_context(|| format!("cannot write {}", self.title)),
+                outcome => return outcome.with_context(|| format!("cannot write {}", self.title)),
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Whether the API server can reach the server: a dry run on the server's Secret, which a webhook of its own answers.
 
 use anyhow::Result;
-use podfence_client::{self as cluster, Client, status_of};
+use podfence_client::{self as cluster, Client, Method};
 use podfence_export::webhooks::Service;
 use podfence_policy::Reply;
 use serde_json::{Value, json, value::RawValue};
@@ -38,10 +38,10 @@ pub fn webhook(service: &Service) -> Value {
 /// Fails if the probe could not be sent.
 pub async fn is_reached(client: &Client, service: &Service) -> Result<bool> {
     let marked = json!({"metadata": {"annotations": {MARK: SENT}}});
-    match cluster::patch(client, &format!("{}?dryRun=All", secret_path(service)), &marked).await {
+    match cluster::try_out(client, Method::PATCH, &secret_path(service), &marked, None).await?.outcome {
         Ok(secret) => Ok(secret["metadata"]["annotations"][MARK] == ANSWERED),
-        Err(error) if status_of(&error).is_some_and(|status| status.message.contains(REFUSAL)) => Ok(true),
-        Err(error) => Err(secret_error(error, service)),
+        Err(error) if error.message.contains(REFUSAL) => Ok(true),
+        Err(error) => Err(secret_error(error.into(), service)),
     }
 }
 
