@@ -113,7 +113,7 @@ fn eviction_plan(scratch: &Scratch, count: usize) -> Vec<String> {
     let url = proxy::serve(move |_, path, _| {
         let resource = path.split('?').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let is_listed = |object: &&Value| collection(object).rsplit('/').next() == Some(resource);
-        (200, list_of(&objects.iter().filter(is_listed).cloned().collect::<Vec<_>>()))
+        proxy::reply(200, list_of(&objects.iter().filter(is_listed).cloned().collect::<Vec<_>>()))
     });
     words(&["audit", "--evict", "--kubeconfig", &proxy::kubeconfig(scratch, &url)])
 }

@@ -125,7 +125,7 @@ fn lists_are_paged_and_missing_rights_are_named() {
         proxy::with_faults(&cluster, move |_, path| {
             let expires = path.contains("continue=") && times > 0;
             times -= u32::from(expires);
-            expires.then(|| proxy::status(410, "Expired"))
+            expires.then(|| proxy::failure(410, "Expired"))
         })
     };
     through(expiring(1)).exits(1).prints("\n1100 Pods");

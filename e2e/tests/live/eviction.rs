@@ -93,7 +93,7 @@ fn a_workload_waits_for_its_replacement_and_a_busy_server_is_asked_again() {
     let mut is_busy = true;
     let busy_once = proxy::with_faults(&cluster, move |_, path| {
         requests.send(path.to_owned()).unwrap();
-        (path.ends_with("/eviction") && std::mem::take(&mut is_busy)).then(|| proxy::status(429, "TooManyRequests"))
+        (path.ends_with("/eviction") && std::mem::take(&mut is_busy)).then(|| proxy::failure(429, "TooManyRequests"))
     });
     assert_fates(cluster.with_kubelets(|| evict(&busy_once, &["-n", "app-busy"])), ["\"evicted\""; 2]);
     let sent: Vec<_> = sent.try_iter().collect();

@@ -79,17 +79,14 @@ impl Witness {
     }
 
     fn faulty_proxy(self, mut random: Rng) -> String {
-        let failure = |code| (code, proxy::status(code, "Timeout").to_string());
+        let failure = |code| proxy::failure(code, "Timeout");
         proxy::serve(move |method, path, body| {
             let is_eviction = path.ends_with("/eviction");
             let pass_on = {
                 let (witness, [method, path, body]) = (self.clone(), [method, path, body].map(String::from));
-                move || {
-                    let response = match is_eviction {
-                        true => witness.pass_on_eviction(&path, &body),
-                        false => witness.api.send(&method, &path, &body),
-                    };
-                    (response.status, response.text)
+                move || match is_eviction {
+                    true => witness.pass_on_eviction(&path, &body),
+                    false => witness.api.send(&method, &path, &body),
                 }
             };
             let is_write = is_eviction || method == "PUT";
@@ -100,7 +97,7 @@ impl Witness {
                 0 => failure(500),
                 1 | 2 => {
                     pass_on();
-                    if fault == 1 { failure(504) } else { (0, String::new()) }
+                    if fault == 1 { failure(504) } else { proxy::reply(0, "") }
                 }
                 3 => {
                     thread::spawn(move || (thread::sleep(delay), pass_on()));

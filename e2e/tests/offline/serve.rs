@@ -42,7 +42,7 @@ fn serve_trusting(authority: &Authority, settings: &Value, flags: &[&str]) -> Se
             "/api/v1/namespaces/shop" => shop,
             _ => json!({"metadata": {"resourceVersion": "1"}, "items": [shop]}),
         };
-        (200, format!("{body}\n"))
+        proxy::reply(200, format!("{body}\n"))
     });
     let (address, file) = (format!("127.0.0.1:{}", free_port()), scratch.write("settings.yaml", settings.to_string()));
     let kubeconfig = proxy::kubeconfig(&scratch, &url);

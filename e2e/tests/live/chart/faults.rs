@@ -155,7 +155,7 @@ fn webhooks_that_the_cluster_changes_are_written_once() {
     let seen = methods.clone();
     let autopilot = proxy::serve(move |method, path, body| {
         if path.contains("watch=true") {
-            return (403, proxy::status(403, "Forbidden").to_string());
+            return proxy::failure(403, "Forbidden");
         }
         let mut body: Value = serde_json::from_str(body).unwrap_or_default();
         if path == CONFIGURATIONS[0] {
@@ -164,8 +164,7 @@ fn webhooks_that_the_cluster_changes_are_written_once() {
             let terms = body.pointer_mut("/webhooks/0/namespaceSelector/matchExpressions");
             terms.and_then(Value::as_array_mut).into_iter().for_each(|terms| terms.push(own.clone()));
         }
-        let answer = api.send(method, path, &if body.is_null() { String::new() } else { body.to_string() });
-        (answer.status, answer.text)
+        api.send(method, path, &if body.is_null() { String::new() } else { body.to_string() })
     });
     let (address, kubeconfig) = (format!("127.0.0.1:{}", free_port()), cluster.kubeconfig_for("autopilot", &autopilot));
     let register = format!("--register={NAMESPACE}/podfence");
