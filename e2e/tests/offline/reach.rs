@@ -242,7 +242,7 @@ fn a_node_with_a_misspelt_kind_is_an_error_and_not_left_out() {
     let dump = std::fs::read_to_string(podfence_e2e::root().join("e2e/cluster/dump.yaml")).unwrap();
     let reach = |dump: &str| podfence_e2e::cli::piped(&["reach", "-s", "e2e/cluster/settings.yaml", "-"], dump);
     reach(&dump).exits(0);
-    for slip in ["kind: NODE", "kind: Nod"] {
-        reach(&dump.replacen("kind: Node", slip, 1)).exits(2).complains("write kind: Node");
+    for slip in ["kind: NODE", "kind: Nod", "kind: nod"] {
+        reach(&dump.replacen("kind: Node", slip, 1)).exits(2).complains("write apiVersion: v1 and kind: Node");
     }
 }

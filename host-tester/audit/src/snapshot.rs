@@ -163,10 +163,8 @@ impl Snapshot {
             _ => match workload_of(&object) {
                 Some(workload) => self.add_controller(workload, &name, &object),
                 None => {
-                    if let Some(meant) = podfence_preview::misspelt_kind(&object) {
-                        bail!(
-                            "{kind} {name} is of a type that no cluster serves; check its apiVersion, and write kind: {meant}"
-                        );
+                    if let Some(meant) = podfence_preview::Meant::by(&object) {
+                        bail!("{kind} {name}: {}", meant.advice());
                     }
                 }
             },

@@ -6,7 +6,7 @@ use podfence_policy::{Policy, Workload, kubernetes::Annotation};
 use serde_json::Value;
 
 use crate::{
-    NamespaceSet, Problem, Subject, User, custom, documents,
+    Meant, NamespaceSet, Problem, Subject, User, custom, documents,
     manifest::{self, text, type_of, workload_of},
     misplaced_fields,
     model::Surroundings,
@@ -213,20 +213,17 @@ impl Inputs {
                 let subject = Subject::of_manifest(source.into(), object, &self.default_namespace, &self.user);
                 self.subjects.push(subject.map_err(|problem| Misfit::new("", problem))?);
             }
-            (group, _, kind) => {
-                check_not_mistyped(group, kind)?;
-                self.add_custom(source, object)?;
-            }
+            _ => self.add_custom(source, object)?,
         }
         Ok(())
     }
 
     fn add_custom(&mut self, source: &str, mut object: Value) -> Result<(), Misfit> {
         let (group, _, kind) = type_of(&object);
-        let (meant, kind, name) = (misspelt_kind(&object), kind.to_owned(), text(&object, "/metadata/name").to_owned());
-        // No verdict would be missing to show it.
-        if meant == Some("Node") {
-            return Err(Misfit::new("kind", "no cluster serves this type; write apiVersion: v1 and kind: Node"));
+        let (meant, kind, name) = (Meant::by(&object), kind.to_owned(), text(&object, "/metadata/name").to_owned());
+        // There is no doubt about `kind: pod`, or a Deployment in `v1`. And no verdict would be missing to show a Node.
+        if let Some(meant) = meant.filter(|meant| meant.kind.eq_ignore_ascii_case(&kind) || meant.kind == "Node") {
+            return Err(Misfit::new("kind", meant.advice()));
         }
         // A Knative Service must not pass for a core one.
         let title = if group.contains('.') { format!("{kind}.{group}") } else { kind.clone() };
@@ -251,7 +248,7 @@ impl Inputs {
 
         let reference = custom::workload_ref(&object);
         let cause = match (meant, reference) {
-            (Some(meant), _) => Some(format!("is of a kind that no cluster serves; did you mean {meant}?")),
+            (Some(meant), _) => Some(format!("is of a kind that no cluster serves; did you mean {}?", meant.kind)),
             (_, Some((kind, name))) => {
                 Some(format!("takes its template from {kind} {name:?}, which is not in the input"))
             }
@@ -273,29 +270,4 @@ impl Inputs {
         self.subjects.push(Subject::of_request(source.into(), request));
         Ok(())
     }
-}
-
-/// To skip `kind: pod`, or a Deployment in `v1`, would pass it off as harmless.
-fn check_not_mistyped(group: &str, kind: &str) -> Result<(), Misfit> {
-    let mut judged = [("", "Pod"), ("", "Namespace")].into_iter().chain(Workload::ALL.map(Workload::group_and_kind));
-    let is_custom = group.contains('.');
-    let Some((group, meant)) = judged.find(|(_, name)| name.eq_ignore_ascii_case(kind) && !is_custom) else {
-        return Ok(());
-    };
-    let api_version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
-    Err(Misfit::new("kind", format!("no cluster serves this type; write apiVersion: {api_version} and kind: {meant}")))
-}
-
-/// The built-in kind that was meant, for an object that is not of one that podfence reads.
-pub fn misspelt_kind(object: &Value) -> Option<&'static str> {
-    let (group, _, kind) = type_of(object);
-    let known = ["Pod", "Namespace", "Node"].into_iter().chain(Workload::ALL.map(|it| it.group_and_kind().1));
-    let is_near = |meant: &&str| {
-        strsim::osa_distance(&kind.to_lowercase(), &meant.to_lowercase()) <= meant.len().div_ceil(5).min(2)
-    };
-    // `Nod` is as near to Pod as to Node.
-    known
-        .filter(|_| !group.contains('.'))
-        .filter(is_near)
-        .min_by_key(|meant| meant.chars().next() != kind.chars().next())
 }
