@@ -2,11 +2,14 @@
 //!
 //! A [`Plan`] rests only on what the cluster holds, so a run that was interrupted is finished by making a new one.
 
+mod in_force;
 mod plan;
 mod sentinel;
 mod stored;
 
-use anyhow::{Context, Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
 use podfence_client::{self as cluster, Client, Method};
 use podfence_export::cel::Half;
 use serde_json::{Value, json};
@@ -14,6 +17,8 @@ use serde_json::{Value, json};
 pub use plan::{Plan, Step};
 use sentinel::Sentinel;
 pub use stored::{ADMISSION, Stored};
+
+const FINALIZER_SECONDS: u32 = 10;
 
 /// Something that is done to one policy or binding.
 pub struct Change {
@@ -68,6 +73,17 @@ impl Change {
         Ok(())
     }
 
+    /// The API server goes on acting on an object that a finalizer holds back.
+    async fn wait_until_gone(&self, client: &Client) -> Result<()> {
+        for _ in 0..FINALIZER_SECONDS {
+            if cluster::find(client, &self.own_path()).await?.is_none() {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        bail!("{} is held back by a finalizer; have its controller finish, or remove the finalizer", self.title)
+    }
+
     /// It keeps what others have put into the metadata, and leaves what a later `kubectl apply` needs to remove fields.
     fn over(&self, stored: &Value) -> Value {
         let (mut object, mut metadata) = (self.object.clone(), json!({}));
@@ -114,19 +130,24 @@ impl Plan {
     /// Calls `is_done` for each step, once the API server acts on it.
     pub async fn carry_out(&self, client: &Client, is_done: impl Fn(&Step)) -> Result<()> {
         let sentinel = Sentinel { client, installation: &self.name, version: self.version };
-        let steps = async {
-            // What an earlier run wrote may not be in force yet.
-            sentinel.wait().await?;
-            for step in &self.steps {
-                for change in &step.changes {
-                    change.make(client, false).await?;
-                }
-                sentinel.wait().await?;
-                is_done(step);
+        // What an earlier run wrote may not be in force yet.
+        let caught_up = sentinel.wait().await;
+        if caught_up.is_err() && !self.is_resumed {
+            return caught_up.and(sentinel.remove().await);
+        }
+        caught_up?;
+        // From here on, a failure leaves the sentinel behind, which tells the next run that this one did not finish.
+        for step in &self.steps {
+            for change in &step.changes {
+                change.make(client, false).await?;
             }
-            anyhow::Ok(())
-        };
-        steps.await.and(sentinel.remove().await)
+            for change in step.changes.iter().filter(|change| change.action == Action::Delete) {
+                change.wait_until_gone(client).await?;
+            }
+            sentinel.wait().await?;
+            is_done(step);
+        }
+        sentinel.remove().await
     }
 }
 

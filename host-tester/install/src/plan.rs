@@ -3,16 +3,15 @@
 use anyhow::{Context, Result, bail};
 use podfence_export::{
     EXCLUDED_ANNOTATION, Installation, Settings,
-    cel::{Export, Half, Seal, is_idle},
+    cel::{Export, Half, Seal},
     difference, excluded_namespaces, instance_of, left_out_by,
 };
-use podfence_preview::{SETTINGS_ANNOTATION, read_settings};
 use serde_json::Value;
 
-use crate::{Action, Change, Stored, is_in, sentinel, text};
+use crate::{Action, Change, Stored, in_force, is_in, sentinel, text};
 
 /// While the mutating policies are being replaced, their binding also tells what they were made from.
-const PREVIOUS_SETTINGS: &str = "podfence/previous-settings";
+pub const PREVIOUS_SETTINGS: &str = "podfence/previous-settings";
 const PREVIOUSLY_EXCLUDED: &str = "podfence/previously-excluded-namespaces";
 
 pub fn is_own_annotation(key: &str) -> bool {
@@ -23,12 +22,13 @@ pub fn is_own_annotation(key: &str) -> bool {
 pub struct Plan {
     /// None of them is empty.
     pub steps: Vec<Step>,
-    /// The settings that the cluster has now, if it says.
+    /// The settings that an installation replaces, if they are known.
     pub installed: Option<Settings>,
     /// Whether a run was interrupted, perhaps after its last write.
     pub is_resumed: bool,
     pub(crate) name: String,
-    pub(crate) version: &'static str,
+    /// That of the mutating policies, if the cluster has them.
+    pub(crate) version: Option<&'static str>,
 }
 
 /// Changes that may come into force in any order.
@@ -40,13 +40,9 @@ pub struct Step {
 }
 
 impl Plan {
-    fn new(stored: &Stored, name: &str) -> Result<Self> {
-        let version = stored.version.context(
-            "this cluster has no MutatingAdmissionPolicy, which needs Kubernetes 1.36, or on 1.34 and 1.35 its feature \
-             gate and the API admissionregistration.k8s.io/v1beta1; or choose another host with podfence manifest",
-        )?;
-        let (installed, is_resumed) = (settings_in_force(stored, name), sentinel::is_left_in(stored, name));
-        Ok(Self { steps: Vec::new(), installed, is_resumed, name: name.into(), version })
+    fn new(stored: &Stored, name: &str) -> Self {
+        let is_resumed = sentinel::is_left_in(stored, name);
+        Self { steps: Vec::new(), installed: None, is_resumed, name: name.into(), version: stored.version }
     }
 
     fn add(&mut self, purpose: &'static str, changes: Vec<Change>) {
@@ -54,20 +50,25 @@ impl Plan {
     }
 
     /// The fence goes first, since it would refuse a Pod that nothing has placed.
-    pub fn to_remove(stored: &Stored, name: &str) -> Result<Self> {
-        let mut plan = Self::new(stored, name)?;
+    pub fn to_remove(stored: &Stored, name: &str) -> Self {
+        let mut plan = Self::new(stored, name);
         for (purpose, half) in [("remove the fence", Half::Validating), ("stop placing Pods", Half::Mutating)] {
             let objects = stored.of_installation(name).filter(is_in(half));
             plan.add(purpose, objects.map(|object| Change::new(Action::Delete, object.clone())).collect());
         }
-        Ok(plan)
+        plan
     }
 
     /// `previous` stands in for installed settings that the cluster does not hold.
     pub fn to_install(stored: &Stored, wanted: &Installation, previous: Option<Settings>) -> Result<Self> {
-        let mut plan = Self::new(stored, &wanted.name)?;
-        plan.installed = plan.installed.or(previous);
-        let objects = Export { installation: wanted, version: plan.version, previous: None }.objects()?;
+        let version = stored.version.context(
+            "this cluster has no MutatingAdmissionPolicy, which needs Kubernetes 1.36, or on 1.34 and 1.35 its feature \
+             gate and the API admissionregistration.k8s.io/v1beta1; or choose another host with podfence manifest",
+        )?;
+        let mut plan = Self::new(stored, &wanted.name);
+        plan.installed = in_force::settings(stored, wanted, previous);
+        let export = Export { installation: wanted, version, previous: None };
+        let objects = export.objects()?;
         if let Some(taken) =
             objects.iter().filter_map(|it| stored.counterpart(it)).find(|it| instance_of(it) != Some(&wanted.name))
         {
@@ -78,19 +79,15 @@ impl Plan {
         let mut writer = Writer { stored, written: Vec::new() };
         let [mutating, validating] =
             [Half::Mutating, Half::Validating].map(|half| Vec::from_iter(objects.iter().filter(is_in(half))));
-        let is_fence = |it: &&Value| {
-            it["spec"]["failurePolicy"] == "Fail" && it["kind"] == "ValidatingAdmissionPolicy" && !is_idle(it)
-        };
-        let has_fence = stored.of_installation(&wanted.name).any(|object| is_fence(&object));
+        let fences = in_force::fences(stored, &wanted.name);
         if wanted.monitor {
             plan.add("warn instead of refusing", writer.changes(validating));
             plan.add("stop placing Pods", writer.changes(mutating));
-        } else if has_fence && mutating.iter().any(|object| writer.action_for(object).is_some()) {
-            let (wide, record) = plan.widened(stored, wanted, mutating[1])?;
-            plan.add(
-                "let the fence admit Pods of both settings",
-                writer.changes(wide.iter().filter(is_in(Half::Validating))),
-            );
+        } else if !fences.is_empty() && mutating.iter().any(|object| writer.action_for(object).is_some()) {
+            let (wide, record) = plan.widened(stored, &export, mutating[1])?;
+            // Only these: any other policy or binding could start to refuse Pods that are not placed yet.
+            let wide = wide.iter().filter(|it| stored.counterpart(it).is_some_and(|held| fences.contains(&held)));
+            plan.add("let the fence admit Pods of both settings", writer.changes(wide));
             let mut changes = writer.changes([&record]);
             changes.extend(writer.changes(mutating.iter().copied().filter(|it| *it != mutating[1])));
             plan.add("place Pods by the new settings", changes);
@@ -103,11 +100,12 @@ impl Plan {
     }
 
     /// The objects for both the installed and the wanted settings, and `binding` with a record of the installed ones.
-    fn widened(&self, stored: &Stored, wanted: &Installation, binding: &Value) -> Result<(Vec<Value>, Value)> {
-        let has_wanted = sealed_digest(stored, &self.name) == Some(&wanted.settings.digest());
-        let installed = self.installed.as_ref().or(has_wanted.then_some(&wanted.settings));
-        let installed =
-            installed.context("the cluster does not say which settings it has; pass them with --previous")?;
+    fn widened(&self, stored: &Stored, export: &Export, binding: &Value) -> Result<(Vec<Value>, Value)> {
+        let wanted = export.installation;
+        let installed = self.installed.as_ref().context(
+            "the cluster keeps no copy of its settings; pass exactly those with --previous. \
+             podfence audit --verify tells whether a file has them",
+        )?;
         let own = || stored.of_installation(&self.name);
         let recorded = own().flat_map(|it| {
             [EXCLUDED_ANNOTATION, PREVIOUSLY_EXCLUDED].map(|key| text(&it["metadata"]["annotations"][key]))
@@ -126,24 +124,8 @@ impl Plan {
         if installed.json.to_string().len() + annotations.to_string().len() < 100 << 10 {
             annotations[PREVIOUS_SETTINGS] = installed.json.to_string().into();
         }
-        Ok((Export { installation: &both, version: self.version, previous }.objects()?, record))
+        Ok((Export { installation: &both, previous, ..*export }.objects()?, record))
     }
-}
-
-fn sealed_digest<'a>(stored: &'a Stored, name: &'a str) -> Option<&'a str> {
-    let policies = stored.of_installation(name).filter(is_in(Half::Mutating));
-    let of_pods = policies
-        .max_by_key(|policy| (Seal::of(policy) != Seal::Missing, text(&policy["metadata"]["name"]).ends_with("-pods")));
-    if let Seal::Intact(digest) = Seal::of(of_pods?) { Some(digest) } else { None }
-}
-
-/// Of the two that a binding may carry, those that the mutating policy was compiled from. One without a seal is from
-/// before the change.
-fn settings_in_force(stored: &Stored, name: &str) -> Option<Settings> {
-    let carried = |key| stored.of_installation(name).find_map(|it| it["metadata"]["annotations"][key].as_str());
-    let texts = [PREVIOUS_SETTINGS, SETTINGS_ANNOTATION].into_iter().filter_map(carried);
-    let mut candidates = texts.flat_map(read_settings).map(|(json, policy)| Settings { json, policy });
-    candidates.find(|settings| sealed_digest(stored, name).is_none_or(|digest| digest == settings.digest()))
 }
 
 /// Leaves out what the cluster holds already, or will by then.

@@ -27,8 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Sentinel<'a> {
     pub client: &'a Client,
     pub installation: &'a str,
-    /// That of the mutating policies.
-    pub version: &'a str,
+    /// That of the mutating policies. A cluster without them can still have a fence to remove.
+    pub version: Option<&'a str>,
 }
 
 fn name_for(installation: &str) -> String {
@@ -52,7 +52,8 @@ impl Sentinel<'_> {
         for object in self.objects(&stamp) {
             Change::new(Action::Update, object).make(self.client, false).await?;
         }
-        let (started, mut last_miss, proof) = (Instant::now(), Instant::now(), format!("{stamp} after {stamp}"));
+        let proof = format!("{stamp} after {}", if self.version.is_some() { &stamp } else { "nothing" });
+        let (started, mut last_miss) = (Instant::now(), Instant::now());
         while last_miss.elapsed() < AGREEMENT {
             tokio::time::sleep(POLL).await;
             let Answer { outcome, warnings } = probe(self.client, &stamp).await?;
@@ -93,11 +94,11 @@ impl Sentinel<'_> {
             json!({"policyName": name, "matchResources": stamped, "validationActions": ["Warn"]}),
         ];
         let object = |((kind, _), spec): ((&str, _), Value)| {
-            let version = if kind.starts_with("Mutating") { self.version } else { "v1" };
+            let version = if kind.starts_with("Mutating") { self.version? } else { "v1" };
             let metadata = json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "podfence"}});
-            json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
+            Some(json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec}))
         };
-        KINDS.into_iter().zip(specs).map(object).collect()
+        KINDS.into_iter().zip(specs).filter_map(object).collect()
     }
 }
 

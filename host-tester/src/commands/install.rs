@@ -69,7 +69,7 @@ impl Uninstall {
             let others: Vec<_> = stored.installations().into_iter().filter(|name| *name != self.name).collect();
             let others =
                 if others.is_empty() { String::new() } else { format!("; --name chooses {}", others.join(" or ")) };
-            let plan = Plan::to_remove(&stored, &self.name)?;
+            let plan = Plan::to_remove(&stored, &self.name);
             self.run.follow(&plan, &client, &format!("{} is not installed{others}", self.name)).await
         })?
     }

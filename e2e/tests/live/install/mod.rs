@@ -1,5 +1,7 @@
 //! `podfence install` and `uninstall`, while Pods are being created.
 
+mod faults;
+
 use std::{
     sync::{
         Mutex,
@@ -14,7 +16,6 @@ use podfence_e2e::{
     cluster::Cluster,
     objects::{exclusive_pool, list_of, merged, namespace, pod},
     process::{eventually, when},
-    proxy,
 };
 use serde_json::{Value, json};
 
@@ -129,56 +130,6 @@ fn a_dry_run_neither_changes_nor_removes_an_installation() {
     assert_eq!(versions(&cluster), installed);
 
     uninstall(&[]).exits(0);
-    assert_eq!(versions(&cluster), [Value::Null; 0]);
-}
-
-#[test]
-fn an_interrupted_change_is_finished_by_any_later_one() {
-    let cluster = start();
-    let admin = cluster.kubeconfig("admin");
-    install(&admin, &in_pool("first"), &[]).exits(0);
-    let pools = under_load(&cluster, |enforcing| {
-        enforcing(true);
-        // Each run gets one write further than the last, and has other settings.
-        for allowed in 1..=7 {
-            let (before, mut writes) = (versions(&cluster), 0);
-            let cut_off = proxy::with_faults(&cluster, move |method, path| {
-                let is_write = method == "PUT" && !path.contains("dryRun") && !path.contains("sentinel");
-                writes += usize::from(is_write);
-                (is_write && writes > allowed).then(|| proxy::failure(500, "InternalError"))
-            });
-            let run = install(&cut_off, &in_pool(&format!("p{allowed}")), &[]).exits(2);
-            run.complains("run the same command again").complains("InternalError");
-            assert_ne!(versions(&cluster), before);
-        }
-        install(&admin, &in_pool("last"), &[]).exits(0);
-    });
-    // The fifth of the eight writes is the mutating policy.
-    assert_eq!(json!(pools), json!(["first", "p5", "p6", "p7", "last"]));
-    verify(&cluster, &in_pool("last")).exits(0);
-    assert_eq!(versions(&cluster).len(), 16);
-}
-
-#[test]
-fn the_fence_is_gone_before_pods_stop_being_placed() {
-    let cluster = start();
-    let admin = cluster.kubeconfig("admin");
-    install(&admin, &in_pool("old"), &[]).exits(0);
-    let intruder = pod("shop", "app", json!({"nodeSelector": {"pool": "other"}}));
-    cluster.api.dry_run(&intruder).refused("the Pod has pool=other");
-
-    let cut_off = proxy::with_faults(&cluster, |method, path| {
-        let stops_placing = method == "DELETE" && path.contains("/mutating") && !path.contains("dryRun");
-        stops_placing.then(|| proxy::failure(500, "InternalError"))
-    });
-    podfence(&["uninstall", "--kubeconfig", &cut_off])
-        .exits(2)
-        .complains("run the same command again")
-        .complains("InternalError");
-    cluster.api.dry_run(&intruder).ok();
-    assert_eq!(cluster.api.dry_run(&pod("shop", "app", json!({}))).ok()["spec"]["nodeSelector"]["pool"], "old");
-
-    podfence(&["uninstall", "--kubeconfig", &admin]).exits(0).prints("podfence is not installed");
     assert_eq!(versions(&cluster), [Value::Null; 0]);
 }
 
