@@ -58,7 +58,8 @@ fn monitor_and_warn_foretell_and_neither_refuse_nor_change() {
 #[test]
 fn a_sidecar_that_a_later_policy_injects_is_mended() {
     let cluster = start();
-    let sidecar = "object.spec.containers.size() > 1 ? [] : \
+    // Policies run in no fixed order, so this one waits for podfence's edit.
+    let sidecar = "object.spec.containers.size() > 1 || object.spec.containers[0].imagePullPolicy != 'Always' ? [] : \
         [JSONPatch{op: 'add', path: '/spec/containers/-', value: {'name': 'proxy', 'image': 'proxy:1'}}]";
     let mut injector = cel::policies(&json!({}), &["--name", "zzz"]);
     injector[0]["spec"]["mutations"][0]["jsonPatch"]["expression"] = sidecar.into();

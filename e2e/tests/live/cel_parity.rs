@@ -263,6 +263,7 @@ fn both_paths_give_the_modules_answers() {
 fn the_api_server_compiles_whatever_is_left_after_folding() {
     let (cluster, mut random) = (Cluster::start(&cel::FLAGS), Generator::new(5));
     let rounds = std::env::var("SETTINGS").map_or(60, |count| count.parse().unwrap());
+    let mut printed = 0;
     for round in 0..rounds {
         let mut settings = settings(&mut random, round);
         for list in ["pools", "exceptions", "plugins"] {
@@ -273,11 +274,14 @@ fn the_api_server_compiles_whatever_is_left_after_folding() {
             ["manifest", "--host", "cel", "--kubernetes-version", "1.34", "--settings-json", &settings.to_string()];
         let run = podfence(&[&flags[..], if round % 4 == 0 { &["--monitor"] } else { &[] }].concat());
         assert!(run.code == 0 || run.code == 2, "{settings}\n{}", run.stderr);
+        printed += usize::from(run.code == 0);
         for policy in documents(&run.stdout).iter().filter(|it| it["spec"]["variables"].is_array()) {
             let response = cluster.api.dry_run(policy);
             assert!(response.is_ok(), "{settings}\n{}", response.message());
         }
     }
+    eprintln!("{printed} of {rounds} settings compiled");
+    assert!(printed * 2 > rounds as usize, "too many were invalid");
 }
 
 /// Any JSON that docs/cel.md allows, and near misses.

@@ -159,10 +159,10 @@ fn runs_under_faults(cluster: &Cluster, witness: &Witness, seed: u64) {
         if random.bool() {
             thread::sleep(Duration::from_millis(random.u64(..2500)));
             witness.record.lock().unwrap().kills += usize::from(runs[0].is_running());
-            runs[0].kill();
+            runs.remove(0).kill();
         }
         for run in &mut runs {
-            assert!(matches!(run.wait(), None | Some(0..=2)), "{}", run.log());
+            assert!(matches!(run.wait(), Some(0..=2)), "{}", run.log());
         }
     }
 }

@@ -55,7 +55,8 @@ fn a_label_takes_one_namespace_from_warn_to_enforced_and_back() {
     let only_warns = |name| {
         eventually("warnings", || when(conflicting(name), |response| response.is_ok()));
         assert_eq!(plain(name).ok()["spec"]["nodeSelector"], Value::Null);
-        assert!(plain(name).warnings.iter().all(|warning| warning.contains("podfence would change this")));
+        let warnings = plain(name).warnings;
+        assert!(!warnings.is_empty() && warnings.iter().all(|warning| warning.contains("podfence would change this")));
         let [warning] = &conflicting(name).warnings[..] else { panic!("expected one warning") };
         assert_contains(warning, "podfence would refuse this: pod node label selector conflicts");
     };

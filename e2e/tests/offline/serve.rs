@@ -166,13 +166,14 @@ fn an_old_namespace_counts_for_a_while_too() {
 }
 
 #[test]
-fn while_stopping_it_asks_clients_to_close_their_connections() {
+fn while_stopping_it_still_answers_and_asks_clients_to_close_their_connections() {
     let served = serve(&json!({}), &["--shutdown-delay", "60"]);
     let mut stream = served.connect();
     let mut head = || head_of_answer(&mut stream);
     assert!(!head().contains("connection: close"));
     served.process.terminate();
     eventually("the header", || when(head(), |it| it.contains("connection: close")));
+    assert!((0..200).all(|_| served.admits("/mutate", "any")));
 }
 
 #[test]

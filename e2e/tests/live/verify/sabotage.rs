@@ -1,6 +1,13 @@
 //! Each installed object is deleted, unbound, narrowed and loosened in turn, and each rule is changed.
 
-use podfence_e2e::{assert_contains, cel, cluster::Cluster, http::path_of, objects::merged, webhook::Server};
+use podfence_e2e::{
+    assert_contains, cel,
+    cluster::Cluster,
+    http::path_of,
+    objects::merged,
+    process::{eventually, when},
+    webhook::Server,
+};
 use serde_json::{Value, json};
 
 use super::{cluster, passes, settings, unenforced, verify};
@@ -165,9 +172,8 @@ fn every_sabotage_of_the_webhooks_is_noticed() {
     let mut misdirected = configurations[1].clone();
     misdirected["webhooks"][0]["clientConfig"] = configurations[0]["webhooks"][0]["clientConfig"].clone();
     cluster.replace(&misdirected);
-    podfence_e2e::process::eventually("the API server to use it", || {
-        podfence_e2e::process::when(verify(&cluster, "admin", &settings(), &[]).code, |code| *code != 0)
-    });
+    let findings = || unenforced(&verify(&cluster, "admin", &settings(), &["-o", "json"]).json());
+    eventually("the API server to use it", || when(findings(), |said| said.contains("to validate it")));
     server.unregister(&cluster);
 
     for (weaker, by_probe) in weaker_settings() {
