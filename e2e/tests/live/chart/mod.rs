@@ -136,12 +136,29 @@ impl Site {
         eventually("both webhooks", || when(self.webhooks().to_vec(), |both| both.iter().all(is_closed)));
     }
 
+    fn metrics_of(&self, replica: &Value) -> String {
+        let mut probes = self.cluster.api.clone();
+        probes.url = format!("http://{}:8080", replica["status"]["podIP"].as_str().unwrap());
+        probes.get("/metrics").text
+    }
+
     fn wait_for_metric(&self, line: &str) {
         for replica in self.replicas() {
-            let mut probes = self.cluster.api.clone();
-            probes.url = format!("http://{}:8080", replica["status"]["podIP"].as_str().unwrap());
-            eventually(line, || when(probes.get("/metrics").text, |metrics| metrics.contains(line)));
+            eventually(line, || when(self.metrics_of(&replica), |metrics| metrics.contains(line)));
         }
+    }
+
+    /// Each takes up new settings at its own moment.
+    fn wait_until_the_replicas_agree(&self) {
+        let settings_of = |replica: &Value| {
+            self.metrics_of(replica)
+                .lines()
+                .find(|line| line.starts_with("podfence_settings_info{"))
+                .unwrap()
+                .to_owned()
+        };
+        let in_force = || BTreeSet::from_iter(self.replicas().iter().map(settings_of));
+        eventually("the same settings", || when(in_force(), |all| all.len() == 1));
     }
 
     fn wait_until_gone(&self) {
@@ -194,6 +211,7 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
         deploy("upgrade", &values("new", "v1")).exits(0);
         site.wait_until_placed("shop", "new");
         assert_eq!(site.replicas(), before, "new settings need no restart");
+        site.wait_until_the_replicas_agree();
         api.patch("/api/v1/namespaces/wave", &json!({"metadata": {"labels": {"wave": null}}})).ok();
         site.wait_until_placed("wave", "new");
 
