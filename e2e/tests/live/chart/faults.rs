@@ -65,8 +65,10 @@ fn a_lost_right_is_no_uninstallation() {
     // Its token is now void, so it gets 401 in place of 403.
     api.send("DELETE", &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/podfence"), "").ok();
     site.wait_for_metric("podfence_settings_current 0");
+    let answer = site.validates_an_unplaced_pod();
+    assert_eq!(answer["allowed"], false);
     // The watch of Namespaces breaks too, at a moment of its own.
-    let refusal = site.validates_an_unplaced_pod()["status"].to_string();
+    let refusal = answer["status"].to_string();
     assert!(["lacks nodeSelector", "cannot look up Namespace"].iter().any(|it| refusal.contains(it)), "{refusal}");
 }
 

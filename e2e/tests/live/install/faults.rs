@@ -2,7 +2,7 @@
 
 use podfence_e2e::{
     cel,
-    cli::{Finished, podfence},
+    cli::Finished,
     cluster::Cluster,
     http::path_of,
     objects::{merged, namespace, pod, workload},
@@ -11,31 +11,18 @@ use podfence_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{in_pool, install, start, under_load, verify, versions};
-
-fn installed(settings: &Value) -> (Cluster, String) {
-    let cluster = start();
-    let admin = cluster.kubeconfig("admin");
-    install(&admin, settings, &[]).exits(0);
-    (cluster, admin)
-}
-
-fn uninstall(kubeconfig: &str) -> Finished {
-    podfence(&["uninstall", "--kubeconfig", kubeconfig])
-}
+use super::{in_pool, install, installed, start, under_load, uninstall, verify, versions};
 
 /// The path of the object of this kind that is for Pods.
 fn for_pods(kind: &str) -> String {
     path_of(cel::policies(&json!({}), &[]).iter().find(|object| object["kind"] == kind).unwrap())
 }
 
-/// Returns a kubeconfig through which every real write fails, from the first for which `is_cut` holds.
+/// Returns a kubeconfig through which a real write fails if `is_cut` holds for its path.
 fn cut_off(cluster: &Cluster, mut is_cut: impl FnMut(&str) -> bool + Send + 'static) -> String {
-    let mut has_failed = false;
     proxy::with_faults(cluster, move |method, path| {
         let is_write = ["PUT", "DELETE"].contains(&method) && !path.contains("dryRun") && !path.contains("sentinel");
-        has_failed = has_failed || is_write && is_cut(path);
-        (is_write && has_failed).then(|| proxy::failure(500, "InternalError"))
+        (is_write && is_cut(path)).then(|| proxy::failure(500, "InternalError"))
     })
 }
 
@@ -158,16 +145,16 @@ fn the_fence_is_gone_before_pods_stop_being_placed() {
         }
     };
     hold(json!(["example.com/hold"]));
-    uninstall(&admin).exits(2).complains("podfence-pods is held back by a finalizer");
+    uninstall(&admin, &[]).exits(2).complains("podfence-pods is held back by a finalizer");
     create(json!({"pool": "other"})).refused("the Pod has pool=other");
     assert_eq!(create(json!({})).ok()["spec"]["nodeSelector"]["pool"], "old");
 
     hold(Value::Null);
-    was_cut_off(uninstall(&cut_off(&cluster, |path| path.contains("/mutating"))));
+    was_cut_off(uninstall(&cut_off(&cluster, |path| path.contains("/mutating")), &[]));
     create(json!({"pool": "other"})).ok();
     assert_eq!(create(json!({})).ok()["spec"]["nodeSelector"]["pool"], "old");
 
-    uninstall(&admin).exits(0).prints("podfence is not installed");
+    uninstall(&admin, &[]).exits(0).prints("podfence is not installed");
     assert_eq!(versions(&cluster), [Value::Null; 0]);
 }
 
@@ -180,7 +167,7 @@ fn a_fence_can_be_removed_from_a_cluster_that_has_no_mutating_policies() {
     let create = || cluster.api.dry_run(&pod("shop", "app", json!({})));
     eventually("the fence", || when(create(), |it| !it.is_ok())).refused("lacks nodeSelector pool=old");
 
-    uninstall(&cluster.kubeconfig("admin")).exits(0).prints("podfence is not installed");
+    uninstall(&cluster.kubeconfig("admin"), &[]).exits(0).prints("podfence is not installed");
     create().ok();
     assert_eq!(cluster.api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"), [Value::Null; 0]);
 }

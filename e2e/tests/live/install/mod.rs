@@ -41,6 +41,17 @@ fn install(kubeconfig: &str, settings: &Value, flags: &[&str]) -> Finished {
     podfence(&[&["install", "--kubeconfig", kubeconfig, "--settings-json", &settings.to_string()], flags].concat())
 }
 
+fn uninstall(kubeconfig: &str, flags: &[&str]) -> Finished {
+    podfence(&[&["uninstall", "--kubeconfig", kubeconfig], flags].concat())
+}
+
+fn installed(settings: &Value) -> (Cluster, String) {
+    let cluster = start();
+    let admin = cluster.kubeconfig("admin");
+    install(&admin, settings, &[]).exits(0);
+    (cluster, admin)
+}
+
 fn verify(cluster: &Cluster, settings: &Value) -> Finished {
     let (kubeconfig, settings) = (cluster.kubeconfig("admin"), settings.to_string());
     let ignored = "--ignore=unsatisfiable,untainted";
@@ -110,7 +121,7 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
         verify(&cluster, &plain).exits(0);
 
         enforcing(false);
-        podfence(&["uninstall", "--kubeconfig", &admin]).exits(0).prints("podfence is not installed");
+        uninstall(&admin, &[]).exits(0).prints("podfence is not installed");
     });
     assert_eq!(json!(pools), json!([null, "old", "new", null, "new", null, "new", null]));
     assert_eq!(versions(&cluster), [Value::Null; 0]);
@@ -118,18 +129,15 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
 
 #[test]
 fn a_dry_run_neither_changes_nor_removes_an_installation() {
-    let cluster = start();
-    let admin = cluster.kubeconfig("admin");
-    install(&admin, &in_pool("old"), &[]).exits(0);
-    let installed = versions(&cluster);
+    let (cluster, admin) = installed(&in_pool("old"));
+    let before = versions(&cluster);
 
     install(&admin, &in_pool("new"), &["--dry-run"]).exits(0).prints("update  MutatingAdmissionPolicy podfence-pods");
-    assert_eq!(versions(&cluster), installed);
-    let uninstall = |flags: &[&str]| podfence(&[&["uninstall", "--kubeconfig", &admin], flags].concat());
-    uninstall(&["--dry-run"]).exits(0).prints("delete  ValidatingAdmissionPolicy podfence-pods");
-    assert_eq!(versions(&cluster), installed);
+    assert_eq!(versions(&cluster), before);
+    uninstall(&admin, &["--dry-run"]).exits(0).prints("delete  ValidatingAdmissionPolicy podfence-pods");
+    assert_eq!(versions(&cluster), before);
 
-    uninstall(&[]).exits(0);
+    uninstall(&admin, &[]).exits(0);
     assert_eq!(versions(&cluster), [Value::Null; 0]);
 }
 
