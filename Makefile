@@ -95,7 +95,7 @@ lint: web ## Check formatting, lints and types, for the host and for wasm
 		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
 	env shellcheck .ci/* e2e/tests/node/init
 	env actionlint .github/workflows/release.yml
-	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server \
+	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server --set-json 'settings={}' \
 		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true,audit.evict=true
 	cd $(WEB) && npm run lint
 

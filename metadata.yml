@@ -9,10 +9,11 @@ rules:
     apiVersions: [v1]
     resources: [pods/ephemeralcontainers]
     operations: [UPDATE]
+  # A Binding can only be created. The audit scanner passes over a rule that does not say so.
   - apiGroups: [""]
     apiVersions: [v1]
     resources: [pods/binding, bindings]
-    operations: [CREATE]
+    operations: ["*"]
   - apiGroups: [""]
     apiVersions: [v1]
     resources: [namespaces]
@@ -36,6 +37,7 @@ contextAwareResources:
   - apiVersion: v1
     kind: Namespace
 hostCapabilities:
+  - kubernetes/can_i
   - kubernetes/get_resource
 annotations:
   io.artifacthub.displayName: podfence
@@ -52,6 +54,6 @@ annotations:
   io.kubewarden.policy.usage: |
     Stands in for the PodNodeSelector, PodTolerationRestriction and AlwaysPullImages admission
     plugins, and adds node pools, zones and exclusive nodes. With no settings it follows the
-    scheduler.alpha.kubernetes.io annotations of each Namespace. Deploy it as a
-    ClusterAdmissionPolicy that may read Namespaces; `podfence manifest` prints one, and
-    `podfence settings schema` describes every setting.
+    scheduler.alpha.kubernetes.io annotations of each Namespace, and keeps tenants from changing
+    them. Deploy it as a ClusterAdmissionPolicy that may read Namespaces; `podfence manifest`
+    prints one, and `podfence settings schema` describes every setting.

@@ -115,10 +115,11 @@ questions:
     type: "array["
   - variable: bindingGuard.trustedUsers
     label: Users who may bind Pods, beside kube-scheduler
-    description: Setting this or the groups, even to an empty list, switches the guard on.
+    description: Once any of these three is set, the guard trusts only what they say.
     group: Pools
     type: "array["
   - {variable: bindingGuard.trustedGroups, label: Groups who may bind Pods, group: Pools, type: "array["}
+  - {variable: bindingGuard.clusterWide, label: And whoever may bind Pods cluster-wide, group: Pools, type: boolean}
 
   - variable: exceptions
     label: Exceptions
@@ -146,15 +147,17 @@ questions:
         type: "array["
       - {variable: mode, label: Mode, type: enum, options: [skip, warn], default: skip}
   - {variable: exempt.namespaces, label: Exempt namespaces, group: Exceptions, type: "array["}
+  - {variable: exempt.kubeSystem, label: kube-system is exempt, group: Exceptions, type: boolean, default: true}
   - {variable: exempt.users, label: Exempt users, group: Exceptions, type: "array["}
   - {variable: exempt.groups, label: Exempt groups, group: Exceptions, type: "array["}
 
   - variable: namespaceGuard.trustedUsers
     label: Users who may change a Namespace's placement
-    description: Setting this or the groups, even to an empty list, switches the guard on.
+    description: Once any of these three is set, the guard trusts only what they say.
     group: Namespaces
     type: array[
   - {variable: namespaceGuard.trustedGroups, label: Groups who may, group: Namespaces, type: "array["}
+  - {variable: namespaceGuard.clusterWide, label: And whoever may update every Namespace, group: Namespaces, type: boolean}
   - {variable: podSecurity.enforce, label: Default enforce level, group: Namespaces, type: enum, options: [privileged, baseline, restricted]}
   - {variable: podSecurity.warn, label: Default warn level, group: Namespaces, type: enum, options: [privileged, baseline, restricted]}
   - {variable: podSecurity.audit, label: Default audit level, group: Namespaces, type: enum, options: [privileged, baseline, restricted]}

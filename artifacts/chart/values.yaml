@@ -1,9 +1,8 @@
-# podfence's settings, as in settings.yaml. The server reloads them without a restart.
-settings: {}
+# Required: podfence's settings, as in settings.yaml. `{}` means the defaults. The server reloads them without a restart.
+# settings: {}
 
-# Never sent to the server, so that they keep working while it is down. `*` at an end is a wildcard.
-# The server's own namespace is always left out.
-excludeNamespaces: [kube-system]
+# Added to the settings' exempt.namespaces. `*` at an end is a wildcard. The server's own namespace is always left out.
+excludeNamespaces: []
 
 image:
   # Required: where it was pushed.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use podfence_client::Target;
 use podfence_export::{Installation, Settings, excluded_namespaces};
-use podfence_policy::kubernetes::is_namespace_name;
+use podfence_policy::{kubernetes::is_namespace_name, settings::Exempt};
 use podfence_preview::Text;
 
 use crate::{
@@ -26,23 +26,13 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
+    /// The defaults, if none are given.
     pub fn load(&self) -> Result<Settings> {
-        let text = self.text()?;
-        if let Some(blank) = Settings::refuse_blank(&text).err().filter(|_| self.settings.is_some()) {
-            terminal::note(&blank.to_string());
-        }
-        Settings::read(&text, terminal::note)
-    }
-
-    /// For settings that go straight into a fence. `> FILE` empties a file before it is read.
-    pub fn load_unless_blank(&self) -> Result<Settings> {
-        let text = self.text()?;
-        Settings::refuse_blank(&text)?;
-        Settings::read(&text, terminal::note)
+        Settings::read(&self.text()?, terminal::note)
     }
 
     pub fn load_file(path: PathBuf) -> Result<Settings> {
-        Self { settings: Some(path), settings_json: None }.load_unless_blank()
+        Self { settings: Some(path), settings_json: None }.load()
     }
 
     pub fn is_given(&self) -> bool {
@@ -50,24 +40,23 @@ impl SettingsArgs {
     }
 
     pub fn text(&self) -> Result<Text> {
-        match &self.settings {
-            Some(path) => files::read_text(path),
-            None => {
-                Ok(Text { name: "--settings-json".into(), content: self.settings_json.clone().unwrap_or_default() })
-            }
-        }
+        let Some(path) = &self.settings else {
+            let content = self.settings_json.as_deref().unwrap_or("{}").into();
+            return Ok(Text { name: "--settings-json".into(), content });
+        };
+        files::read_text(path)
     }
 }
 
 #[derive(clap::Args)]
 pub struct InstallationArgs {
     #[command(flatten)]
-    pub settings: SettingsArgs,
+    settings: SettingsArgs,
     /// The name of the objects
     #[arg(long, default_value = "podfence", value_parser = object_name)]
     name: String,
-    /// Never send these namespaces to the policy (`*` at an end is a wildcard); replaces the default, and '' leaves none out
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
+    /// Add these to the settings' exempt.namespaces (`*` at an end is a wildcard)
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     exclude_namespace: Vec<String>,
     /// Only report: refuse nothing and change nothing
     #[arg(long)]
@@ -75,10 +64,19 @@ pub struct InstallationArgs {
 }
 
 impl InstallationArgs {
-    pub fn with(&self, settings: Settings) -> Result<Installation> {
-        let excluded_namespaces = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
-        let monitor = self.monitor || settings.policy.settings().monitor;
-        Ok(Installation { name: self.name.clone(), settings, excluded_namespaces, monitor })
+    pub fn load(&self) -> Result<Installation> {
+        let excluded = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
+        // Forgetting them would remove every pool.
+        ensure!(self.settings.is_given(), "pass the settings with -s; --settings-json '{{}}' means the defaults");
+        let settings = self.settings.load()?.exempting(&excluded)?;
+        let understood = settings.policy.settings();
+        if self.exclude_namespace == [""] && understood.exempt.has_namespace(Exempt::KUBE_SYSTEM) {
+            terminal::note(
+                "--exclude-namespace '' has no effect; to hold kube-system to the rules, set exempt.kubeSystem: false",
+            );
+        }
+        let monitor = self.monitor || understood.monitor;
+        Ok(Installation { name: self.name.clone(), settings, own_namespace: None, monitor })
     }
 }
 

@@ -1,13 +1,13 @@
 //! Where a command gets a cluster's objects from: an API server, or dumps.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use podfence_audit::{Loaded, Snapshot, source};
-use podfence_client::{Connection, status_of};
-use podfence_preview::model::Surroundings;
-use serde_json::Value;
+use podfence_client::{ClusterRights, Connection, status_of};
+use podfence_preview::{SharedAuthorizer, User, model::Surroundings};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::{files, folders, options::ClusterArgs, terminal};
@@ -65,6 +65,14 @@ impl Source {
 
 pub fn namespaces_of(cluster: &ClusterArgs) -> Result<Vec<Value>> {
     list(cluster, "/api/v1/namespaces")
+}
+
+/// Those of `user`, or else of whoever the kubeconfig logs in as. They can be asked for as long as `threads` last.
+pub fn rights_in(cluster: &ClusterArgs, user: Option<&User>, threads: &Runtime) -> Result<SharedAuthorizer> {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    let client = threads.block_on(cluster.target().connect())?.client;
+    let user = user.map(|user| json!(user));
+    Ok(Arc::new(ClusterRights { client, runtime: threads.handle().clone(), user, patience: PATIENCE }))
 }
 
 /// Those that `surroundings` lacks. Without the right to list them, a Pod that names one gets a note.

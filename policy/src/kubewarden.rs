@@ -3,12 +3,11 @@
 use serde::Serialize;
 
 use crate::{
-    constraints::Namespaces,
     findings::Error,
     json::{Json, Shape, Unreadable},
     kubernetes::request,
     limits,
-    policy::{Policy, check_size},
+    policy::{Cluster, Policy, check_size},
     reply::{Explain, Reply},
 };
 
@@ -17,7 +16,7 @@ const ENVELOPE: &str = r#"{"request":,"settings":}"#;
 const EXPLAIN: &str = r#","explain":true"#;
 
 /// Answers `{"request": …, "settings": …}`.
-fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
+fn validate(payload: &[u8], cluster: Cluster) -> Reply {
     let mut explain = Explain::No;
     let mut answer = || {
         // Settings have no limit of their own, but nothing this large is worth parsing.
@@ -36,7 +35,7 @@ fn validate(payload: &[u8], namespaces: &dyn Namespaces) -> Reply {
         let request = envelope.take(&["request"])?.ok_or_else(|| Unreadable::missing().under("request"))?;
         let request = check_size(payload.len().saturating_sub(wrapping)).map(|()| request);
         Ok::<_, Error>(match Policy::new(settings) {
-            Ok(policy) => policy.answer(request, namespaces, explain),
+            Ok(policy) => policy.answer(request, cluster, explain),
             Err(error) => Reply::internal_error(format!("the policy's settings are invalid: {error}")),
         })
     };
@@ -68,15 +67,23 @@ fn text(bytes: &[u8]) -> Result<&str, Unreadable> {
 /// quote it.
 mod exports {
     use kubewarden_policy_sdk::{
-        host_capabilities::kubernetes::GetResourceRequest,
+        host_capabilities::kubernetes::{CanIRequest, GetResourceRequest, ResourceAttributes, SubjectAccessReview},
         protocol_version_guest,
         wapc_guest::{CallResult, host_call, register_function},
     };
 
+    use crate::{
+        json::{Json, Shape},
+        kubernetes::{Authorizer, Right, User},
+        policy::Cluster,
+    };
+
+    const HOST: Cluster = Cluster { namespaces: &get_namespace, authorizer: &CanI };
+
     #[expect(unsafe_code, reason = "the host finds this function by name")]
     #[unsafe(no_mangle)]
     extern "C" fn wapc_init() {
-        register_function("validate", |payload| encode(&super::validate(payload, &get_namespace)));
+        register_function("validate", |payload| encode(&super::validate(payload, HOST)));
         register_function("validate_settings", |payload| encode(&super::validate_settings(payload)));
         register_function("protocol_version", protocol_version_guest);
     }
@@ -98,8 +105,36 @@ mod exports {
             disable_cache: false,
             field_masks: None,
         };
-        let reply =
-            encode(&request).and_then(|request| host_call("kubewarden", "kubernetes", "get_resource", &request));
+        ask_host("get_resource", &request)
+    }
+
+    struct CanI;
+
+    impl Authorizer for CanI {
+        fn allows(&self, user: &User, Right { verb, resource, subresource }: Right) -> Result<bool, String> {
+            #[derive(serde::Deserialize)]
+            struct Status {
+                allowed: bool,
+            }
+            let resource_attributes = ResourceAttributes {
+                verb: verb.into(),
+                resource: resource.into(),
+                subresource: subresource.map(Into::into),
+                ..ResourceAttributes::default()
+            };
+            let subject_access_review = SubjectAccessReview {
+                user: user.username.clone(),
+                groups: Some(user.groups.clone()),
+                resource_attributes,
+            };
+            let answer = ask_host("can_i", &CanIRequest { subject_access_review, disable_cache: false })?;
+            let status = Json::parse(&answer, Shape::TOP).and_then(|status| status.read::<Status>());
+            status.map(|status| status.allowed).map_err(|error| error.to_string())
+        }
+    }
+
+    fn ask_host(operation: &str, request: &impl serde::Serialize) -> Result<String, String> {
+        let reply = encode(request).and_then(|request| host_call("kubewarden", "kubernetes", operation, &request));
         reply.and_then(|bytes| Ok(String::from_utf8(bytes)?)).map_err(|error| error.to_string())
     }
 }

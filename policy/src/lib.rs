@@ -6,6 +6,7 @@
 //! ```
 //!
 //! [`Policy::review`] is a pure function, but for the Namespace that it gets through [`Namespaces`].
+//! [`Policy::review_with`] also asks an [`Authorizer`] whether a guard may trust the user.
 //! Tools that audit a cluster or export the rules read them in [`constraints`], and share Kubernetes' own
 //! semantics through [`kubernetes`].
 //!
@@ -52,6 +53,7 @@ mod text;
 
 pub use constraints::{Demand, Namespaces};
 pub use kubernetes::{
+    AssumedRights, Authorizer, Right,
     labels::Labels,
     tolerations::{Effect, Taint},
     workload::Workload,

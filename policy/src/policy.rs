@@ -1,7 +1,7 @@
 //! The one path that every request takes.
 
 use crate::{
-    constraints::{Claimant, Exceptions, Exemption, NamespaceRules, Namespaces, RuleSet, Rules, Stage},
+    constraints::{Claimant, Exceptions, Exemption, NamespaceRules, Namespaces, Requester, RuleSet, Rules, Trust},
     evaluate::{
         binding,
         namespace::NamespaceWrite,
@@ -11,15 +11,16 @@ use crate::{
     findings::{Error, Finding, refuse_instead_of_editing},
     json::{Json, Shape, Unreadable},
     kubernetes::{
+        AssumedRights, Authorizer,
         pod::MeasuredPod,
-        request::{self, EPHEMERAL_CONTAINERS, Objects, Operation, Request},
+        request::{self, EPHEMERAL_CONTAINERS, Objects, Operation, Request, TENANT_PROBE},
         user::User,
         workload::{self, Workload},
     },
     limits,
     placement::Placement,
     reply::{Explain, Reply, Target},
-    settings::{Phase, Settings, SettingsError},
+    settings::{Compatibility, Phase, Settings, SettingsError},
 };
 
 /// The policy with one set of valid settings.
@@ -33,7 +34,14 @@ enum Subject {
     Pod,
     Workload(Workload),
     Namespace,
-    Binding,
+    Binding(Trust),
+}
+
+/// All that the policy needs from outside.
+#[derive(Clone, Copy)]
+pub struct Cluster<'a> {
+    pub namespaces: &'a dyn Namespaces,
+    pub authorizer: &'a dyn Authorizer,
 }
 
 impl Policy {
@@ -63,28 +71,38 @@ impl Policy {
         Placement::of(&self.settings, &self.rules_of(name, namespaces)).map_err(|error| error.to_string())
     }
 
-    /// Answers an AdmissionRequest, given as JSON. Any input gets a reply.
+    /// Answers an AdmissionRequest, given as JSON, where there is no authorizer: its user is a tenant.
     pub fn review(&self, request: &str, namespaces: &dyn Namespaces) -> Reply {
-        let parsed = check_size(request.len()).and_then(|()| Ok(Json::parse(request, request::SHAPE)?));
-        self.answer(parsed, namespaces, Explain::Yes)
+        self.review_with(request, namespaces, &AssumedRights::Tenant)
     }
 
-    pub(crate) fn answer(&self, request: Result<Json, Error>, namespaces: &dyn Namespaces, explain: Explain) -> Reply {
+    /// Answers an AdmissionRequest, given as JSON. Any input gets a reply.
+    pub fn review_with(&self, request: &str, namespaces: &dyn Namespaces, authorizer: &dyn Authorizer) -> Reply {
+        let parsed = check_size(request.len()).and_then(|()| Ok(Json::parse(request, request::SHAPE)?));
+        self.answer(parsed, Cluster { namespaces, authorizer }, Explain::Yes)
+    }
+
+    pub(crate) fn answer(&self, request: Result<Json, Error>, cluster: Cluster, explain: Explain) -> Reply {
         let explain = if self.settings.monitor { Explain::Yes } else { explain };
-        let reply = request.and_then(|request| self.judge(request, namespaces, explain)).unwrap_or_else(Reply::from);
+        let reply = request.and_then(|request| self.judge(request, cluster, explain)).unwrap_or_else(Reply::from);
         if self.settings.monitor { reply.monitored(self.settings.phase) } else { reply }
     }
 
-    fn judge(&self, mut json: Json, namespaces: &dyn Namespaces, explain: Explain) -> Result<Reply, Error> {
-        let request: Request = json.read()?;
+    fn judge(&self, mut json: Json, mut cluster: Cluster, explain: Explain) -> Result<Reply, Error> {
+        let mut request: Request = json.read()?;
         let Some(subject) = self.subject_of(&request) else { return Ok(Reply::accept()) };
+        if matches!(subject, Subject::Namespace | Subject::Binding(_)) && request::is_tenant_probe(&json)? {
+            request.user_info = User { username: TENANT_PROBE.into(), groups: Vec::new() };
+            cluster.authorizer = &AssumedRights::Tenant;
+        }
         let mut objects = Objects::take(&mut json, request.operation)?;
-        let (namespace, user) = (&self.rules_of(&request.namespace, namespaces), &request.user_info);
+        let (namespace, user) = (&self.rules_of(&request.namespace, cluster.namespaces), &request.user_info);
+        let requester = Requester { user, authorizer: cluster.authorizer };
 
         match (subject, Exemption::of(&self.settings.exempt, namespace.name, user)) {
             (Subject::Namespace, _) => {
                 let write = NamespaceWrite::read(&objects)?;
-                let findings = write.evaluate(user, &self.settings, &self.rules)?;
+                let findings = write.evaluate(requester, &self.settings, &self.rules)?;
                 let target = Target { object: &mut objects.new, path: &[], is_daemon_set: false };
                 let reply = Reply::of(&self.in_phase(findings), target, explain)?;
                 Ok(noting(Exemption::of(&self.settings.exempt, &write.new.name, user), reply))
@@ -92,17 +110,18 @@ impl Policy {
             _ if namespace.name.is_empty() => Err(Unreadable::missing().under("namespace").into()),
             (_, exemption @ Some(_)) => Ok(noting(exemption, Reply::accept())),
             (Subject::Pod, None) => {
-                let pod = read_pod_request(&mut objects, &request)?;
+                let pod = read_pod_request(&mut objects, &request, self.settings.compatibility)?;
                 let claimant = Claimant::of_pod(&pod.new_pod().pod, user);
                 let evaluate = |rules| pod.evaluate(Context { namespace, user, rules });
                 self.under_exceptions(claimant, namespace, &evaluate, (&mut objects.new, &[]), explain)
             }
-            (Subject::Binding, None) => {
-                let guards: Vec<_> = namespace.constraints(Stage::Binding)?.into_iter().flatten().collect();
-                if binding::is_trusted(user, &guards) {
-                    return Ok(Reply::accept());
-                }
-                let evaluate = |rules| binding::evaluate(&guards, Context { namespace, user, rules });
+            (Subject::Binding(trust), None) => {
+                // Trust comes first, because scheduling must not depend on a lookup of the Namespace.
+                let doubt = match trust.covers(requester) {
+                    Ok(true) => return Ok(Reply::accept()),
+                    answer => answer.err(),
+                };
+                let evaluate = |rules| binding::evaluate(&trust, user, doubt.as_ref(), rules);
                 let claimant = Claimant { user, labels: None, daemon_set: None };
                 self.under_exceptions(claimant, namespace, &evaluate, (&mut objects.new, &[]), explain)
             }
@@ -112,7 +131,9 @@ impl Policy {
             (Subject::Workload(kind), None) => {
                 // What counts is the user who will create the Pods.
                 let user = &User::controller_of(kind);
-                let Some(template) = Template::read(&mut objects, kind)? else { return Ok(Reply::accept()) };
+                let Some(template) = Template::read(&mut objects, kind, self.settings.compatibility)? else {
+                    return Ok(Reply::accept());
+                };
                 let evaluate = |rules| template.evaluate(Context { namespace, user, rules });
                 let edited = (&mut objects.new, kind.template_path());
                 self.under_exceptions(template.claimant(user), namespace, &evaluate, edited, explain)
@@ -163,13 +184,13 @@ impl Policy {
             (Operation::Delete | Operation::Connect, ..) => None,
             (_, "", "Pod", "") => Some(Subject::Pod),
             (Operation::Update, "", "Pod", EPHEMERAL_CONTAINERS) if self.settings.is_safe() => Some(Subject::Pod),
-            (Operation::Create, "", "Binding", "" | "binding") if self.rules.has(Stage::Binding) => {
-                Some(Subject::Binding)
+            (Operation::Create, "", "Binding", "" | "binding") => {
+                Trust::of_binding_guard(&self.settings).map(Subject::Binding)
             }
             (_, "", "Namespace", "") => Some(Subject::Namespace),
             // The API server stores labels and annotations that come by way of these, too.
-            (_, "", "Namespace", "status" | "finalize") if self.settings.namespace_guard.is_some() => {
-                Some(Subject::Namespace)
+            (_, "", "Namespace", "status" | "finalize") => {
+                Trust::of_namespace_guard(&self.settings).map(|_| Subject::Namespace)
             }
             (.., "") => Workload::of(group, kind).filter(|kind| kind.is_judged_early()).map(Subject::Workload),
             _ => None,
@@ -177,10 +198,14 @@ impl Policy {
     }
 }
 
-fn read_pod_request(objects: &mut Objects, request: &Request) -> Result<PodRequest, Unreadable> {
-    let new = MeasuredPod::read(&mut objects.new).map_err(|error| error.under("object"))?;
+fn read_pod_request(
+    objects: &mut Objects,
+    request: &Request,
+    compatibility: Compatibility,
+) -> Result<PodRequest, Unreadable> {
+    let new = MeasuredPod::read(&mut objects.new, compatibility).map_err(|error| error.under("object"))?;
     let Some(old) = &mut objects.old else { return Ok(PodRequest::Create(new)) };
-    let old = MeasuredPod::read(old).map_err(|error| error.under("oldObject"))?;
+    let old = MeasuredPod::read(old, compatibility).map_err(|error| error.under("oldObject"))?;
     Ok(match request.sub_resource.as_str() {
         EPHEMERAL_CONTAINERS => PodRequest::AddEphemeralContainers { new, old },
         _ => PodRequest::Update { new, old },

@@ -3,7 +3,10 @@
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use serde_json::{Value, from_value, json};
 
-use crate::{Labels, Policy, Reply, Taint, kubernetes::labels::parse_selector};
+use crate::{
+    Authorizer, Labels, Policy, Reply, Right, Taint,
+    kubernetes::{User, labels::parse_selector},
+};
 
 pub fn labels(text: &str) -> Labels {
     parse_selector(text).unwrap()
@@ -50,6 +53,14 @@ pub struct Review {
     /// The Namespace's metadata. Null makes its lookup fail.
     pub namespace: Value,
     pub request: Value,
+    /// Those that the user has cluster-wide. `None` makes the authorizer fail.
+    rights: Option<Vec<Right>>,
+}
+
+impl Authorizer for Review {
+    fn allows(&self, _: &User, right: Right) -> Result<bool, String> {
+        self.rights.as_ref().map(|rights| rights.contains(&right)).ok_or_else(|| "the API server is down".into())
+    }
 }
 
 impl Review {
@@ -65,7 +76,7 @@ impl Review {
             "userInfo": {"username": "dev", "groups": ["system:authenticated"]},
             "object": object,
         });
-        Self { settings, namespace: json!({"name": "shop"}), request }
+        Self { settings, namespace: json!({"name": "shop"}), request, rights: Some(vec![Right::CREATE_NAMESPACES]) }
     }
 
     pub fn annotated(mut self, name: &str, text: &str) -> Self {
@@ -76,6 +87,14 @@ impl Review {
     pub fn without_namespace(mut self) -> Self {
         self.namespace = Value::Null;
         self
+    }
+
+    pub fn with_rights(self, rights: &[Right]) -> Self {
+        Self { rights: Some(rights.into()), ..self }
+    }
+
+    pub fn without_authorizer(self) -> Self {
+        Self { rights: None, ..self }
     }
 
     pub fn updating(mut self, old: Value) -> Self {
@@ -89,7 +108,7 @@ impl Review {
             Value::Null => Err("the API server is down".to_owned()),
             metadata => Ok(json!({"metadata": metadata}).to_string()),
         };
-        Policy::new(&self.settings.to_string()).unwrap().review(&self.request.to_string(), &lookup)
+        Policy::new(&self.settings.to_string()).unwrap().review_with(&self.request.to_string(), &lookup, self)
     }
 
     #[track_caller]

@@ -8,7 +8,6 @@ metadata: {{- include "podfence.global" $ | nindent 2 }}
     admissions.enforcer/disabled: "true"
     # So that Argo CD deletes it before the server.
     argocd.argoproj.io/sync-wave: "1"
-    podfence/excluded-namespaces: {{ append $.Values.excludeNamespaces $.Release.Namespace | join "," | quote }}
 ---
 {{- end }}
 apiVersion: v1

@@ -14,8 +14,3 @@ pools:
     nodeSelector: pool=green
     taints: [{key: pool, value: green, effect: NoSchedule}]
     exclusive: true
-namespaceGuard:
-  trustedGroups: [platform]
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

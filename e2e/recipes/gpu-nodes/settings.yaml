@@ -9,10 +9,7 @@ pools:
     onRequest:
       resources: [nvidia.com/*]
       resourceClaims: true
-bindingGuard: {}
 exceptions:
   - name: device-plugin
     namespaces: [gpu-operator]
     rules: [placement, tolerations]
-exempt:
-  namespaces: [kube-system]

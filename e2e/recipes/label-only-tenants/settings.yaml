@@ -5,7 +5,3 @@ pools:
     nodeSelector: tenant=$(namespace.labels.tenant)
     exclusive: true
     reservedLabel: tenant
-namespaceGuard:
-  trustedGroups: [platform]
-exempt:
-  namespaces: [kube-system]

@@ -6,9 +6,3 @@ pools:
     taints:
       - {key: tenant, value: $(namespace.labels.capsule.clastix.io/tenant), effect: NoSchedule}
     exclusive: true
-namespaceGuard:
-  trustedGroups: [platform]
-  trustedUsers: ["system:serviceaccount:capsule-system:*"]
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

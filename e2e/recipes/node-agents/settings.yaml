@@ -16,6 +16,3 @@ exceptions:
     namespaces: [local-path-storage]
     users: ["system:serviceaccount:local-path-storage:*"]
     rules: [nodeName, tolerations]
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

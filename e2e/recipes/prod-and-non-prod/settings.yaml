@@ -7,8 +7,3 @@ pools:
     nodeSelector: env=prod
     taints: [{key: env, value: prod, effect: NoSchedule}]
     exclusive: true
-namespaceGuard:
-  trustedGroups: [platform]
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

@@ -4,7 +4,4 @@ pools:
     nodeSelector: pool=sandbox
     runtimeClassName: gvisor
 allowedPriorityClasses: [low]
-bindingGuard: {}
 denyNodeName: true
-exempt:
-  namespaces: [kube-system]

@@ -10,6 +10,3 @@ pools:
     onRequest:
       podSelector:
         matchLabels: {interruptible: "true"}
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

@@ -9,8 +9,3 @@ exceptions:
     namespaceSelector:
       matchLabels: {wave: later}
     mode: warn
-namespaceGuard:
-  trustedGroups: [platform]
-bindingGuard: {}
-exempt:
-  namespaces: [kube-system]

@@ -10,6 +10,7 @@ mod outlook;
 mod pods;
 mod replay;
 mod restart;
+mod schedulers;
 mod slim;
 mod snapshot;
 pub mod source;
@@ -34,7 +35,7 @@ use replay::Replayer;
 
 pub use finding::{Excepted, Finding, Kind, Unchecked};
 pub use pods::MisplacedPod;
-pub use snapshot::{SYSTEM_NAMESPACES, Snapshot};
+pub use snapshot::{SERVER_NAMESPACES, Snapshot};
 pub use source::Loaded;
 
 pub struct Results<'a> {

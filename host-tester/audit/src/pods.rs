@@ -19,6 +19,7 @@ use super::{
     outlook::Outlook,
     replay::Replay,
     restart::{self, Problem},
+    schedulers,
     snapshot::{Controller, Pod},
 };
 
@@ -147,7 +148,10 @@ impl<'a> Report<'_, 'a> {
         self.list_exceptions(siblings, &standing);
         self.list_unknown(siblings, next.or(stored));
         let will_be_scheduled = |pod: &&Pod| pod.controller.is_some() || pod.node.is_empty();
-        let pending = self.pending(siblings, next.or(stored.filter(|_| siblings.pods.iter().any(will_be_scheduled))));
+        let to_schedule = next.or(stored.filter(|_| siblings.pods.iter().any(will_be_scheduled)));
+        let mut pending = self.pending(siblings, to_schedule);
+        let (settings, namespace) = (self.audit.policy.settings(), &self.audit.namespaces[siblings.namespace].standing);
+        pending.extend(to_schedule.and_then(|replay| schedulers::check(&replay.scheduler, settings, namespace)));
         let Some(stored) = stored else {
             for problem in next.and_then(restart::refusal).into_iter().chain(pending) {
                 self.record(&problem, siblings, None, &standing);

@@ -32,6 +32,8 @@ pub struct Replay<'a> {
     pub is_changed: bool,
     /// What the Pod needs of a Node before podfence.
     pub own: Needs,
+    /// Its `schedulerName`.
+    pub scheduler: String,
     /// `None` if it is refused.
     pub admitted: Option<Replicas<'a>>,
     /// Its RuntimeClass, if that is not in the snapshot.
@@ -139,7 +141,8 @@ impl<'a> Replayer<'a> {
                 fields.any(|(key, value)| key != "tolerations" && sent["spec"][key] != *value)
                     || gains_a_toleration(&own, &replicas.needs)
             });
-            Ok(Replay { findings, is_changed, own, admitted, unknown })
+            let scheduler = sent["spec"]["schedulerName"].as_str().unwrap_or_default().into();
+            Ok(Replay { findings, is_changed, own, scheduler, admitted, unknown })
         };
         replay().map_err(|cause: String| Error::msg(cause))
     }

@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 
 use crate::{eviction::Anchor, slim::keep_what_is_judged};
 
-/// The default manifests never send these to the policy.
-pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kubewarden", OWN_NAMESPACE];
+/// Where Kubewarden and podfence's own server usually run. Neither is asked about the Pods beside it.
+pub const SERVER_NAMESPACES: [&str; 2] = ["kubewarden", OWN_NAMESPACE];
 const OWN_NAMESPACE: &str = "podfence-system";
 
 #[derive(Default)]

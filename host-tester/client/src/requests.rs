@@ -83,17 +83,14 @@ pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<Value> 
     Ok(serde_json::from_str(&send(client, json_request(Method::PATCH, path, patch)?).await?)?)
 }
 
-/// Makes any write as a dry run, in the name of `user` if that is given.
-pub async fn try_out(client: &Client, method: Method, path: &str, body: &Value, user: Option<&str>) -> Result<Answer> {
+/// Makes any write as a dry run.
+pub async fn try_out(client: &Client, method: Method, path: &str, body: &Value) -> Result<Answer> {
     let mut body = body.clone();
     // The body of a deletion is its options. If there is one, the API server ignores the query, and would delete.
     if method == Method::DELETE {
         body["dryRun"] = json!(["All"]);
     }
-    let mut request = json_request(method, &format!("{path}?dryRun=All"), &body)?;
-    if let Some(user) = user {
-        request.headers_mut().insert("Impersonate-User", user.try_into()?);
-    }
+    let request = json_request(method, &format!("{path}?dryRun=All"), &body)?;
     let Answer { outcome, warnings } = exchange_patiently(client, request).await.context("cannot make a dry run")?;
     let outcome = match outcome {
         Ok(text) => Ok(serde_json::from_str(&text)?),
@@ -104,7 +101,7 @@ pub async fn try_out(client: &Client, method: Method, path: &str, body: &Value, 
 
 /// Creates a Pod as a dry run.
 pub async fn dry_run(client: &Client, namespace: &str, pod: &Value) -> Result<Answer> {
-    try_out(client, Method::POST, &format!("/api/v1/namespaces/{namespace}/pods"), pod, None).await
+    try_out(client, Method::POST, &format!("/api/v1/namespaces/{namespace}/pods"), pod).await
 }
 
 /// The user whom the cluster takes us for.

@@ -41,16 +41,14 @@ pub fn policies(installation: &Installation, module: &str, policy_server: &str, 
             "kind": "ClusterAdmissionPolicy",
             "metadata": {
                 "name": name,
-                "annotations": installation.record(json!({
-                    CATEGORY.0: CATEGORY.1,
-                    "io.kubewarden.policy.severity": "high",
-                })),
+                "annotations": {CATEGORY.0: CATEGORY.1, "io.kubewarden.policy.severity": "high"},
             },
             "spec": spec,
         }))
     };
     let name = &installation.name;
-    [policy(name, "mutate", installation.monitor), policy(&format!("{name}-validate"), "validate", !enforce)]
+    let only_logs = installation.monitor || !enforce;
+    [policy(name, "mutate", installation.monitor), policy(&format!("{name}-validate"), "validate", only_logs)]
         .into_iter()
         .collect()
 }

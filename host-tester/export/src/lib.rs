@@ -15,11 +15,10 @@ use podfence_policy::{kubernetes::is_namespace_name, settings::Patterns};
 use podfence_preview::{SETTINGS_ANNOTATION, items};
 use serde_json::{Value, json};
 
-pub use matching::SKIP_EXCLUDED;
 pub use settings::Settings;
 
-/// Lists the excluded namespaces, so that `--verify` can tell them from a selector that was narrowed later.
-pub const EXCLUDED_ANNOTATION: &str = "podfence/excluded-namespaces";
+/// The API server makes these itself, so nobody else ever creates one.
+const BUILT_IN_NAMESPACES: [&str; 4] = ["kube-system", "kube-node-lease", "kube-public", "default"];
 
 /// What every host's manifests are made from.
 #[derive(Clone)]
@@ -28,8 +27,8 @@ pub struct Installation {
     pub name: String,
     /// What to enforce.
     pub settings: Settings,
-    /// Never sent to the policy, so that they keep working while it is down.
-    pub excluded_namespaces: Patterns,
+    /// Where podfence's server runs, if it has one. Its Pods cannot wait for it, so it is left out too.
+    pub own_namespace: Option<String>,
     /// Report, and neither refuse nor change anything.
     pub monitor: bool,
 }
@@ -39,31 +38,36 @@ impl Installation {
         json!({"app.kubernetes.io/name": "podfence", "app.kubernetes.io/instance": self.name})
     }
 
-    /// Leaves out the excluded namespaces that are whole names, and is null if there are none. Kubewarden would drop
-    /// `matchLabels` without a word.
-    fn namespace_selector(&self) -> Value {
-        let names: Vec<_> = self.excluded_namespaces.0.iter().filter(|name| !name.contains('*')).collect();
-        let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
-        if names.is_empty() { Value::Null } else { json!({"matchExpressions": [excluded]}) }
+    /// The exempt namespaces, and the server's own.
+    pub fn left_out(&self) -> Patterns {
+        let mut all = self.settings.policy.settings().exempt.all_namespaces();
+        if let Some(own) = self.own_namespace.as_ref().filter(|own| !all.matches(own)) {
+            all.0.push(own.clone());
+        }
+        all
     }
 
-    /// The others, which no selector can express.
-    fn excluded_families(&self) -> Patterns {
-        Patterns(self.excluded_namespaces.0.iter().filter(|name| name.contains('*')).cloned().collect())
+    /// Those of them that exist as long as the installation does. A selector also hides the creation of the Namespaces
+    /// that it leaves out, so only these may be in one that the guard depends on.
+    fn always_there(&self) -> Vec<&str> {
+        let exempt = &self.settings.policy.settings().exempt;
+        let mut names = Vec::from_iter(BUILT_IN_NAMESPACES.into_iter().filter(|name| exempt.has_namespace(name)));
+        names.extend(self.own_namespace.as_deref().filter(|own| !names.contains(own)));
+        names
     }
 
-    /// The annotations in which an installation describes itself, beside `others`.
-    fn record(&self, mut others: Value) -> Value {
-        others[EXCLUDED_ANNOTATION] = self.excluded_namespaces.0.join(",").into();
-        others
-    }
-
-    /// Also for `-s` to read the settings back, unless they are too large for an annotation.
-    fn record_with_settings(&self) -> Value {
+    /// The annotation from which `-s` reads the settings back, unless they are too large for one.
+    fn settings_annotation(&self) -> Value {
         const LARGEST: usize = 64 << 10;
         let is_small = self.settings.json.to_string().len() <= LARGEST;
-        self.record(if is_small { json!({SETTINGS_ANNOTATION: self.settings.in_lines()}) } else { json!({}) })
+        if is_small { json!({SETTINGS_ANNOTATION: self.settings.in_lines()}) } else { json!({}) }
     }
+}
+
+/// Null if there are no names. Kubewarden would drop `matchLabels` without a word.
+fn selector_without(names: &[&str]) -> Value {
+    let excluded = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
+    if names.is_empty() { Value::Null } else { json!({"matchExpressions": [excluded]}) }
 }
 
 /// The name of the installation that an object's labels put it in.
@@ -79,7 +83,7 @@ pub fn left_out_by(selector: &Value) -> Vec<&str> {
     expression.into_iter().flat_map(|it| items(&it["values"])).filter_map(Value::as_str).collect()
 }
 
-/// Each is a name, or one with `*` at an end, which is what every host can match.
+/// What a flag or the chart adds to `exempt.namespaces`. Each is a name, or one with `*` at an end.
 pub fn excluded_namespaces<'a>(written: impl IntoIterator<Item = &'a str>) -> Result<Patterns> {
     let check = |pattern: &str| {
         let example = if pattern == pattern.trim_matches('*') {

@@ -3,16 +3,20 @@
 use anyhow::{Result, ensure};
 use podfence_policy::{
     Policy, Workload,
-    constraints::{Condition, Requirement, Stage},
-    kubernetes::POD_FIELDS,
-    settings::Compatibility,
+    constraints::{Condition, Stage, Trust},
+    kubernetes::{Annotation, POD_FIELDS},
+    settings::{Compatibility, PodSecurity, Settings},
 };
 use podfence_preview::resource_of;
 use serde_json::{Value, json};
 
 use super::{
     Installation,
-    cel::{expression::cel, literal},
+    cel::{
+        expression::{Expr, cel},
+        literal,
+    },
+    selector_without,
 };
 
 pub struct RuleWithOperations {
@@ -23,18 +27,11 @@ pub struct RuleWithOperations {
     operations: &'static [&'static str],
 }
 
-/// The name of the match condition for excluded namespaces that have a wildcard.
-pub const SKIP_EXCLUDED: &str = "skip-excluded-namespaces";
 const WRITES: &[&str] = &["CREATE", "UPDATE"];
 
 impl RuleWithOperations {
     fn of_kinds(group: &'static str, kinds: Vec<&'static str>, operations: &'static [&'static str]) -> Self {
         Self { group, resources: kinds.iter().map(|kind| resource_of(kind)).collect(), kinds, operations }
-    }
-
-    /// New ones, and gated ones that may ask for a pool later.
-    pub fn of_pods_to_edit(policy: &Policy) -> Self {
-        Self::of_kinds("", vec!["Pod"], if policy.rules().has_pools_on_request() { WRITES } else { &["CREATE"] })
     }
 
     pub fn of_daemon_sets() -> Self {
@@ -45,18 +42,31 @@ impl RuleWithOperations {
         json!({"apiGroups": [self.group], "apiVersions": ["v1"], "resources": self.resources, "operations": self.operations})
     }
 
+    pub fn is_of_namespaces(&self) -> bool {
+        self.resources.iter().all(|resource| resource.starts_with("namespaces"))
+    }
+
+    pub fn is_of_bindings(&self) -> bool {
+        self.kinds == ["Binding"]
+    }
+
+    /// Those of Pods and their subresources.
+    pub fn is_of_pods(&self) -> bool {
+        self.resources.iter().all(|resource| resource.starts_with("pods"))
+    }
+
     /// GKE calls a webhook unsafe if it leaves its scope open.
     fn to_scoped_json(&self) -> Value {
-        let (mut rule, is_of_namespaces) =
-            (self.to_json(), self.resources.iter().all(|it| it.starts_with("namespaces")));
-        rule["scope"] = if is_of_namespaces { "Cluster" } else { "Namespaced" }.into();
+        let mut rule = self.to_json();
+        rule["scope"] = if self.is_of_namespaces() { "Cluster" } else { "Namespaced" }.into();
         rule
     }
 
-    /// By both routes.
+    /// By both routes. A Binding can only be created, but Kubewarden's audit gives up on a whole policy if a rule that
+    /// says CREATE has a subresource.
     fn of_bindings() -> Self {
         let resources = ["pods/binding", "bindings"].map(String::from).into();
-        Self { group: "", resources, kinds: vec!["Binding"], operations: &["CREATE"] }
+        Self { group: "", resources, kinds: vec!["Binding"], operations: &["*"] }
     }
 
     fn of_subresources(resources: &[&str]) -> Self {
@@ -92,10 +102,11 @@ pub fn needed(policy: &Policy) -> Result<Vec<RuleWithOperations>> {
     if rules.has(Stage::Binding) {
         needed.push(RuleWithOperations::of_bindings());
     }
-    if reads_annotations || settings.guards_namespaces() {
+    let guards_namespaces = Trust::of_namespace_guard(settings).is_some();
+    if reads_annotations || guards_namespaces || settings.pod_security.modes().next().is_some() {
         needed.push(RuleWithOperations::of_kinds("", vec!["Namespace"], WRITES));
     }
-    if settings.namespace_guard.is_some() {
+    if guards_namespaces {
         needed.push(RuleWithOperations::of_subresources(&["namespaces/status", "namespaces/finalize"]));
     }
     if has_any(|stage, _| stage.judges_templates()) {
@@ -115,45 +126,62 @@ fn changes_what_rules_read() -> String {
     comparisons.join(" || ")
 }
 
+/// In CEL: whether a write to a Namespace brings an annotation to check, or lacks a label that it should be given.
+fn needs_more_than_the_guard(settings: &Settings) -> Expr {
+    let brings_an_annotation = cel(
+        "$0.exists(key, object.metadata.?annotations[?key].hasValue() \
+         && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))",
+        [(&json!(Annotation::ALL.map(Annotation::key))).into()],
+    );
+    let lacks = |(mode, _)| cel("!object.metadata.?labels[?$0].hasValue()", [PodSecurity::label(mode).as_str().into()]);
+    Expr::any([brings_an_annotation].into_iter().chain(settings.pod_security.modes().map(lacks)))
+}
+
+/// Each with its name. A request is sent if all of them hold, so they say what goes on while the policy is down.
+fn match_conditions(installation: &Installation) -> Vec<(&'static str, String)> {
+    let (settings, mut conditions) = (installation.settings.policy.settings(), Vec::new());
+    let (mut exempt, selected) = (installation.left_out(), installation.always_there());
+    exempt.0.retain(|pattern| !selected.contains(&pattern.as_str()));
+    if !exempt.0.is_empty() {
+        // The guard keeps tenants from creating one.
+        let is_sent = "request.kind.kind == 'Namespace' && request.operation == 'CREATE' || !$0";
+        conditions.push((
+            "skip-exempt-namespaces",
+            cel(is_sent, [literal::matches(&exempt, "request.namespace")]).to_string(),
+        ));
+    }
+    if settings.compatibility == Compatibility::Safe {
+        let is_sent =
+            format!("request.operation != 'UPDATE' || request.kind.kind != 'Pod' || {}", changes_what_rules_read());
+        conditions.push(("skip-pod-updates-that-keep-the-spec", is_sent));
+    }
+    if let Some(trust) = Trust::of_binding_guard(settings) {
+        // Without scheduling, the policy's own Pods could not come back.
+        let is_sent = cel("request.kind.kind != 'Binding' || !$0", [literal::is_trusted(&trust)]);
+        conditions.push(("skip-trusted-bindings", is_sent.to_string()));
+    }
+    if let Some(trust) = Trust::of_namespace_guard(settings) {
+        let is_sent = "request.kind.kind != 'Namespace' || !has(request.subResource) || \
+             object.metadata.?labels != oldObject.metadata.?labels || \
+             object.metadata.?annotations != oldObject.metadata.?annotations";
+        conditions.push(("skip-namespace-status-that-keeps-the-metadata", is_sent.into()));
+        let is_sent = cel(
+            "request.kind.kind != 'Namespace' || $0 || !$1",
+            [needs_more_than_the_guard(settings), literal::is_trusted(&trust)],
+        );
+        conditions.push(("skip-trusted-namespace-writes", is_sent.to_string()));
+    }
+    conditions
+}
+
 /// Adds the fields that a ClusterAdmissionPolicy and a webhook have in common.
 pub fn with_matching(mut spec: Value, installation: &Installation) -> Result<Value> {
-    let settings = installation.settings.policy.settings();
     spec["rules"] = needed(&installation.settings.policy)?.iter().map(RuleWithOperations::to_scoped_json).collect();
-    json_patch::merge(&mut spec, &json!({"namespaceSelector": installation.namespace_selector()}));
-    // While the policy is down, Pods' labels and finalizers stay editable, and Namespaces deletable.
-    let families = installation.excluded_families();
-    let untrusted = installation.settings.policy.rules().conditional_constraints().find_map(|(_, constraint)| {
-        let Requirement::TrustedBinders(trusted) = &constraint.requirement else { return None };
-        Some(cel("request.kind.kind != 'Binding' || !$0", [literal::is_trusted(trusted)]).to_string())
-    });
-    let conditions = [
-        // Their Namespaces are still sent, so that the guard can keep tenants from creating one.
-        (
-            !families.0.is_empty(),
-            SKIP_EXCLUDED,
-            &*cel("request.kind.kind == 'Namespace' || !$0", [literal::matches(&families, "request.namespace")])
-                .to_string(),
-        ),
-        (
-            settings.compatibility == Compatibility::Safe,
-            "skip-pod-updates-that-keep-the-spec",
-            &*format!("request.operation != 'UPDATE' || request.kind.kind != 'Pod' || {}", changes_what_rules_read()),
-        ),
-        // Scheduling must go on while the policy is down, or its own Pods could not come back.
-        (untrusted.is_some(), "skip-trusted-bindings", &*untrusted.clone().unwrap_or_default()),
-        (
-            settings.namespace_guard.is_some(),
-            "skip-namespace-status-that-keeps-the-metadata",
-            "request.kind.kind != 'Namespace' || !has(request.subResource) || \
-             object.metadata.?labels != oldObject.metadata.?labels || \
-             object.metadata.?annotations != oldObject.metadata.?annotations",
-        ),
-    ];
-    let conditions = conditions.into_iter().filter(|(applies, ..)| *applies);
-    let conditions: Vec<_> =
-        conditions.map(|(_, name, expression)| json!({"name": name, "expression": expression})).collect();
+    json_patch::merge(&mut spec, &json!({"namespaceSelector": selector_without(&installation.always_there())}));
+    let conditions = match_conditions(installation);
     if !conditions.is_empty() {
-        spec["matchConditions"] = conditions.into();
+        let named = |(name, expression)| json!({"name": name, "expression": expression});
+        spec["matchConditions"] = conditions.into_iter().map(named).collect();
     }
     Ok(spec)
 }

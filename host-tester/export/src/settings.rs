@@ -1,8 +1,11 @@
 //! Settings in the forms that hosts are given them.
 
-use anyhow::{Result, ensure};
-use podfence_policy::{Policy, settings::Mode};
-use podfence_preview::{Text, are_settings_blank, read_settings};
+use anyhow::Result;
+use podfence_policy::{
+    Policy,
+    settings::{Exempt, Mode, Patterns},
+};
+use podfence_preview::{Text, items, read_settings};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -19,14 +22,26 @@ impl Settings {
     /// Calls `note` for whatever is valid but probably wrong.
     pub fn read(text: &Text, note: impl Fn(&str)) -> Result<Self> {
         let (json, policy) = read_settings(&text.content).map_err(|problem| text.error(problem))?;
-        text.slips().iter().chain(&policy.settings().warnings()).for_each(|it| note(it));
+        policy.settings().warnings().iter().for_each(|it| note(it));
         Ok(Self { json, policy })
     }
 
-    /// For where empty settings are more likely lost than meant, and the defaults would open a fence.
-    pub fn refuse_blank(text: &Text) -> Result<()> {
-        ensure!(!are_settings_blank(&text.content), "{} is empty; write {{}} if the defaults are meant", text.name);
-        Ok(())
+    /// The same, with `namespaces` in `exempt.namespaces`. One that is there already changes nothing, not even the digest.
+    pub fn exempting(self, namespaces: &Patterns) -> Result<Self> {
+        let exempt = &self.policy.settings().exempt;
+        let mut listed = items(&self.json["exempt"]["namespaces"]).to_vec();
+        for name in &namespaces.0 {
+            let is_implied = name == Exempt::KUBE_SYSTEM && exempt.kube_system != Some(false);
+            if !is_implied && !listed.iter().any(|other| other == name) {
+                listed.push(name.as_str().into());
+            }
+        }
+        if listed.len() == exempt.namespaces.0.len() {
+            return Ok(self);
+        }
+        let mut json = self.json;
+        json["exempt"]["namespaces"] = listed.into();
+        Ok(Self { policy: Policy::new(&json.to_string())?, json })
     }
 
     /// As they are enforced, without `monitor`.

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use super::{Installation, webhooks::Service};
 
+/// Ends the name of the ConfigMap in which the server keeps the last settings that were valid.
+pub const LAST_GOOD_SUFFIX: &str = "-last-good";
+
 /// What the objects are made from.
 pub struct Server<'a> {
     /// Their name, settings and scope.
@@ -28,6 +31,10 @@ impl Server<'_> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let reads_namespaces =
             json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "watch"]});
+        let asks_about_rights =
+            json!({"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]});
+        let last_good = format!("{name}{LAST_GOOD_SUFFIX}");
+        let keeps_last_good = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [last_good], "verbs": ["get", "patch"]});
         let reads_settings =
             json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": ["get"]});
         let binding = |role: &str| {
@@ -49,9 +56,18 @@ impl Server<'_> {
             (self.namespace == format!("{name}-system")).then_some(namespace).into_iter().collect();
         objects.extend([
             self.namespaced("v1", "ServiceAccount", "", json!({})),
-            self.global("rbac.authorization.k8s.io/v1", "ClusterRole", json!({"rules": [reads_namespaces]})),
+            self.global(
+                "rbac.authorization.k8s.io/v1",
+                "ClusterRole",
+                json!({"rules": [reads_namespaces, asks_about_rights]}),
+            ),
             self.global("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", binding("ClusterRole")),
-            self.namespaced("rbac.authorization.k8s.io/v1", "Role", "", json!({"rules": [reads_settings]})),
+            self.namespaced(
+                "rbac.authorization.k8s.io/v1",
+                "Role",
+                "",
+                json!({"rules": [reads_settings, keeps_last_good]}),
+            ),
             self.namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "", binding("Role")),
             self.global("scheduling.k8s.io/v1", "PriorityClass", priority),
             self.namespaced(
@@ -60,6 +76,7 @@ impl Server<'_> {
                 "",
                 json!({"data": {SETTINGS_FILE: yaml::to_string(&self.installation.settings.json)}}),
             ),
+            self.namespaced("v1", "ConfigMap", LAST_GOOD_SUFFIX, json!({})),
             self.namespaced(
                 "v1",
                 "Service",
@@ -80,11 +97,11 @@ impl Server<'_> {
         let configuration = |kind, phase| {
             let webhooks = json!({"webhooks": [service.webhook_for(phase, self.installation)?]});
             let mut object = self.global("admissionregistration.k8s.io/v1", kind, webhooks);
-            object["metadata"]["annotations"] = self.installation.record(json!({
+            object["metadata"]["annotations"] = json!({
                 // Or AKS would let every Namespace with certain labels pass.
                 "admissions.enforcer/disabled": "true",
                 "cert-manager.io/inject-ca-from": format!("{}/{name}", self.namespace),
-            }));
+            });
             anyhow::Ok(object)
         };
         Ok([

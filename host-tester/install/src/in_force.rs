@@ -2,7 +2,7 @@
 
 use podfence_export::{
     Installation, Settings,
-    cel::{Half, Seal, is_idle},
+    cel::{Half, Seal, guards_bindings, is_idle},
 };
 use podfence_preview::{SETTINGS_ANNOTATION, read_settings};
 use serde_json::Value;
@@ -33,10 +33,10 @@ pub fn settings(stored: &Stored, wanted: &Installation, given: Option<Settings>)
 /// The policies that could refuse what other mutating policies make.
 pub fn fences<'a>(stored: &'a Stored, name: &'a str) -> Vec<&'a Value> {
     let active = |kind| stored.of_installation(name).filter(move |it| it["kind"] == kind && !is_idle(it));
-    // Where nothing places Pods, the fence for them judges only Bindings.
+    // Where nothing places Pods, an earlier release's fence for them judges only Bindings.
     let places_pods = active("MutatingAdmissionPolicy").any(is_for_pods);
     let refusing = active("ValidatingAdmissionPolicy").filter(|policy| policy["spec"]["failurePolicy"] == "Fail");
-    refusing.filter(|policy| places_pods || !is_for_pods(policy)).collect()
+    refusing.filter(|policy| !guards_bindings(policy) && (places_pods || !is_for_pods(policy))).collect()
 }
 
 fn is_for_pods(policy: &Value) -> bool {

@@ -61,7 +61,7 @@ impl Change {
                 (Some(stored), _) => (Method::PUT, self.own_path(), self.over(&stored)),
             };
             let outcome = if is_dry_run {
-                cluster::try_out(client, method, &path, &body, None).await?.outcome.map(drop).map_err(Into::into)
+                cluster::try_out(client, method, &path, &body).await?.outcome.map(drop).map_err(Into::into)
             } else {
                 cluster::send(client, cluster::json_request(method, &path, &body)?).await.map(drop)
             };
@@ -112,11 +112,8 @@ impl Plan {
             stored::KINDS.iter().flat_map(|(_, resource)| verbs.map(|verb| (verb, stored::GROUP, *resource)));
         for (verb, group, resource) in of_policies {
             let attributes = json!({"verb": verb, "group": group, "resource": resource});
-            let review = json!({"spec": {"resourceAttributes": attributes}});
-            let answer =
-                cluster::post(client, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
             ensure!(
-                answer["status"]["allowed"] == true,
+                cluster::is_allowed(client, None, attributes).await?,
                 "you may not {verb} {resource}; have an administrator grant that right"
             );
         }

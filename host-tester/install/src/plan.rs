@@ -1,9 +1,11 @@
 //! The steps from what a cluster holds to what it should. After each, the fence admits what the mutating policies make.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use podfence_export::{
-    EXCLUDED_ANNOTATION, Installation, Settings,
-    cel::{Export, Half, Seal},
+    Installation, Settings,
+    cel::{Export, Half, Seal, guards_bindings},
     difference, excluded_namespaces, instance_of, left_out_by,
 };
 use serde_json::Value;
@@ -12,6 +14,8 @@ use crate::{Action, Change, Stored, in_force, is_in, sentinel, text};
 
 /// While the mutating policies are being replaced, their binding also tells what they were made from.
 pub const PREVIOUS_SETTINGS: &str = "podfence/previous-settings";
+/// Where earlier releases recorded the namespaces that they left out beside the exempt ones.
+const EXCLUDED_APART: &str = "podfence/excluded-namespaces";
 const PREVIOUSLY_EXCLUDED: &str = "podfence/previously-excluded-namespaces";
 
 pub fn is_own_annotation(key: &str) -> bool {
@@ -80,6 +84,10 @@ impl Plan {
         let [mutating, validating] =
             [Half::Mutating, Half::Validating].map(|half| Vec::from_iter(objects.iter().filter(is_in(half))));
         let fences = in_force::fences(stored, &wanted.name);
+        if !wanted.monitor && stored.of_installation(&wanted.name).next().is_some() {
+            // It depends on no edit, and must be in force before a policy that also judged Bindings is replaced.
+            plan.add("guard Bindings", writer.changes(objects.iter().filter(|object| guards_bindings(object))));
+        }
         if wanted.monitor {
             plan.add("warn instead of refusing", writer.changes(validating));
             plan.add("stop placing Pods", writer.changes(mutating));
@@ -107,24 +115,21 @@ impl Plan {
              podfence audit --verify tells whether a file has them",
         )?;
         let own = || stored.of_installation(&self.name);
-        let recorded = own().flat_map(|it| {
-            [EXCLUDED_ANNOTATION, PREVIOUSLY_EXCLUDED].map(|key| text(&it["metadata"]["annotations"][key]))
-        });
+        let recorded = own()
+            .flat_map(|it| [EXCLUDED_APART, PREVIOUSLY_EXCLUDED].map(|key| text(&it["metadata"]["annotations"][key])));
         let selected = own().flat_map(|it| left_out_by(&it["spec"]["matchConstraints"]["namespaceSelector"]));
 
-        let mut both = wanted.clone();
-        for name in excluded_namespaces(recorded.flat_map(|names| names.split(',')).chain(selected))?.0 {
-            both.excluded_namespaces.0.extend((!both.excluded_namespaces.0.contains(&name)).then_some(name));
-        }
-        let previous = (installed.digest() != wanted.settings.digest()).then_some(&installed.policy);
+        let left_out = excluded_namespaces(recorded.flat_map(|names| names.split(',')).chain(selected))?;
+        let in_force = installed.clone().exempting(&left_out)?;
+        let previous = (in_force.digest() != wanted.settings.digest()).then_some(&in_force.policy);
         let mut record = binding.clone();
         let annotations = &mut record["metadata"]["annotations"];
-        annotations[PREVIOUSLY_EXCLUDED] = both.excluded_namespaces.0.join(",").into();
+        annotations[PREVIOUSLY_EXCLUDED] = Vec::from_iter(BTreeSet::from_iter(left_out.0)).join(",").into();
         // The annotations of one object may take 256 KiB, and each is there twice.
         if installed.json.to_string().len() + annotations.to_string().len() < 100 << 10 {
             annotations[PREVIOUS_SETTINGS] = installed.json.to_string().into();
         }
-        Ok((Export { installation: &both, previous, ..*export }.objects()?, record))
+        Ok((Export { previous, ..*export }.objects()?, record))
     }
 }
 

@@ -37,7 +37,7 @@ fn name_for(installation: &str) -> String {
 
 async fn probe(client: &Client, stamp: &str) -> Result<Answer> {
     let probe = json!({"metadata": {"name": PROBE_NAME, "labels": {LABEL: stamp}}});
-    cluster::try_out(client, Method::POST, "/api/v1/namespaces/default/configmaps", &probe, None).await
+    cluster::try_out(client, Method::POST, "/api/v1/namespaces/default/configmaps", &probe).await
 }
 
 /// Another policy may refuse the probe, since the warning still arrives.

@@ -23,9 +23,9 @@ impl Document<'_> {
         self.first_line + self.text.lines().take_while(|line| is_blank(line)).count()
     }
 
-    /// A note on each key that is given twice in one map.
-    pub(crate) fn repeated_keys(&self) -> Vec<Problem> {
-        yaml::repeated_keys(self.text).into_iter().map(|note| note.counted_from(self.first_line)).collect()
+    /// Each key that is given twice in one map.
+    pub fn repeated_keys(&self) -> Vec<yaml::RepeatedKey> {
+        yaml::repeated_keys(self.text, self.first_line)
     }
 
     /// A problem with the value at `path`, such as `spec.containers[0].image`, or with as much of

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::{Problem, decode, slips_in, text::is_hazard};
+use crate::{Problem, decode, documents, text::is_hazard};
 
 /// Decoded text, with the name to report it under.
 #[derive(Clone, PartialEq)]
@@ -21,8 +21,9 @@ impl Text {
     }
 
     /// A note on each repeated key.
-    pub fn slips(&self) -> Vec<String> {
-        slips_in(&self.content).iter().map(|slip| format!("{}:{}: {}", self.name, slip.line, slip.message)).collect()
+    pub fn notes_on_repeated_keys(&self) -> Vec<String> {
+        let repeated = documents(&self.content).flatten().flat_map(|document| document.repeated_keys());
+        repeated.map(|key| key.problem()).map(|it| format!("{}:{}: {}", self.name, it.line, it.message)).collect()
     }
 
     /// Places a problem in this file.

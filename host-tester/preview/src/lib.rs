@@ -27,7 +27,7 @@ pub mod text;
 pub mod yaml;
 
 pub use document::{Document, decode, documents};
-pub use engine::{Engine, SharedNamespaces};
+pub use engine::{Engine, SharedAuthorizer, SharedNamespaces};
 pub use file::{Diagnostic, Text};
 pub use inputs::Inputs;
 pub use manifest::{items, next_pod_of, pod_of, workload_of};
@@ -36,5 +36,5 @@ pub use namespace_set::NamespaceSet;
 pub use outcome::{Explained, Outcome, diff};
 pub use problem::Problem;
 pub use request::{User, create_request, resource_of};
-pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, are_settings_blank, read_settings, slips_in};
+pub use settings::{SETTINGS_ANNOTATION, SETTINGS_FILE, read_settings};
 pub use subject::Subject;

@@ -17,19 +17,8 @@ pub const SETTINGS_FILE: &str = "settings.yaml";
 /// Valid settings, as they are written and as they are understood.
 type Valid = (Value, Policy);
 
-/// Reads valid settings from YAML or JSON: either bare, or from what `podfence manifest` or the Helm
-/// chart printed. An empty file means the defaults.
-pub fn read_settings(text: &str) -> Result<(Value, Policy), Problem> {
-    let defaults = || checked(json!({})).map_err(|error| Problem::at(1, 1, error.to_string()));
-    written_in(text)?.map_or_else(defaults, Ok)
-}
-
-/// Whether [`read_settings`] gives the defaults only because nothing is written, bare or in what carries them.
-pub fn are_settings_blank(text: &str) -> bool {
-    matches!(written_in(text), Ok(None))
-}
-
-fn written_in(text: &str) -> Result<Option<Valid>, Problem> {
+/// Reads valid settings from YAML or JSON: either bare, or from what `podfence manifest` or the Helm chart printed.
+pub fn read_settings(text: &str) -> Result<Valid, Problem> {
     let documents = documents(text).collect::<Result<Vec<_>, _>>()?;
     for document in &documents {
         let items = items(&document.value["items"]).iter().enumerate();
@@ -37,26 +26,29 @@ fn written_in(text: &str) -> Result<Option<Valid>, Problem> {
             items.map(|(index, item)| (item, format!("items[{index}]."))).chain([(&document.value, String::new())])
         {
             if let Some(found) = carried_by(object, document, &path) {
-                return found;
+                return without_repeated_keys(document).and(found);
             }
         }
     }
     match documents.as_slice() {
-        [] => Ok(None),
+        // `> FILE` empties a file before anything reads it, and the defaults have no pools.
+        [] => Err(Problem::at(1, 1, "the settings are empty; write {} if the defaults are meant")),
         [first, ..] if first.value["kind"].is_string() => Err(first.problem(
             "kind",
             "these objects hold no podfence settings; pass the settings themselves, or all that podfence manifest printed",
         )),
-        [only] => checked(only.value.clone())
-            .map(Some)
-            .map_err(|error| yaml::no_break_space(text).unwrap_or_else(|| only.problem(&error.path, error.to_string()))),
+        [only] => {
+            without_repeated_keys(only)?;
+            checked(only.value.clone())
+                .map_err(|error| yaml::no_break_space(text).unwrap_or_else(|| only.problem(&error.path, error.to_string())))
+        }
         [_, second, ..] => Err(second.problem("", "settings are one document, and this is a second")),
     }
 }
 
-/// What is valid in a file of settings or a suite, but loses some of it.
-pub fn slips_in(text: &str) -> Vec<Problem> {
-    documents(text).flatten().flat_map(|document| document.repeated_keys()).collect()
+/// A second `pools:` would drop the first, and with it a fence.
+fn without_repeated_keys(document: &Document) -> Result<(), Problem> {
+    document.repeated_keys().into_iter().next().map_or(Ok(()), |repeated| Err(repeated.problem()))
 }
 
 fn checked(settings: Value) -> Result<Valid, podfence_policy::settings::SettingsError> {
@@ -64,12 +56,12 @@ fn checked(settings: Value) -> Result<Valid, podfence_policy::settings::Settings
 }
 
 /// `path` leads to `object` in `document`.
-fn carried_by(object: &Value, document: &Document, path: &str) -> Option<Result<Option<Valid>, Problem>> {
+fn carried_by(object: &Value, document: &Document, path: &str) -> Option<Result<Valid, Problem>> {
     if text(object, "/kind") == "ClusterAdmissionPolicy" {
         return Some(of_kubewarden(&object["spec"], document, &format!("{path}spec.")));
     }
     let (place, embedded) = embedded_in(object)?;
-    Some(written_in(embedded).map_err(|problem| document.problem(&format!("{path}{place}"), problem.message)))
+    Some(read_settings(embedded).map_err(|problem| document.problem(&format!("{path}{place}"), problem.message)))
 }
 
 /// The path to the settings that an object carries as text, and that text.
@@ -79,7 +71,7 @@ fn embedded_in(object: &Value) -> Option<(&'static str, &str)> {
     in_config_map.map(|text| ("data", text)).or(in_annotation.map(|text| ("metadata.annotations", text)))
 }
 
-fn of_kubewarden(spec: &Value, document: &Document, path: &str) -> Result<Option<Valid>, Problem> {
+fn of_kubewarden(spec: &Value, document: &Document, path: &str) -> Result<Valid, Problem> {
     // Kubernetes would drop the key, and the policy would run with the defaults.
     let is_typo = |key: &&String| *key != "settings" && strsim::osa_distance(&key.to_lowercase(), "settings") <= 2;
     if let Some(typo) = spec.as_object().into_iter().flat_map(|members| members.keys()).find(is_typo) {
@@ -87,15 +79,11 @@ fn of_kubewarden(spec: &Value, document: &Document, path: &str) -> Result<Option
             document.problem(&format!("{path}{typo}"), format!("spec.{typo}: unknown key; did you mean \"settings\"?"))
         );
     }
-    let mut settings = spec["settings"].clone();
-    if settings.is_null() {
-        return Ok(None);
-    }
+    // As for Kubewarden, a policy without settings has the defaults.
+    let mut settings = if spec["settings"].is_null() { json!({}) } else { spec["settings"].clone() };
     // That says how far a policy is rolled out. Whoever reads its settings wants the rules.
     if let Some(members) = settings.as_object_mut() {
         members.shift_remove("monitor");
     }
-    checked(settings)
-        .map(Some)
-        .map_err(|error| document.problem(&format!("{path}settings.{}", error.path), error.to_string()))
+    checked(settings).map_err(|error| document.problem(&format!("{path}settings.{}", error.path), error.to_string()))
 }

@@ -8,6 +8,7 @@ mod files;
 mod lanes;
 mod metrics;
 mod namespaces;
+mod origin;
 mod patch;
 mod probe;
 mod provider;
@@ -49,8 +50,9 @@ use reviewer::Reviewer;
 use trust::Trust;
 use versions::Versions;
 
+pub use origin::Origin;
 pub use tls::{TlsFiles, read_certificates};
-pub use versions::{Loader, Origin, Runtime};
+pub use versions::{Loader, Runtime};
 
 /// Longer than Go's clients keep an idle connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -94,7 +96,8 @@ pub async fn serve(loader: Loader, cluster: &Target, listeners: Listeners) -> Re
         };
         tokio::spawn(registration.clone().keep_current(trust, versions.clone()));
     }
-    let reviewer = Arc::new(Reviewer::new(versions, namespaces::Cache::watch(client, watching), registration)?);
+    let namespaces = namespaces::Cache::watch(client.clone(), watching);
+    let reviewer = Arc::new(Reviewer::new(versions, client, namespaces, registration)?);
     let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness)).route(
         "/metrics",
         get(async |State(reviewer): State<Arc<Reviewer>>| {

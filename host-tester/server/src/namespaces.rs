@@ -23,7 +23,7 @@ use tokio::runtime::Handle;
 use super::versions::GRACE;
 
 /// Within the module's time limit, so that a refusal gives this as its cause.
-const GET_TIMEOUT: Duration = Duration::from_millis(1500);
+pub const LOOKUP_TIMEOUT: Duration = Duration::from_millis(1500);
 const RETRY: Duration = Duration::from_secs(2);
 /// The API server ends each watch after this many seconds, so a longer silence means that packets are lost.
 const WATCH_SECONDS: u32 = 8;
@@ -113,7 +113,7 @@ impl Cache {
         if !is_namespace_name(name) {
             return Err("that is not a valid name".into());
         }
-        match self.runtime.block_on(async { tokio::time::timeout(GET_TIMEOUT, self.api.get_opt(name)).await }) {
+        match self.runtime.block_on(async { tokio::time::timeout(LOOKUP_TIMEOUT, self.api.get_opt(name)).await }) {
             Ok(Ok(Some(namespace))) => Ok(to_json(&namespace)),
             Ok(Ok(None)) => Err("it was not found".into()),
             Ok(Err(error)) => Err(error.to_string()),

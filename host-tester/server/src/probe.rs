@@ -38,7 +38,7 @@ pub fn webhook(service: &Service) -> Value {
 /// Fails if the probe could not be sent.
 pub async fn is_reached(client: &Client, service: &Service) -> Result<bool> {
     let marked = json!({"metadata": {"annotations": {MARK: SENT}}});
-    match cluster::try_out(client, Method::PATCH, &secret_path(service), &marked, None).await?.outcome {
+    match cluster::try_out(client, Method::PATCH, &secret_path(service), &marked).await?.outcome {
         Ok(secret) => Ok(secret["metadata"]["annotations"][MARK] == ANSWERED),
         Err(error) if error.message.contains(REFUSAL) => Ok(true),
         Err(error) => Err(secret_error(error.into(), service)),

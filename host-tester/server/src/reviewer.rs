@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
+use podfence_client::{Client, ClusterRights};
 use podfence_export::attestation::{Attestation, PROBE_NAME};
 use podfence_policy::{FindingType, Reply, ReportedFinding, Verdict, settings::Phase};
-use podfence_preview::{Engine, SharedNamespaces};
+use podfence_preview::{Engine, SharedAuthorizer, SharedNamespaces};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::runtime::Handle;
@@ -18,7 +19,7 @@ use super::{
     body::{Body, LEAST_BYTES_PER_VALUE},
     lanes::Lanes,
     metrics::{Metrics, State},
-    namespaces::Cache,
+    namespaces::{Cache, LOOKUP_TIMEOUT},
     registration::Registration,
     versions::Versions,
 };
@@ -36,6 +37,8 @@ pub struct Identity<'a> {
     pub dry_run: Option<bool>,
     #[serde(borrow)]
     pub object: Option<&'a RawValue>,
+    #[serde(borrow, rename = "userInfo")]
+    user: Option<&'a RawValue>,
 }
 
 impl Identity<'_> {
@@ -52,6 +55,7 @@ pub struct Kind {
 
 pub struct Reviewer {
     metrics: Metrics,
+    client: Client,
     runtime: Handle,
     registration: Option<Arc<Registration>>,
     pub lanes: Lanes,
@@ -63,12 +67,14 @@ pub struct Reviewer {
 impl Reviewer {
     pub fn new(
         versions: Arc<Versions>,
+        client: Client,
         namespaces: Arc<Cache>,
         registration: Option<Arc<Registration>>,
     ) -> Result<Self> {
         Ok(Self {
             metrics: Metrics::new(),
             lanes: Lanes::new()?,
+            client,
             runtime: Handle::current(),
             registration,
             versions,
@@ -100,10 +106,11 @@ impl Reviewer {
     /// As a webhook. Validation then allows for another replica, which may have mutated by other rules.
     pub fn admit(&self, phase: Phase, request: &str, identity: &Identity) -> Reply {
         let monitor = self.is_monitoring();
-        let mut reply = self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request) {
-            reply if reply.accepted || phase == Phase::Mutate => reply,
-            refusal => self.excuse(request, identity).unwrap_or(refusal),
-        });
+        let mut reply =
+            self.record(phase, monitor, identity, || match self.evaluate(phase, monitor, request, identity) {
+                reply if reply.accepted || phase == Phase::Mutate => reply,
+                refusal => self.excuse(request, identity).unwrap_or(refusal),
+            });
         if identity.dry_run == Some(true) && identity.is_probe() {
             reply.warnings.get_or_insert_default().insert(0, self.attestation(phase).to_string());
         }
@@ -116,37 +123,43 @@ impl Reviewer {
     }
 
     pub fn review(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
-        self.record(phase, monitor, identity, || self.evaluate(phase, monitor, request))
+        self.record(phase, monitor, identity, || self.evaluate(phase, monitor, request, identity))
     }
 
-    fn evaluate(&self, phase: Phase, monitor: bool, request: &str) -> Reply {
+    fn rights_of(&self, identity: &Identity) -> SharedAuthorizer {
+        let user = identity.user.and_then(|user| serde_json::from_str(user.get()).ok()).unwrap_or_default();
+        let (client, runtime) = (self.client.clone(), self.runtime.clone());
+        Arc::new(ClusterRights { client, runtime, user: Some(user), patience: LOOKUP_TIMEOUT })
+    }
+
+    fn evaluate(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
         let (version, namespaces) = (self.versions.in_force(), self.namespaces.clone() as SharedNamespaces);
+        let rights = self.rights_of(identity);
         match phase {
-            Phase::Mutate => reply_of(&*version.mutate, request, &namespaces),
+            Phase::Mutate => reply_of(&*version.mutate, request, &namespaces, &rights),
             // Its verdict on a Pod that nothing has mutated would be no forecast, in metrics and logs either.
             Phase::Validate if monitor => Reply::default().monitored(phase),
-            Phase::Validate => reply_of(&*version.validate, request, &namespaces),
+            Phase::Validate => reply_of(&*version.validate, request, &namespaces, &rights),
         }
     }
 
     /// Admits what other settings or another state of the Namespace admit, as long as those count.
-    fn excuse(&self, request: &str, Identity { namespace, kind, .. }: &Identity) -> Option<Reply> {
+    fn excuse(&self, request: &str, identity: &Identity) -> Option<Reply> {
+        let (Identity { namespace, kind, .. }, rights) = (identity, self.rights_of(identity));
         let admitted = || Some(Reply::default().monitored(Phase::Validate));
         let is_namespace = kind.kind == "Namespace";
         let states = if is_namespace { vec![String::new()] } else { self.namespaces.counted_states(namespace) };
         for version in self.versions.counted() {
-            if version.installation.monitor
-                || (!is_namespace && version.installation.excluded_namespaces.matches(namespace))
-            {
+            if version.installation.monitor {
                 return admitted();
             }
             let mut lookups =
                 states.iter().cloned().map(|state| Arc::new(move |_: &str| Ok(state.clone())) as SharedNamespaces);
-            if lookups.any(|lookup| reply_of(&*version.validate, request, &lookup).accepted) {
+            if lookups.any(|lookup| reply_of(&*version.validate, request, &lookup, &rights).accepted) {
                 return admitted();
             }
         }
-        let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request).accepted;
+        let only_lacks_edits = || self.evaluate(Phase::Mutate, false, request, identity).accepted;
         let registration = self.registration.as_ref().filter(|_| only_lacks_edits())?;
         admitted().filter(|_| self.runtime.block_on(registration.removal.is_under_way()))
     }
@@ -185,6 +198,6 @@ fn would_be_violations(reply: &Reply) -> impl Iterator<Item = &ReportedFinding> 
 }
 
 /// A module that fails refuses the request: nothing is admitted unchecked.
-fn reply_of(engine: &dyn Engine, request: &str, namespaces: &SharedNamespaces) -> Reply {
-    engine.review(request, namespaces).unwrap_or_else(Reply::internal_error)
+fn reply_of(engine: &dyn Engine, request: &str, namespaces: &SharedNamespaces, rights: &SharedAuthorizer) -> Reply {
+    engine.review_with(request, namespaces, rights).unwrap_or_else(Reply::internal_error)
 }

@@ -4,7 +4,6 @@
 //! for validation at once, mutate only after `LEAD`, and the old ones count for validation until `GRACE` is over.
 
 use std::{
-    path::PathBuf,
     sync::{
         Arc, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
@@ -12,15 +11,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
-use podfence_client::{self as cluster, Client};
+use anyhow::Result;
 use podfence_export::{Installation, Settings, excluded_namespaces};
 use podfence_policy::limits::AFFINITY_TERMS;
-use podfence_preview::{Engine, SETTINGS_FILE, Text, are_settings_blank, text::one_line};
+use podfence_preview::{Engine, text::one_line};
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::files;
+use crate::origin::{Origin, Written};
 
 const POLL: Duration = Duration::from_secs(1);
 pub const LEAD: Duration = Duration::from_secs(3);
@@ -28,55 +26,8 @@ pub const LEAD: Duration = Duration::from_secs(3);
 const CATCH_UP: Duration = POLL.saturating_mul(2).saturating_add(LEAD);
 /// Also for a Namespace. It is longer than a silent watch goes unnoticed.
 pub const GRACE: Duration = Duration::from_secs(30);
-/// The ConfigMap's key for the namespaces that the webhooks leave out, separated by commas.
-const EXCLUDED_KEY: &str = "exclude-namespaces";
-
-/// Where the settings come from.
-pub enum Origin {
-    /// They never change.
-    Fixed(Text),
-    /// Polled for changes.
-    File(PathBuf),
-    /// Polled too. It also names the namespaces to leave out.
-    ConfigMap {
-        /// For its cluster.
-        client: Client,
-        /// Its namespace.
-        namespace: String,
-        /// Its name.
-        name: String,
-    },
-}
-
-/// The settings, and the namespaces to leave out.
-type Written = (Text, String);
-
-impl Origin {
-    async fn read(&self) -> Result<Written> {
-        match self {
-            Self::Fixed(text) => Ok((text.clone(), String::new())),
-            Self::File(path) => loop {
-                // A file that is being written may be valid, and lack its last pools.
-                let first = files::read_text(path)?;
-                sleep(Duration::from_millis(100)).await;
-                if files::read_text(path)? == first {
-                    return Ok((first, String::new()));
-                }
-            },
-            Self::ConfigMap { client, namespace, name } => {
-                let (path, name) = (
-                    format!("/api/v1/namespaces/{namespace}/configmaps/{name}"),
-                    format!("ConfigMap {namespace}/{name}"),
-                );
-                let found = async { timeout(LEAD, cluster::get(client, &path)).await? }.await;
-                let data = &found.with_context(|| format!("cannot read {name}"))?["data"];
-                let content =
-                    data[SETTINGS_FILE].as_str().with_context(|| format!("{name} has no key {SETTINGS_FILE}"))?;
-                Ok((Text { name, content: content.into() }, data[EXCLUDED_KEY].as_str().unwrap_or_default().into()))
-            }
-        }
-    }
-}
+/// Polls between two attempts to keep the last good settings.
+const KEEP_RETRY: u32 = 30;
 
 pub struct Version {
     pub mutate: Box<dyn Engine>,
@@ -85,7 +36,6 @@ pub struct Version {
     pub digest: String,
     /// The most copies that the pools can make of a Pod's affinity term.
     pub most_copies: usize,
-    is_blank: bool,
     seen: Instant,
 }
 
@@ -110,8 +60,9 @@ pub struct Loader {
 }
 
 impl Loader {
-    fn compile(&self, (text, excluded): &Written) -> Result<Version> {
+    fn compile(&self, Written { text, excluded }: &Written) -> Result<Version> {
         let settings = Settings::read(text, |note| tracing::warn!(note, "about the settings"))?;
+        let settings = settings.exempting(&excluded_namespaces(excluded.split(','))?)?;
         let lists = settings.policy.settings().pools.iter().flat_map(|pool| pool.required_terms());
         Ok(Version {
             mutate: self.runtime.engine_for(&settings.in_phase("mutate"))?,
@@ -120,13 +71,23 @@ impl Loader {
             most_copies: lists.fold(1, |copies, terms| AFFINITY_TERMS.min(copies * terms.len())),
             installation: Installation {
                 name: String::new(),
-                excluded_namespaces: excluded_namespaces(excluded.split(',').chain(self.own_namespace.as_deref()))?,
+                own_namespace: self.own_namespace.clone(),
                 monitor: self.monitor || settings.policy.settings().monitor,
                 settings,
             },
-            is_blank: are_settings_blank(&text.content),
             seen: Instant::now(),
         })
+    }
+
+    /// The newest settings, with what was read; or else the last good ones, without.
+    async fn first_version(&self) -> Result<(Version, Option<Written>)> {
+        let newest = self.origin.read().await.and_then(|written| Ok((self.compile(&written)?, Some(written))));
+        let Err(error) = newest else { return newest };
+        let Some(Ok(version)) = self.origin.last_good().await.map(|kept| self.compile(&kept)) else {
+            return Err(error);
+        };
+        tracing::error!(error = one_line(&error), "starting with the last good settings");
+        Ok((version, None))
     }
 }
 
@@ -139,14 +100,9 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// Fails if the first settings are invalid. Later ones that are invalid leave the last good ones in force.
+    /// Fails only if there have never been valid settings. Invalid ones leave the last good ones in force.
     pub async fn follow(loader: Loader) -> Result<Arc<Self>> {
-        let mut written = loader.origin.read().await?;
-        // The chart never writes empty settings, so a restart must not turn lost ones into the defaults.
-        if loader.own_namespace.is_some() && matches!(loader.origin, Origin::ConfigMap { .. }) {
-            Settings::refuse_blank(&written.0)?;
-        }
-        let first = loader.compile(&written)?;
+        let (first, written) = loader.first_version().await?;
         tracing::info!(
             engine = loader.runtime.name(),
             monitor = first.installation.monitor,
@@ -155,45 +111,51 @@ impl Versions {
         );
         let is_fixed = matches!(loader.origin, Origin::Fixed(_));
         let ready_at = Instant::now() + if is_fixed { Duration::ZERO } else { CATCH_UP };
-        let versions = Arc::new(Self { all: vec![first.into()].into(), is_up_to_date: true.into(), ready_at });
-        if is_fixed {
-            return Ok(versions);
+        let is_up_to_date = written.is_some().into();
+        let versions = Arc::new(Self { all: vec![first.into()].into(), is_up_to_date, ready_at });
+        if !is_fixed {
+            tokio::spawn(versions.clone().poll(loader, written));
         }
-        let followed = versions.clone();
-        tokio::spawn(async move {
-            let mut outcome = Ok(());
-            loop {
-                sleep(POLL).await;
-                let next = match loader.origin.read().await {
-                    Ok(next) if next == written => continue,
-                    Ok(next) => {
-                        written = next;
-                        followed.reload(&loader, &written)
-                    }
-                    Err(error) => {
-                        // So that the same settings count as news once they can be read again.
-                        written.0.name.clear();
-                        Err(error)
-                    }
-                };
-                let next = next.map_err(|error| one_line(&error));
-                if let Some(error) = next.as_ref().err().filter(|_| next != outcome) {
-                    tracing::error!(error, "keeping the last good settings");
-                }
-                outcome = next;
-                followed.is_up_to_date.store(outcome.is_ok(), Ordering::Relaxed);
-            }
-        });
         Ok(versions)
     }
 
-    fn reload(&self, loader: &Loader, written: &Written) -> Result<()> {
-        let mut all = self.counted();
-        if all.last().is_some_and(|last| !last.is_blank) {
-            Settings::refuse_blank(&written.0)?;
+    /// `last_read` is `None` while any settings that can be read count as news.
+    async fn poll(self: Arc<Self>, loader: Loader, mut last_read: Option<Written>) {
+        let mut outcome = Ok(());
+        // Counts down to the next attempt to keep `last_read`, if that is valid and not kept yet.
+        let mut keep_in = last_read.as_ref().map(|_| 0);
+        loop {
+            keep_in = match (keep_in, &last_read) {
+                (Some(0), Some(written)) => loader.origin.keep(written).await.err().map(|error| {
+                    tracing::warn!(error = one_line(&error), "a replica that restarts will not have these settings");
+                    KEEP_RETRY
+                }),
+                (Some(polls), Some(_)) => Some(polls - 1),
+                _ => None,
+            };
+            sleep(POLL).await;
+            let next = match loader.origin.read().await {
+                Ok(next) if last_read.as_ref() == Some(&next) => continue,
+                Ok(next) => self.reload(&loader, last_read.insert(next)),
+                Err(error) => {
+                    last_read = None;
+                    Err(error)
+                }
+            };
+            let next = next.map_err(|error| one_line(&error));
+            if let Some(error) = next.as_ref().err().filter(|_| next != outcome) {
+                tracing::error!(error, "keeping the last good settings");
+            }
+            outcome = next;
+            keep_in = outcome.is_ok().then_some(0);
+            self.is_up_to_date.store(outcome.is_ok(), Ordering::Relaxed);
         }
+    }
+
+    fn reload(&self, loader: &Loader, written: &Written) -> Result<()> {
         let version = loader.compile(written)?;
         tracing::info!(digest = version.digest, monitor = version.installation.monitor, "loaded the settings");
+        let mut all = self.counted();
         all.push(version.into());
         *self.all.write().unwrap_or_else(PoisonError::into_inner) = all;
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use podfence_client::{Client, block_on};
 use podfence_export::{Installation, Settings};
 use podfence_install::{Action, Plan, Stored};
@@ -45,12 +45,7 @@ struct RunArgs {
 
 impl Install {
     pub fn run(self) -> Result<Exit> {
-        // Forgetting them would open the fence.
-        ensure!(
-            self.installation.settings.is_given(),
-            "pass the settings with -s; --settings-json '{{}}' means the defaults"
-        );
-        let wanted = self.installation.with(self.installation.settings.load_unless_blank()?)?;
+        let wanted = self.installation.load()?;
         let previous = self.previous.map(SettingsArgs::load_file).transpose()?;
         block_on(async {
             let (client, stored) = self.run.connect().await?;

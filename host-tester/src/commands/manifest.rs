@@ -27,9 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     module: Option<String>,
 
-    /// Let the second, validating policy refuse too, instead of only logging; the other hosts always do
-    #[arg(long, conflicts_with = "monitor", help_heading = "Kubewarden")]
-    enforce: bool,
+    /// With `--enforce=false`, the second, validating policy only logs [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(conflicts_with = "monitor", help_heading = "Kubewarden")]
+    enforce: Option<bool>,
     /// The PolicyServer to run on [default: default]
     #[arg(long, value_name = "NAME", help_heading = "Kubewarden")]
     policy_server: Option<String>,
@@ -57,7 +58,7 @@ pub struct Args {
     /// Take those Namespaces from the cluster
     #[arg(long, conflicts_with = "paths", help_heading = "Gatekeeper")]
     from_cluster: bool,
-    /// The CA of the server's certificate, as PEM
+    /// The CA of the server's certificate, as PEM; required unless --monitor is given
     #[arg(long, value_name = "FILE", help_heading = "Gatekeeper")]
     ca_bundle: Option<PathBuf>,
     /// Where Gatekeeper finds the server, if not at its Service
@@ -88,29 +89,27 @@ fn mutating_api_version(version: &str) -> Result<&'static str> {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.check_flags_suit_the_host()?;
-        let mut installation = self.installation.with(self.installation.settings.load()?)?;
+        let mut installation = self.installation.load()?;
         let own_namespace = self.namespace.clone().unwrap_or_else(|| format!("{}-system", installation.name));
-        let excluded = &mut installation.excluded_namespaces.0;
-        // The server's Pods cannot wait for the server.
-        if matches!(self.host, Host::Webhook | Host::Gatekeeper) && !excluded.contains(&own_namespace) {
-            excluded.push(own_namespace.clone());
-        }
+        let has_server = matches!(self.host, Host::Webhook | Host::Gatekeeper);
+        installation.own_namespace = has_server.then(|| own_namespace.clone());
         let module = self.module.as_deref().map(module_url).transpose()?;
 
         let objects = match self.host {
             Host::Kubewarden => {
                 let module = module.context("Kubewarden needs --module: the reference that podfence push printed")?;
-                if installation.settings.policy.settings().guards_namespaces() && !self.enforce {
+                let enforce = self.enforce.unwrap_or(true);
+                if !enforce {
                     terminal::note(
-                        "until you pass --enforce, a Namespace created with generateName can evade \
-                         namespaceGuard and podSecurity",
+                        "with --enforce=false, a later webhook can undo a Pod's placement, and a Namespace created with \
+                         generateName can evade namespaceGuard and podSecurity",
                     );
                 }
                 kubewarden::policies(
                     &installation,
                     &module,
                     self.policy_server.as_deref().unwrap_or("default"),
-                    self.enforce,
+                    enforce,
                 )?
             }
             Host::Webhook => self.webhook(&installation, &own_namespace, module.as_deref())?,
@@ -133,6 +132,10 @@ impl Args {
         ensure!(
             self.host == Host::Kubewarden || self.policy_server.is_none(),
             "--policy-server goes with --host kubewarden"
+        );
+        ensure!(
+            self.host == Host::Kubewarden || self.enforce != Some(false),
+            "--enforce=false goes with --host kubewarden; to only report, pass --monitor"
         );
         ensure!(
             self.host != Host::Kubewarden || self.namespace.is_none(),

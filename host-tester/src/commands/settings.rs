@@ -51,7 +51,7 @@ impl Command {
 }
 
 fn check(settings: SettingsArgs, module: &ModuleArgs) -> Result<Exit> {
-    ensure!(settings.settings.is_some() || settings.settings_json.is_some(), "name the settings file to check");
+    ensure!(settings.is_given(), "name the settings file to check");
     let settings = match settings.load() {
         Err(error) if error.is::<Diagnostic>() => {
             terminal::error(&error);

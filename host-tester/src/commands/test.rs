@@ -1,6 +1,7 @@
 //! `podfence test`
 
 use std::{
+    cell::RefCell,
     collections::{HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::Arc,
@@ -8,7 +9,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use podfence_preview::{
-    SharedNamespaces, Text, documents,
+    SharedAuthorizer, SharedNamespaces, documents,
     suite::{Case, Suite},
     text::{count, one_line},
 };
@@ -98,13 +99,15 @@ impl Args {
     /// A folder may also hold the settings and manifests that its suites refer to.
     fn run_file(&self, file: &Path, in_folder: bool, runtime: &Runtime, results: &mut Vec<CaseResult>) -> Result<()> {
         let text = read_text(file)?;
+        // Held back, because a repeated key in settings is an error instead.
+        let notes = RefCell::new(Vec::new());
         let read_beside = |name: &str| {
-            let read = read_text(&file.parent().unwrap_or(file).join(name));
-            read.iter().flat_map(Text::slips).for_each(|slip| terminal::note(&slip));
-            read.map(|text| text.content).map_err(|error| one_line(&error))
+            let read = read_text(&file.parent().unwrap_or(file).join(name)).map_err(|error| one_line(&error))?;
+            notes.borrow_mut().extend(read.notes_on_repeated_keys());
+            Ok(read.content)
         };
         if !in_folder || documents(&text.content).flatten().any(|document| Suite::is_one(&document)) {
-            text.slips().iter().for_each(|slip| terminal::note(slip));
+            notes.borrow_mut().extend(text.notes_on_repeated_keys());
         }
         for document in documents(&text.content) {
             let document = document.map_err(|problem| text.error(problem))?;
@@ -113,6 +116,7 @@ impl Args {
             }
             let (suite, settings) =
                 Suite::read_apart(&document, &read_beside).map_err(|problem| text.error(problem))?;
+            notes.take().iter().for_each(|note| terminal::note(note));
             let namespaces: SharedNamespaces = Arc::new(suite.namespaces);
             let is_chosen = |case: &Case| self.filter.as_ref().is_none_or(|filter| case.name.contains(filter));
             let mut engines = HashMap::new();
@@ -121,7 +125,9 @@ impl Args {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(unknown) => unknown.insert(runtime.with_settings(settings)?),
                 };
-                let failures = case.failures(engine.answer(&case.request.to_string(), &namespaces, Explain::No)?);
+                let rights: SharedAuthorizer = Arc::new(case.rights);
+                let failures =
+                    case.failures(engine.answer(&case.request.to_string(), &namespaces, &rights, Explain::No)?);
                 results.push(CaseResult {
                     suite: text.name.clone(),
                     name: case.name,

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use podfence_policy::{Policy, Reply};
-use podfence_preview::{SharedNamespaces, text::one_line};
+use podfence_preview::{SharedAuthorizer, SharedNamespaces, text::one_line};
 use serde::Deserialize;
 use serde_json::Value;
 
+use wasm::Cluster;
 pub use wasm::Module;
 
 /// Whether to ask a module for its findings, which Kubewarden never does.
@@ -58,13 +59,20 @@ impl Runtime {
 
 impl Engine {
     /// Fails only if the module itself does.
-    pub fn answer(&self, request: &str, namespaces: &SharedNamespaces, explain: Explain) -> Result<Reply> {
+    pub fn answer(
+        &self,
+        request: &str,
+        namespaces: &SharedNamespaces,
+        authorizer: &SharedAuthorizer,
+        explain: Explain,
+    ) -> Result<Reply> {
         match self {
-            Self::CompiledIn(policy) => Ok(policy.review(request, &**namespaces)),
+            Self::CompiledIn(policy) => Ok(policy.review_with(request, &**namespaces, &**authorizer)),
             Self::Wasm { module, settings } => {
                 let explain = if let Explain::Yes = explain { r#","explain":true"# } else { "" };
                 let payload = format!(r#"{{"request":{request},"settings":{settings}{explain}}}"#);
-                let reply = module.call("validate", payload.as_bytes(), Some(namespaces.clone()))?;
+                let cluster = Cluster { namespaces: namespaces.clone(), authorizer: authorizer.clone() };
+                let reply = module.call("validate", payload.as_bytes(), Some(cluster))?;
                 decode(module, &reply).map(Reply::with_findings)
             }
         }
@@ -72,8 +80,13 @@ impl Engine {
 }
 
 impl podfence_preview::Engine for Engine {
-    fn review(&self, request: &str, namespaces: &SharedNamespaces) -> Result<Reply, String> {
-        self.answer(request, namespaces, Explain::Yes).map_err(|error| one_line(&error))
+    fn review_with(
+        &self,
+        request: &str,
+        namespaces: &SharedNamespaces,
+        authorizer: &SharedAuthorizer,
+    ) -> Result<Reply, String> {
+        self.answer(request, namespaces, authorizer, Explain::Yes).map_err(|error| one_line(&error))
     }
 }
 

@@ -8,8 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use podfence_preview::SharedNamespaces;
+use podfence_policy::{Right, kubernetes::User};
+use podfence_preview::{SharedAuthorizer, SharedNamespaces};
 use serde::Deserialize;
+use serde_json::json;
 use wapc::WapcHost;
 use wasmtime_provider::{EpochDeadlines, ResourceLimits, WasmtimeEngineProviderBuilder, WasmtimeEngineProviderPre};
 
@@ -17,6 +19,12 @@ use wasmtime_provider::{EpochDeadlines, ResourceLimits, WasmtimeEngineProviderBu
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(100);
 const MEMORY_LIMIT: usize = 512 << 20;
+
+/// What answers a module's questions.
+pub struct Cluster {
+    pub namespaces: SharedNamespaces,
+    pub authorizer: SharedAuthorizer,
+}
 
 /// Compiled once. Every call gets a fresh instance, so none sees what another left behind.
 pub struct Module {
@@ -54,12 +62,12 @@ impl Module {
         Ok(Self { name: name.into(), template })
     }
 
-    pub fn call(&self, operation: &str, payload: &[u8], namespaces: Option<SharedNamespaces>) -> Result<Vec<u8>> {
+    pub fn call(&self, operation: &str, payload: &[u8], cluster: Option<Cluster>) -> Result<Vec<u8>> {
         let ticks = TIME_LIMIT.div_duration_f32(TICK) as u64;
         let call = || -> Result<Vec<u8>> {
             let instance = self.template.rehydrate(Some(EpochDeadlines { wapc_init: ticks, wapc_func: ticks }))?;
             let callback = move |_, binding: &str, area: &str, operation: &str, payload: &[u8]| {
-                Ok(host_call([binding, area, operation], payload, namespaces.as_ref())?)
+                Ok(host_call([binding, area, operation], payload, cluster.as_ref())?)
             };
             Ok(WapcHost::new(Box::new(instance), Some(Box::new(callback)))?.call(operation, payload)?)
         };
@@ -93,7 +101,16 @@ fn silence_provider_panics() {
     });
 }
 
-fn host_call(route: [&str; 3], payload: &[u8], namespaces: Option<&SharedNamespaces>) -> Result<Vec<u8>> {
+fn host_call(route: [&str; 3], payload: &[u8], cluster: Option<&Cluster>) -> Result<Vec<u8>> {
+    match (route, cluster) {
+        (["kubewarden", "tracing", "log"], _) => Ok(Vec::new()),
+        (["kubewarden", "kubernetes", "get_resource"], Some(cluster)) => get_resource(payload, &cluster.namespaces),
+        (["kubewarden", "kubernetes", "can_i"], Some(cluster)) => can_i(payload, &cluster.authorizer),
+        ([_, area, operation], _) => bail!("the policy has no access to the {area}/{operation} host capability"),
+    }
+}
+
+fn get_resource(payload: &[u8], namespaces: &SharedNamespaces) -> Result<Vec<u8>> {
     #[derive(Deserialize)]
     struct GetResource {
         api_version: String,
@@ -102,13 +119,34 @@ fn host_call(route: [&str; 3], payload: &[u8], namespaces: Option<&SharedNamespa
         #[expect(dead_code, reason = "policy-server refuses a call without it")]
         disable_cache: bool,
     }
-    match (route, namespaces) {
-        (["kubewarden", "tracing", "log"], _) => Ok(Vec::new()),
-        (["kubewarden", "kubernetes", "get_resource"], Some(namespaces)) => {
-            let GetResource { api_version, kind, name, .. } = serde_json::from_slice(payload)?;
-            ensure!(api_version == "v1" && kind == "Namespace", "the policy has no access to {api_version}/{kind}");
-            namespaces.get(&name).map(String::into_bytes).map_err(|cause| anyhow!(cause))
-        }
-        ([_, area, operation], _) => bail!("the policy has no access to the {area}/{operation} host capability"),
+    let GetResource { api_version, kind, name, .. } = serde_json::from_slice(payload)?;
+    ensure!(api_version == "v1" && kind == "Namespace", "the policy has no access to {api_version}/{kind}");
+    namespaces.get(&name).map(String::into_bytes).map_err(|cause| anyhow!(cause))
+}
+
+fn can_i(payload: &[u8], authorizer: &SharedAuthorizer) -> Result<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct CanI {
+        subject_access_review: Review,
     }
+    #[derive(Deserialize)]
+    struct Review {
+        user: String,
+        groups: Option<Vec<String>>,
+        resource_attributes: Attributes,
+    }
+    #[derive(Deserialize)]
+    struct Attributes {
+        verb: String,
+        resource: String,
+        subresource: Option<String>,
+    }
+    let Review { user, groups, resource_attributes: asked } =
+        serde_json::from_slice::<CanI>(payload)?.subject_access_review;
+    let is_asked = |right: &Right| {
+        (right.verb, right.resource, right.subresource) == (&asked.verb, &asked.resource, asked.subresource.as_deref())
+    };
+    let right = Right::ALL.into_iter().find(is_asked).context("the policy may ask only about the guards' rights")?;
+    let allowed = authorizer.allows(&User { username: user, groups: groups.unwrap_or_default() }, right);
+    Ok(json!({"allowed": allowed.map_err(|cause| anyhow!(cause))?}).to_string().into_bytes())
 }

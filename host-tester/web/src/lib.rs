@@ -11,7 +11,7 @@ use podfence_preview::{
     Explained, Inputs, Problem, User, decode, documents,
     model::{ApiServer, Fleet},
     reach::Question,
-    read_settings, slips_in,
+    read_settings,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -48,8 +48,8 @@ struct Shown {
 /// Returns `{valid, problem, warnings}`.
 #[wasm_bindgen(js_name = checkSettings)]
 pub fn check_settings(settings: &str) -> String {
-    match decode(settings.as_bytes()).and_then(|text| read_settings(&text)) {
-        Ok((_, policy)) => json!({"valid": true, "problem": null, "warnings": notes_on(settings, &policy)}),
+    match settings_in(settings) {
+        Ok((_, policy)) => json!({"valid": true, "problem": null, "warnings": policy.settings().warnings()}),
         Err(problem) => json!({"valid": false, "problem": problem, "warnings": []}),
     }
     .to_string()
@@ -61,7 +61,7 @@ pub fn check_settings(settings: &str) -> String {
 pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
     let mut evaluation = Evaluation::default();
     let mut inputs = Inputs::new("default", User::default());
-    let policy = decode(settings.as_bytes()).and_then(|text| read_settings(&text));
+    let policy = settings_in(settings);
     let policy = policy.map_err(|problem| evaluation.problems.push(Located { input: "settings", problem })).ok();
     for (input, text) in [("namespaces", namespaces), ("manifest", manifest), ("nodes", nodes)] {
         let problems = decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
@@ -73,8 +73,6 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
         }
     }
 
-    let slips = decode(settings.as_bytes()).map(|text| slips_in(&text)).unwrap_or_default();
-    evaluation.slips.extend(slips.into_iter().map(|problem| Located { input: "settings", problem }));
     evaluation.skipped = inputs.skipped.clone();
     evaluation.skipped.remove("Node");
 
@@ -84,7 +82,7 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     // So would a place among only some of the Nodes.
     let lacks_nodes = has_mistake("nodes");
     if let Some((_, policy)) = policy.filter(|_| !lacks_context) {
-        evaluation.notes = [notes_on(settings, &policy), inputs.notes(&policy)].concat();
+        evaluation.notes = [policy.settings().warnings(), inputs.notes(&policy)].concat();
         let subjects = std::mem::take(&mut inputs.subjects);
         let api_server = ApiServer::new(&inputs.surroundings, policy.settings());
         let fleet = (!lacks_nodes).then(|| Fleet::new(&inputs.nodes, &inputs.surroundings));
@@ -109,7 +107,7 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
 pub fn reach(settings: &str, namespaces: &str, nodes: &str) -> String {
     let answer = || {
         let (user, mut inputs) = (User::default(), Inputs::new("default", User::default()));
-        let read = decode(settings.as_bytes()).and_then(|text| read_settings(&text));
+        let read = settings_in(settings);
         let (settings, _) = read.map_err(|problem| format!("settings, {problem}"))?;
         // An answer without the Node that has a mistake would be wrong, and look right.
         for (input, text) in [("namespaces", namespaces), ("nodes", nodes)] {
@@ -138,9 +136,10 @@ pub fn reach(settings: &str, namespaces: &str, nodes: &str) -> String {
     .to_string()
 }
 
-fn notes_on(settings: &str, policy: &Policy) -> Vec<String> {
-    let slips = decode(settings.as_bytes()).map(|text| slips_in(&text)).unwrap_or_default();
-    slips.iter().map(|slip| format!("settings, {slip}")).chain(policy.settings().warnings()).collect()
+/// An empty editor means the defaults: nothing is deployed from here, and stored links may have one.
+fn settings_in(editor: &str) -> Result<(serde_json::Value, Policy), Problem> {
+    let text = decode(editor.as_bytes())?;
+    read_settings(if documents(&text).next().is_none() { "{}" } else { &text })
 }
 
 fn malformed_annotations(text: &str) -> Vec<Problem> {

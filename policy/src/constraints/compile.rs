@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Constraint, Requirement, ReservedLabel, ReservedTaints, Rules, Source, Stage,
+    Constraint, Requirement, ReservedLabel, ReservedTaints, Rules, Source, Stage, Trust,
     index::NameIndex,
     membership::{MemberIndex, PoolId},
     requests::Offers,
 };
 use crate::{
-    kubernetes::{annotations::Annotation, tolerations::Taint, workload::Workload},
+    kubernetes::{annotations::Annotation, tolerations::Taint},
     settings::{Exception, Plugin, Pool, Rule, Settings, variables::is_variable},
 };
 
@@ -192,12 +192,9 @@ fn general(settings: &Settings) -> Vec<(Condition, Constraint)> {
             Source::setting("allowedPriorityClasses"),
         );
     }
-    if let Some(mut trusted) = settings.binding_guard.clone() {
-        trusted.trusted_users.0.extend(["system:kube-scheduler", Workload::DaemonSet.controller()].map(String::from));
-        trusted.trusted_users.0.extend_from_slice(&settings.exempt.users.0);
-        trusted.trusted_groups.0.push("system:masters".into());
-        trusted.trusted_groups.0.extend_from_slice(&settings.exempt.groups.0);
-        add(Condition::Always, Requirement::TrustedBinders(trusted), Source::setting("bindingGuard"));
+    if let Some(trust) = Trust::of_binding_guard(settings) {
+        let source = Source::setting(trust.setting);
+        add(Condition::Always, Requirement::TrustedBinders(trust), source);
     }
     all
 }
@@ -310,7 +307,12 @@ mod tests {
         assert_eq!(outline(json!({"plugins": [], "pools": [pool(false)]})), std::slice::from_ref(&own));
         assert_eq!(
             outline(json!({"plugins": [], "pools": [pool(true)]})),
-            [(Stage::TolerationLimits, "setting pools".into()), (Stage::NodeName, "pool \"p\"".into()), own]
+            [
+                (Stage::TolerationLimits, "setting pools".into()),
+                (Stage::NodeName, "pool \"p\"".into()),
+                (Stage::Binding, "setting bindingGuard".into()),
+                own
+            ]
         );
     }
 }

@@ -26,7 +26,7 @@ impl<'a> Exemption<'a> {
 
     /// Why all requests in this namespace are.
     pub fn of_namespace(exempt: &Exempt, namespace: &'a str) -> Option<Self> {
-        exempt.namespaces.matches(namespace).then_some(Self::Namespace(namespace))
+        exempt.has_namespace(namespace).then_some(Self::Namespace(namespace))
     }
 
     /// Whether the Pods of every workload of this kind are exempt, by the user who creates them.
@@ -43,6 +43,10 @@ impl<'a> Exemption<'a> {
 impl fmt::Display for Exemption<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (noun, name) = match self {
+            Self::Namespace(Exempt::KUBE_SYSTEM) => {
+                return f
+                    .write_str("namespace \"kube-system\" is in exempt.namespaces, unless exempt.kubeSystem is false");
+            }
             Self::Namespace(name) => ("namespace", name),
             Self::User(name) => ("user", name),
             Self::Group(name) => ("group", name),

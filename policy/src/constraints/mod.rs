@@ -18,6 +18,7 @@ mod reserved_labels;
 mod resolve;
 mod stage;
 mod standing;
+mod trust;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -25,7 +26,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm, PreferredSchedulingTerm, Tole
 
 use crate::{
     kubernetes::{annotations::Annotation, labels::Labels, tolerations::Taint},
-    settings::{BindingGuard, Patterns, Plugin},
+    settings::{Patterns, Plugin},
     text::{Plain, Quoted},
 };
 
@@ -41,6 +42,8 @@ pub use resolve::{LookupError, NamespaceRules, Namespaces, OwnPool, Unresolved};
 pub use stage::Stage;
 pub(crate) use stage::Step;
 pub use standing::Standing;
+pub use trust::Trust;
+pub(crate) use trust::{AuthorizerError, Requester};
 
 /// One thing that is required of a Pod.
 #[derive(Clone, Debug)]
@@ -94,8 +97,8 @@ pub enum Requirement {
         /// For the members of some pools.
         by_pool: Vec<(PoolId, Patterns)>,
     },
-    /// Only these may bind it to a node. They include those whom every guard trusts.
-    TrustedBinders(BindingGuard),
+    /// Only these may bind it to a node.
+    TrustedBinders(Trust),
 }
 
 /// What a constraint puts into every Pod that it applies to.

@@ -23,7 +23,7 @@ use crate::{
     text::{Plain, Quoted},
 };
 
-/// The policy's one need from outside. It asks at most once per request.
+/// The cluster's Namespaces. The policy asks at most once per request.
 pub trait Namespaces {
     /// The Namespace as JSON, or why it could not be had.
     fn get(&self, name: &str) -> Result<String, String>;

@@ -101,19 +101,18 @@ impl Stage {
         }
     }
 
-    /// Whether an update of a Pod can reach it.
+    /// Whether an update of a Pod can reach it. Under `safe`, that includes getting back what it once added.
     pub fn judges_updates(self, is_safe: bool) -> bool {
         match self {
-            Self::ImagePull | Self::TolerationLimits => true,
-            Self::Nodes | Self::ReservedLabels | Self::NodeLimits => is_safe,
-            Self::MemoryPressure | Self::ExtendedResources => !is_safe,
-            Self::NodePreferences
+            Self::ImagePull | Self::MemoryPressure | Self::ExtendedResources | Self::TolerationLimits => true,
+            Self::Nodes
+            | Self::NodePreferences
+            | Self::ReservedLabels
+            | Self::NodeLimits
             | Self::DefaultTolerations
             | Self::PoolTolerations
-            | Self::NodeName
-            | Self::RuntimeClass
-            | Self::Priority
-            | Self::Binding => false,
+            | Self::RuntimeClass => is_safe,
+            Self::NodeName | Self::Priority | Self::Binding => false,
         }
     }
 

@@ -28,7 +28,8 @@ pub struct Standing<'c> {
 impl<'c> Standing<'c> {
     /// `pod` is JSON. `controller` is the one that made it, if that is known.
     pub fn of_pod(namespace: &NamespaceRules<'c>, pod: &str, controller: Option<Workload>) -> Result<Self, String> {
-        let pod = Json::parse(pod, Pod::SHAPE).and_then(|mut json| MeasuredPod::read(&mut json));
+        let compatibility = namespace.settings.compatibility;
+        let pod = Json::parse(pod, Pod::SHAPE).and_then(|mut json| MeasuredPod::read(&mut json, compatibility));
         let user = controller.map(User::controller_of).unwrap_or_default();
         Self::of(namespace, &pod.map_err(|error| error.to_string())?, &user).map_err(|error| error.to_string())
     }

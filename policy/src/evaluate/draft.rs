@@ -94,6 +94,15 @@ impl<'a, 'c> Draft<'a, 'c> {
         Ok(())
     }
 
+    /// That of the first constraint of `stage` that holds for this Pod, once its nodes are chosen.
+    pub fn first_source_in(&self, stage: Stage) -> Result<Option<&'c Source>, Error> {
+        if !self.context.rules.contains(stage.rule()) {
+            return Ok(None);
+        }
+        let constraints = self.context.namespace.constraints_for(stage, &self.asked)?;
+        Ok(constraints.into_iter().flatten().next().map(|constraint| &constraint.source))
+    }
+
     fn meet(&mut self, constraint: &'c Constraint) -> Result<(), Error> {
         let Constraint { requirement, source } = constraint;
         let spec = &self.pod.spec;

@@ -4,22 +4,46 @@ use std::collections::BTreeSet;
 
 use super::namespace::NamespaceWrite;
 use crate::{
-    constraints::{Exemption, LookupError, Members, NamespaceRules, PoolId, RuleSet, Source},
-    findings::{Finding, GuardedAction, Kind, Topic, Violation},
-    kubernetes::{annotations::Annotation, namespace::Namespace, user::User},
+    constraints::{LookupError, Members, NamespaceRules, PoolId, Requester, RuleSet, Source, Trust},
+    findings::{Error, Finding, GuardedAction, Kind, Topic, Violation},
+    kubernetes::{Right, annotations::Annotation, namespace::Namespace},
     settings::{Level, PodSecurity, Settings},
 };
 
 pub fn check<'c>(
     write: &NamespaceWrite,
-    user: &User,
+    requester: Requester,
     settings: &'c Settings,
     rules: &RuleSet,
-) -> Result<Vec<Finding<'c>>, LookupError> {
-    let NamespaceWrite { old, new, is_update } = write;
-    if is_trusted(user, settings) {
+) -> Result<Vec<Finding<'c>>, Error> {
+    let Some(trust) = Trust::of_namespace_guard(settings).filter(|trust| !trust.names(requester.user)) else {
+        return Ok(Vec::new());
+    };
+    let mut actions = guarded_actions(write, settings, rules)?;
+    // A Role outlives its Namespace if that is finalized early, and would let its tenant apply it anew without labels.
+    if actions.is_empty() && !write.is_update && !requester.may(Right::CREATE_NAMESPACES)? {
+        actions.push(GuardedAction::Create);
+    }
+    if actions.is_empty() || trust.covers(requester)? {
         return Ok(Vec::new());
     }
+    let finding = |action| {
+        let (user, namespace) = (requester.user.username.clone(), write.new.name.clone());
+        let violation = Violation::Guarded { user, namespace, action, trust: trust.clone() };
+        Finding {
+            topic: Topic::NamespaceGuard,
+            source: Source::setting(trust.setting),
+            kind: Kind::Violation(violation),
+        }
+    };
+    Ok(actions.into_iter().map(finding).collect())
+}
+
+fn guarded_actions<'c>(
+    NamespaceWrite { old, new, is_update }: &NamespaceWrite,
+    settings: &'c Settings,
+    rules: &RuleSet,
+) -> Result<Vec<GuardedAction<'c>>, LookupError> {
     let mut actions = Vec::new();
     let [before, after] = [old, new].map(|namespace| NamespaceRules::of(settings, rules, namespace));
     if after.is_exempt() {
@@ -30,22 +54,7 @@ pub fn check<'c>(
         actions.extend(exception_changes(&before, &after, settings)?);
         actions.extend(settings.pod_security.modes().flat_map(|(mode, default)| weakening(old, new, mode, default)));
     }
-    let finding = |action| Finding {
-        topic: Topic::NamespaceGuard,
-        source: Source::setting("namespaceGuard"),
-        kind: Kind::Violation(Violation::Guarded { user: user.username.clone(), namespace: new.name.clone(), action }),
-    };
-    Ok(actions.into_iter().map(finding).collect())
-}
-
-fn is_trusted(user: &User, settings: &Settings) -> bool {
-    settings.namespace_guard.as_ref().is_none_or(|guard| {
-        user.is_audit()
-            || user.is_in("system:masters")
-            || guard.trusted_users.names(user)
-            || guard.trusted_groups.group_of(user).is_some()
-            || Exemption::of_user(&settings.exempt, user).is_some()
-    })
+    Ok(actions)
 }
 
 /// Goes by the text. With the plugins off an annotation resolves to nothing, yet AKS obeys it.
@@ -127,7 +136,40 @@ fn weakening(old: &Namespace, new: &Namespace, mode: &str, default: Level) -> Ve
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::testing::Review;
+    use crate::{kubernetes::Right, testing::Review};
+
+    fn creating(name: &str, guard: Value, rights: &[Right]) -> Review {
+        let pool = json!({"name": "blue", "namespaces": ["blue-*"], "nodeSelector": "pool=blue"});
+        let settings = json!({"pools": [pool], "namespaceGuard": guard});
+        Review::of(settings, "", "Namespace", json!({"metadata": {"name": name}})).with_rights(rights)
+    }
+
+    #[test]
+    fn by_default_the_right_to_update_every_namespace_is_trust() {
+        let refusal = "into pool \"blue\"; setting namespaceGuard leaves that to whoever may update namespaces";
+        creating("blue-web", Value::Null, &[Right::CREATE_NAMESPACES]).refused(refusal);
+        creating("blue-web", Value::Null, &[Right::UPDATE_NAMESPACES]).admitted();
+        creating("blue-web", json!({}), &Right::ALL).refused("leaves that to its trustedUsers and trustedGroups");
+        creating("blue-web", json!({"clusterWide": true}), &Right::ALL).admitted();
+        creating("blue-web", json!(false), &[]).admitted();
+        creating("kube-system", Value::Null, &[Right::CREATE_NAMESPACES]).refused("which would be exempt");
+    }
+
+    #[test]
+    fn a_role_is_not_enough_to_create_even_a_harmless_namespace() {
+        for guard in [Value::Null, json!({})] {
+            creating("shop", guard.clone(), &[]).refused("whoever may create namespaces cluster-wide");
+            creating("shop", guard, &[Right::CREATE_NAMESPACES]).admitted();
+        }
+        creating("shop", json!({"trustedUsers": ["dev"]}), &[]).admitted();
+    }
+
+    #[test]
+    fn the_authorizer_is_asked_only_if_the_guard_would_refuse() {
+        let namespace = json!({"metadata": {"name": "blue-web"}});
+        creating("blue-web", Value::Null, &[]).without_authorizer().updating(namespace).admitted();
+        creating("blue-web", Value::Null, &[]).without_authorizer().refused("cannot ask the cluster whether");
+    }
 
     fn relabel(mut settings: Value, old: Value, new: Value) -> Review {
         settings["namespaceGuard"] = json!({"trustedUsers": ["platform"]});

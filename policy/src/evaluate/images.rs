@@ -26,11 +26,16 @@ pub fn pull_always(spec: &Spec, change: Change, except: &Patterns) -> Vec<Kind<'
         Change::SafeUpdate(old) => changed(spec, old),
         Change::AddEphemeralContainers(old) => added_ephemeral(spec, old),
     };
+    // Where the stored Pod has `Always`, it is the manifest that is being applied again.
+    let mut has_always = BTreeSet::new();
+    if let Change::SafeUpdate(old) = change {
+        has_always.extend(all(old).iter().filter(|pull| pull.policy == "Always").map(|pull| (pull.list, pull.holder)));
+    }
     let finding = |Pull { list, index, holder, reference, policy }| {
         let image = Image { list, index, holder: holder.into() };
         match change {
             // Upstream sets `Always` here too, and the API server then reports an edit that the user never made.
-            Change::SafeUpdate(_) => {
+            Change::SafeUpdate(_) if !has_always.contains(&(list, holder)) => {
                 Kind::Violation(Violation::CachedImage { image, reference: reference.into(), policy: policy.into() })
             }
             _ => Kind::Edit(Edit::PullAlways(image), Need::Required),

@@ -9,6 +9,7 @@ mod images;
 pub mod namespace;
 mod node_choice;
 pub mod pod;
+mod reapply;
 mod toleration_limits;
 mod toleration_list;
 mod update;

@@ -2,7 +2,7 @@
 
 use super::guard;
 use crate::{
-    constraints::{Exemption, RuleSet, Source, Unresolved},
+    constraints::{Exemption, Requester, RuleSet, Source, Unresolved},
     findings::{Edit, Error, Finding, Kind, Need, Topic, Violation},
     json::{Json, Unreadable},
     kubernetes::{annotations::Annotation, namespace::Namespace, request::Objects, user::User},
@@ -27,11 +27,12 @@ impl NamespaceWrite {
 
     pub fn evaluate<'c>(
         &self,
-        user: &User,
+        requester: Requester,
         settings: &'c Settings,
         rules: &RuleSet,
     ) -> Result<Vec<Finding<'c>>, Error> {
-        let mut findings = guard::check(self, user, settings, rules)?;
+        let mut findings = guard::check(self, requester, settings, rules)?;
+        let user = requester.user;
         if Exemption::of(&settings.exempt, &self.new.name, user).is_none() {
             findings.extend(Annotation::ALL.into_iter().filter_map(|annotation| self.check(annotation)));
             findings.extend(self.pod_security_labels(user, settings));

@@ -9,6 +9,7 @@ use crate::{
     findings::{Error, Finding, Kind, Violation, Warning},
     kubernetes::{
         pod::{MeasuredPod, Spec},
+        tolerations::is_interpretable,
         workload::extended_resource_tolerations,
     },
     settings::{Plugin, Rule},
@@ -29,7 +30,7 @@ impl PodRequest {
         new
     }
 
-    pub fn evaluate<'c>(&self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
+    pub fn evaluate<'c>(&'c self, context: Context<'_, 'c>) -> Result<Vec<Finding<'c>>, Error> {
         let is_safe = context.namespace.settings.is_safe();
         // The kubelet runs a static Pod whatever we say; a refusal would only hide it.
         if is_safe && context.user.vouches_for_mirror(&self.new_pod().pod) {
@@ -86,14 +87,18 @@ pub(super) fn take(step: Step, draft: &mut Draft) -> Result<(), Error> {
     }
 }
 
-/// Without the toleration that asked for a pool, a second pass would place the Pod elsewhere.
+/// Without the toleration that asked for a pool, a second pass would place the Pod elsewhere. And nobody can say that
+/// one which we cannot interpret is redundant.
 fn drop_redundant_tolerations(draft: &mut Draft) -> Result<(), Error> {
     let Context { namespace, rules, .. } = draft.context;
     if rules.contains(Rule::Placement) {
         let can_ask = namespace.rules.has_pools_on_request();
         let pools = if can_ask { namespace.pools_for(&mut draft.tolerations.iter())? } else { Vec::new() };
-        let asks = |toleration: &_| pools.iter().any(|own| own.is_asked_for_by(toleration));
-        draft.findings.extend(draft.tolerations.merge_defaults(&asks));
+        let must_stay = |toleration: &_| {
+            pools.iter().any(|own| own.is_asked_for_by(toleration))
+                || (namespace.settings.is_safe() && !is_interpretable(toleration))
+        };
+        draft.findings.extend(draft.tolerations.merge_defaults(&must_stay));
     }
     Ok(())
 }

@@ -53,10 +53,10 @@ impl<'c> Whitelist<'c> {
             let written = coverage.entry(toleration);
             let meant = written.with_default_operator();
             let compared = if self.is_safe { meant } else { written };
-            self.allowed.is_empty()
-                || self.is_kubernetes_own(toleration)
+            let is_covered = self.is_kubernetes_own(toleration)
                 || allowed.iter().any(|entry| entry.covers(&compared))
-                || granted.iter().any(|entry| entry.covers(&meant))
+                || granted.iter().any(|entry| entry.covers(&meant));
+            self.allowed.is_empty() || (is_covered && (!self.is_safe || tolerations::is_interpretable(toleration)))
         };
         list.map(is_allowed).collect()
     }
@@ -96,14 +96,17 @@ pub fn check_reserved<'c>(
             .iter()
             .any(|own| own.id == pool || namespace.rules.replaced_by(own.id).is_some_and(|it| it.contains(&pool)))
     };
+    let everything = tolerations::of_everything();
     for &listed in judged {
+        let is_taken_as_written = !namespace.settings.is_safe() || tolerations::is_interpretable(&listed.toleration);
+        let toleration = if is_taken_as_written { &listed.toleration } else { &everything };
         let mut entered = Vec::new();
-        for taint in reserved.tolerated_by(&listed.toleration) {
+        for taint in reserved.tolerated_by(toleration) {
             let is_own = match taint.every_value_but {
                 None => namespace.is_member(taint.pool)? && (!taint.is_shared || is_placed(taint.pool)),
                 Some(_) => {
                     let own = own_values(taint, namespace)?;
-                    tolerations::single_value(&listed.toleration).is_some_and(|value| own.contains(&value))
+                    tolerations::single_value(toleration).is_some_and(|value| own.contains(&value))
                 }
             };
             entered.extend((!is_own).then_some(taint));

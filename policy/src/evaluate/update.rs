@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use super::{
     draft::{Change, Context, Draft},
     pod::{limit_tolerations, take},
+    reapply,
 };
 use crate::{
     constraints::{Asked, OwnPool, Source, Step},
     findings::{Edit, Error, Finding, Kind, Need, Violation, Warning, refuse_instead_of_editing},
-    kubernetes::pod::{MeasuredPod, Spec},
+    kubernetes::{
+        pod::{MeasuredPod, Spec},
+        tolerations::{Taint, is_interpretable},
+    },
     settings::Rule,
 };
 
@@ -33,10 +37,11 @@ pub fn strictly<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, '
 }
 
 /// Judges what the update changes, all of it and nothing else.
-pub fn safely<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c>) -> Findings<'c> {
+pub fn safely<'c>(new: &MeasuredPod, old: &'c MeasuredPod, context: Context<'_, 'c>) -> Findings<'c> {
     let (spec, old_spec) = (&new.pod.spec, &old.pod.spec);
     let mut draft = Draft::new(new, Change::SafeUpdate(old_spec), context);
     draft.run(Step::Images)?;
+    let restored = reapply::restorations(new, old_spec, context)?;
     let gain = Gain::of(&draft, spec)?;
     // These can change while a Pod has scheduling gates.
     if spec.node_selector != old_spec.node_selector
@@ -45,9 +50,11 @@ pub fn safely<'c>(new: &MeasuredPod, old: &MeasuredPod, context: Context<'_, 'c>
             && context.namespace.settings.allowed_node_labels.is_some())
         || gain != Gain::Nothing
     {
-        draft.findings.extend(judge_choice(new, old, gain, context)?);
+        let judged = judge_choice(new, old, gain, context)?;
+        draft.findings.extend(judged.into_iter().filter(|finding| !reapply::is_mended_by(finding, &restored)));
         draft.findings.extend(kept_selectors(new, old, context)?);
     }
+    draft.findings.extend(restored);
     limit_tolerations(&mut draft, false)?;
     Ok(draft.findings)
 }
@@ -79,8 +86,8 @@ impl Gain {
         let is_opened = |own: &OwnPool| {
             let is_shared = own.written.shares_its_taints();
             added.iter().map(|it| &it.toleration).any(|toleration| {
-                own.is_asked_for_by(toleration)
-                    || is_shared && own.taints().iter().any(|it| it.is_tolerated_by(toleration))
+                let may_tolerate = |taint: &Taint| taint.is_tolerated_by(toleration) || !is_interpretable(toleration);
+                own.is_asked_for_by(toleration) || is_shared && own.taints().iter().any(may_tolerate)
             })
         };
         let pools = namespace.pools_for(&mut added.iter().map(|it| &it.toleration))?;

@@ -18,7 +18,7 @@ use crate::{
         user::User,
         workload::{self, Workload},
     },
-    settings::{Phase, Rule},
+    settings::{Compatibility, Phase, Rule},
 };
 
 /// A template that a request creates or changes.
@@ -32,7 +32,11 @@ pub struct Template<'j> {
 }
 
 impl<'j> Template<'j> {
-    pub fn read(objects: &mut Objects<'j>, kind: Workload) -> Result<Option<Self>, Unreadable> {
+    pub fn read(
+        objects: &mut Objects<'j>,
+        kind: Workload,
+        compatibility: Compatibility,
+    ) -> Result<Option<Self>, Unreadable> {
         let path = kind.template_path();
         let name = objects.new.get(&["metadata", "name"])?.map_or(Ok(String::new()), |name| name.read())?;
         let Some(template) = objects.new.get(path)? else { return Ok(None) };
@@ -43,9 +47,9 @@ impl<'j> Template<'j> {
             return Ok(None);
         }
         let read = |mut json: Json<'j>| {
-            let (written, mut completed) = (MeasuredPod::read(&mut json)?, json.clone());
+            let (written, mut completed) = (MeasuredPod::read(&mut json, compatibility)?, json.clone());
             workload::complete(&mut completed, Some(kind))?;
-            Ok(Some(Self { kind, name, json, written, planned: MeasuredPod::read(&mut completed)? }))
+            Ok(Some(Self { kind, name, json, written, planned: MeasuredPod::read(&mut completed, compatibility)? }))
         };
         let locate =
             |error| path.iter().rev().chain(&["object"]).fold(error, |error: Unreadable, key| error.under(key));

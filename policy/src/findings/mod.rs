@@ -4,7 +4,7 @@ mod edit;
 mod violation;
 
 use crate::{
-    constraints::{LookupError, Source},
+    constraints::{AuthorizerError, LookupError, Source},
     json::Unreadable,
     kubernetes::labels::Labels,
     settings::Rule,
@@ -80,6 +80,7 @@ pub fn refuse_instead_of_editing(findings: Vec<Finding>) -> Vec<Finding> {
 pub enum Error {
     Unreadable(Unreadable),
     Lookup(LookupError),
+    Authorizer(AuthorizerError),
     RequestTooLarge { bytes: usize },
     TooManyTolerations { count: usize },
     TooManyTerms { count: usize, source: Source },
@@ -95,5 +96,11 @@ impl From<Unreadable> for Error {
 impl From<LookupError> for Error {
     fn from(error: LookupError) -> Self {
         Self::Lookup(error)
+    }
+}
+
+impl From<AuthorizerError> for Error {
+    fn from(error: AuthorizerError) -> Self {
+        Self::Authorizer(error)
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::{Edit, Image};
 use crate::{
-    constraints::{Demand, Reserved, Source, Unresolved},
+    constraints::{Demand, Reserved, Source, Trust, Unresolved},
     kubernetes::{annotations::Annotation, labels::Labels},
     settings::{Level, Patterns},
 };
@@ -70,13 +70,17 @@ pub enum Violation<'c> {
         added_by: Option<Source>,
     },
     PriorityNotAllowed(String),
-    /// With the user who sent it.
-    Binding(String),
+    /// An untrusted user's Binding.
+    Binding {
+        user: String,
+        trust: Trust,
+    },
     /// An untrusted user's write to a Namespace.
     Guarded {
         user: String,
         namespace: String,
         action: GuardedAction<'c>,
+        trust: Trust,
     },
     /// Until it has a name, a Namespace can claim to be kube-system by a label, and so skip mutation.
     UnlabelledNamespace {
@@ -100,17 +104,29 @@ pub struct ListedToleration {
 }
 
 pub enum GuardedAction<'c> {
+    /// Without the cluster-wide right to.
+    Create,
     CreateExempt,
     AddAnnotation(Annotation),
     ChangeAnnotation(Annotation),
     RemoveAnnotation(Annotation),
     JoinPool(&'c str),
     LeavePool(&'c str),
-    SetVariable { pool: &'c str, label: &'c str },
+    SetVariable {
+        pool: &'c str,
+        label: &'c str,
+    },
     JoinException(&'c str),
     LeaveException(&'c str),
-    WeakenLevel { key: String, from: Level, to: Level },
-    PinOlderVersion { key: String, version: String },
+    WeakenLevel {
+        key: String,
+        from: Level,
+        to: Level,
+    },
+    PinOlderVersion {
+        key: String,
+        version: String,
+    },
 }
 
 impl Violation<'_> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod affinity;
 pub(crate) mod annotations;
+pub(crate) mod authorization;
 pub(crate) mod labels;
 pub(crate) mod namespace;
 pub(crate) mod pod;
@@ -12,6 +13,9 @@ pub(crate) mod workload;
 
 pub use crate::json::Shape;
 pub use annotations::Annotation;
+pub use authorization::{AssumedRights, Authorizer, Right};
 pub use labels::{is_namespace_name, keys_of, selects};
 pub use pod::{MIRROR_ANNOTATION, POD_FIELDS};
+pub use request::TENANT_PROBE;
+pub use user::User;
 pub use workload::{api_server_tolerations, daemon_tolerations, is_extended_resource, memory_pressure};

@@ -8,8 +8,11 @@ use std::{collections::BTreeMap, fmt};
 use k8s_openapi::api::core::v1::{NodeAffinity, NodeSelectorTerm, PreferredSchedulingTerm, Toleration};
 use serde::{Deserialize, Deserializer, de::Visitor};
 
-use super::{affinity, labels::Labels};
-use crate::json::{Json, Shape, Unreadable};
+use super::{affinity, labels::Labels, tolerations};
+use crate::{
+    json::{Json, Shape, Unreadable},
+    settings::Compatibility,
+};
 
 /// Marks the API server's copy of a static Pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -128,8 +131,15 @@ pub struct MeasuredPod {
 }
 
 impl MeasuredPod {
-    pub fn read(json: &mut Json) -> Result<Self, Unreadable> {
-        let pod: Pod = json.read()?;
+    pub fn read(json: &mut Json, compatibility: Compatibility) -> Result<Self, Unreadable> {
+        let mut pod: Pod = json.read()?;
+        if compatibility == Compatibility::Safe
+            && let Some(written) = json.get(&["spec", "tolerations"])?
+        {
+            for (toleration, written) in pod.spec.tolerations.iter_mut().zip(written.items()?) {
+                tolerations::keep_unknown_fields(toleration, written)?;
+            }
+        }
         let terms = if pod.spec.required_terms().is_some() { json.get(affinity::REQUIRED_TERMS)? } else { None };
         let required_terms_bytes = terms.map_or(Ok(0), |terms| terms.to_raw().map(|text| text.get().len()))?;
         Ok(Self { pod, required_terms_bytes })

@@ -10,6 +10,10 @@ use crate::json::{Json, Shape, Unreadable};
 
 pub const EPHEMERAL_CONTAINERS: &str = "ephemeralcontainers";
 
+/// The guards judge a dry run of this name as a tenant's, whoever sends it. So an administrator, whom they trust, can
+/// see them at work without the right to impersonate anyone.
+pub const TENANT_PROBE: &str = "podfence-dry-run-as-tenant";
+
 /// Opens all that is read of a typical Pod in the one pass that parses the request.
 pub const SHAPE: Shape = Shape::Only(&[("kind", Shape::Everything), ("object", Pod::SHAPE), ("oldObject", Pod::SHAPE)]);
 
@@ -24,6 +28,17 @@ pub struct Request {
     pub namespace: String,
     #[serde(default)]
     pub user_info: User,
+}
+
+/// Whether a request is a dry run of [`TENANT_PROBE`].
+pub fn is_tenant_probe(request: &Json) -> Result<bool, Unreadable> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Fields {
+        name: String,
+        dry_run: bool,
+    }
+    request.read().map(|Fields { name, dry_run }| dry_run && name == TENANT_PROBE)
 }
 
 #[derive(Deserialize)]

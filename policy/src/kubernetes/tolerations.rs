@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::labels;
 use crate::{
-    json::Json,
+    json::{Json, Unreadable},
     text::{Plain, Quoted},
 };
 
@@ -110,6 +110,29 @@ pub fn identity(toleration: &Toleration) -> ([&str; 4], Option<i64>) {
 /// The value, if it tolerates only one.
 pub fn single_value(toleration: &Toleration) -> Option<&str> {
     matches!(text(&toleration.operator), "" | EQUAL).then(|| text(&toleration.value))
+}
+
+/// Whether it has only the operators, fields and keys that Kubernetes has today. A later one may tolerate anything.
+pub(crate) fn is_interpretable(toleration: &Toleration) -> bool {
+    matches!(text(&toleration.operator), "" | EQUAL | EXISTS | "Gt" | "Lt") && !text(&toleration.key).contains('*')
+}
+
+/// A field that we do not know may change what the operator means, so it is kept as a part of that. The toleration
+/// then covers no other, and equals only one that is written alike.
+pub(crate) fn keep_unknown_fields(toleration: &mut Toleration, written: &mut Json) -> Result<(), Unreadable> {
+    for (field, value) in written.members()? {
+        if !matches!(field.as_ref(), "key" | "operator" | "value" | "effect" | "tolerationSeconds") && !value.is_null()
+        {
+            let operator = toleration.operator.get_or_insert_with(|| EQUAL.into());
+            *operator += &format!(" with {field}: {}", value.canonical()?);
+        }
+    }
+    Ok(())
+}
+
+/// The toleration of every taint.
+pub(crate) fn of_everything() -> Toleration {
+    exists("", "", None)
 }
 
 /// A toleration for every value of a key.

@@ -8,7 +8,7 @@ use crate::{
     constraints::{Exemption, LookupError, NamespaceRules, ReservedTaints, RuleSet, Unresolved},
     evaluate::Whitelist,
     kubernetes::{annotations::Annotation, labels, tolerations, user::User},
-    settings::{Patterns, Plugin, Settings},
+    settings::{Exempt, Guard, Plugin, Settings, Trusted},
     text::Quoted,
 };
 
@@ -59,7 +59,7 @@ impl Settings {
         let hopeless = hopeless.map(|pattern| format!("{} can match no namespace: only * is special", Quoted(pattern)));
 
         let who = self.exceptions.iter().flat_map(|it| [&it.users, &it.groups, &it.daemon_sets]).flatten();
-        let trusted = self.guards().flat_map(|(_, users, groups)| [users, groups]);
+        let trusted = self.listed_guards().flat_map(|(_, it)| [&it.trusted_users, &it.trusted_groups]).flatten();
         let others = [&self.exempt.users, &self.exempt.groups, &self.always_pull_images.except_images];
         let curly = who.chain(trusted).chain(others).chain(&self.allowed_node_labels).flat_map(|patterns| &patterns.0);
         let curly =
@@ -71,10 +71,8 @@ impl Settings {
         let starred = selector.whitelists.keys().filter(|name| name.contains('*'));
         let starred =
             starred.map(|name| format!("podNodeSelector.whitelists takes names, not patterns like {}", Quoted(name)));
-        let blank = self.spelling.blank_keys.iter().map(|key| match key.ends_with("Guard") {
-            true => format!("{key} is blank, so the guard is off; write {{}} to switch it on"),
-            false => format!("{key} is blank, so it allows all; write [] to allow none"),
-        });
+        let blank = self.spelling.blank_keys.iter();
+        let blank = blank.map(|key| format!("{key} is blank, so it allows all; write [] to allow none"));
         let exclusive = self.pools.iter().find(|pool| pool.exclusive);
         let overruled = exclusive.filter(|_| self.spelling.allows_node_name).map(|pool| {
             format!(
@@ -83,7 +81,13 @@ impl Settings {
                 Quoted(&pool.name)
             )
         });
-        idle.chain(hopeless).chain(curly).chain(starred).chain(blank).chain(overruled).collect()
+        idle.chain(hopeless)
+            .chain(curly)
+            .chain(starred)
+            .chain(blank)
+            .chain(overruled)
+            .chain(self.about_kube_system())
+            .collect()
     }
 
     fn wider_than_meant(&self) -> Vec<String> {
@@ -104,19 +108,34 @@ impl Settings {
             blank.map(|path| format!("{path} is blank, so it does not narrow the exception; fill it in or remove it"));
         let everybody = ["system:authenticated", "system:serviceaccounts"];
         let is_anything = |pattern: &String| !pattern.is_empty() && pattern.bytes().all(|byte| byte == b'*');
-        let unguarded = self.guards().filter(|(_, users, groups)| {
-            users.0.iter().any(is_anything) || everybody.iter().any(|group| groups.matches(group))
+        let unguarded = self.listed_guards().filter(|(_, Trusted { trusted_users, trusted_groups, .. })| {
+            trusted_users.iter().flat_map(|users| &users.0).any(is_anything)
+                || trusted_groups.iter().any(|groups| everybody.iter().any(|group| groups.matches(group)))
         });
         let unguarded = unguarded
             .map(|(name, ..)| format!("{name} trusts everyone, or every service account, so it guards nothing"));
         open.chain(exempt).chain(blank).chain(unguarded).collect()
     }
 
-    /// Each with its name, and the users and the groups that it trusts.
-    fn guards(&self) -> impl Iterator<Item = (&'static str, &Patterns, &Patterns)> {
-        let of_namespaces =
-            self.namespace_guard.iter().map(|it| ("namespaceGuard", &it.trusted_users, &it.trusted_groups));
-        of_namespaces.chain(self.binding_guard.iter().map(|it| ("bindingGuard", &it.trusted_users, &it.trusted_groups)))
+    /// Each that lists users or groups, with its name.
+    fn listed_guards(&self) -> impl Iterator<Item = (&'static str, &Trusted)> {
+        let guards = [("namespaceGuard", &self.namespace_guard), ("bindingGuard", &self.binding_guard)];
+        guards.into_iter().filter_map(|(name, guard)| match guard {
+            Some(Guard::Listed(trusted)) => Some((name, trusted)),
+            Some(Guard::Switch(_)) | None => None,
+        })
+    }
+
+    fn about_kube_system(&self) -> Option<String> {
+        let (exempt, name) = (&self.exempt, Exempt::KUBE_SYSTEM);
+        if exempt.kube_system == Some(false) && exempt.has_namespace(name) {
+            return Some("exempt.kubeSystem: false has no effect, because exempt.namespaces has kube-system".into());
+        }
+        let has_rules = self.pod_node_selector.whitelists.contains_key(name)
+            || self.pools.iter().flat_map(|pool| &pool.namespaces.0).any(|member| member == name);
+        (has_rules && exempt.has_namespace(name)).then(|| {
+            "kube-system is exempt, so its pool or whitelist has no effect there; set exempt.kubeSystem: false".into()
+        })
     }
 
     fn self_defeating(&self) -> Vec<String> {

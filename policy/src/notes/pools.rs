@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    constraints::Trust,
     settings::{Pool, Settings, variables::is_variable},
     text::Quoted,
 };
@@ -24,18 +25,18 @@ pub fn about(settings: &Settings) -> Vec<String> {
         {
             notes.push(format!("no Pod can ask for pool {name}; give its onRequest resources or a podSelector"));
         }
-        if let Some(label) = pool.variable_labels().first().filter(|_| settings.namespace_guard.is_none()) {
+        if let Some(label) = pool.variable_labels().first().filter(|_| Trust::of_namespace_guard(settings).is_none()) {
             notes.push(format!(
                 "pool {name} goes by the Namespace label {label}, so whoever may label a Namespace can pose as \
-                 another tenant; set namespaceGuard"
+                 another tenant; remove namespaceGuard: false"
             ));
         }
     }
     let open = settings.pools.iter().find(|pool| pool.exclusive && pool.reserved_label.is_none());
-    notes.extend(open.filter(|_| settings.binding_guard.is_none()).map(|pool| {
+    notes.extend(open.filter(|_| Trust::of_binding_guard(settings).is_none()).map(|pool| {
         format!(
-            "whoever may create a Binding can put a Pod past the taints of exclusive pool {}; set bindingGuard: {{}}, or \
-             the pool's reservedLabel",
+            "whoever may create a Binding can put a Pod past the taints of exclusive pool {}; remove bindingGuard: \
+             false, or set the pool's reservedLabel",
             Quoted(&pool.name)
         )
     }));
@@ -105,7 +106,7 @@ mod tests {
 
     fn notes(mut second: Value) -> String {
         (second["name"], second["namespaces"]) = ("b".into(), json!(["x"]));
-        let settings = json!({"pools": [{"name": "a", "namespaces": ["x"], "nodeSelector": "k=a"}, second]});
+        let settings = json!({"pools": [{"name": "a", "namespaces": ["x"], "nodeSelector": "k=a"}, second], "namespaceGuard": false});
         Policy::new(&settings.to_string()).unwrap().settings().warnings().join("\n")
     }
 
@@ -114,7 +115,7 @@ mod tests {
         assert!(notes(json!({"nodeSelector": "k=b", "onRequest": {}})).ends_with("list the first in its replaces"));
         assert_eq!(notes(json!({"nodeSelector": "k=b", "onRequest": {"replaces": ["a"]}})), "");
         assert!(notes(json!({"zones": ["z"], "onRequest": {}})).starts_with("no Pod can ask"));
-        assert!(notes(json!({"zones": ["$(namespace.labels.zone)"]})).ends_with("set namespaceGuard"));
+        assert!(notes(json!({"zones": ["$(namespace.labels.zone)"]})).ends_with("remove namespaceGuard: false"));
         assert_eq!(notes(json!({"zones": ["$(namespace.name)"]})), "");
     }
 }

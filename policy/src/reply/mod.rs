@@ -25,7 +25,7 @@ pub struct Reply {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// On a refusal: 403 for a broken rule, 400 for a broken request, 413 for an oversized one, and
-    /// 500 where the Namespace or the settings could not be read.
+    /// 500 where the Namespace, the user's rights or the settings could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<u16>,
     /// The whole object, only if something in it changed.
@@ -261,7 +261,7 @@ impl From<Error> for Reply {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Unreadable(_) => BAD_REQUEST,
-            Error::Lookup(_) => INTERNAL_ERROR,
+            Error::Lookup(_) | Error::Authorizer(_) => INTERNAL_ERROR,
             Error::RequestTooLarge { .. } => TOO_LARGE,
             Error::TooManyTolerations { .. } | Error::TooManyTerms { .. } | Error::TermsTooLarge { .. } => FORBIDDEN,
         };

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display};
 
 use crate::{
-    constraints::{Addition, Source},
+    constraints::{Addition, Source, Trust},
     findings::{Contradiction, Edit, Error, GuardedAction, Image, ImageList, ListedToleration, Violation, Warning},
-    kubernetes::{affinity, labels, tolerations},
+    kubernetes::{Right, affinity, labels, tolerations},
     limits,
     settings::{Rule, variables::is_variable},
     text::{Plain, Quoted, joined},
@@ -122,15 +122,14 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
              have this one listed, also if it is the cluster's default",
             Quoted(name)
         ),
-        Violation::Binding(user) => format!(
-            "user {} may not bind a Pod to a node; {source} leaves that to kube-scheduler, and to its trustedUsers and \
-             trustedGroups",
-            Quoted(user)
-        ),
-        Violation::Guarded { user, namespace, action } => format!(
-            "user {} may not {}; {source} leaves that to its trustedUsers and trustedGroups",
+        Violation::Binding { user, trust } => {
+            format!("user {} may not bind a Pod to a node; {}", Quoted(user), trust.advice())
+        }
+        Violation::Guarded { user, namespace, action, trust } => format!(
+            "user {} may not {}; {}",
             Quoted(user),
-            guarded_action(action, &format!("Namespace {}", Quoted(namespace)))
+            guarded_action(action, &format!("Namespace {}", Quoted(namespace))),
+            if matches!(action, GuardedAction::Create) { trust.advice_on_creating() } else { trust.advice() }
         ),
         Violation::UnlabelledNamespace { namespace, label } => {
             format!("Namespace {} lacks {label}, which {source} requires", Quoted(namespace))
@@ -138,8 +137,32 @@ pub fn violation(violation: &Violation, source: &Source) -> String {
     }
 }
 
+impl Trust {
+    /// Ends a refusal: which right or setting would allow the request.
+    pub fn advice(&self) -> String {
+        let (setting, right) = (self.setting, joined(self.rights.first(), ""));
+        match self.is_cluster_wide {
+            true => format!(
+                "setting {setting} leaves that to whoever may {right} cluster-wide; have an administrator grant that \
+                 right, or list the user in {setting}.trustedUsers with clusterWide: true"
+            ),
+            false => format!(
+                "setting {setting} leaves that to its trustedUsers and trustedGroups; have an administrator list the \
+                 user there, or add clusterWide: true to trust whoever may {right} cluster-wide"
+            ),
+        }
+    }
+
+    /// The same, for a new Namespace that would otherwise be harmless.
+    pub fn advice_on_creating(&self) -> String {
+        let (setting, right) = (self.setting, Right::CREATE_NAMESPACES);
+        format!("setting {setting} leaves that to whoever may {right} cluster-wide, and a Role is not enough")
+    }
+}
+
 fn guarded_action(action: &GuardedAction, namespace: &str) -> String {
     match action {
+        GuardedAction::Create => format!("create {namespace}"),
         GuardedAction::CreateExempt => format!("create {namespace}, which would be exempt"),
         GuardedAction::AddAnnotation(annotation) => format!("add annotation {} of {namespace}", annotation.key()),
         GuardedAction::ChangeAnnotation(annotation) => format!("change annotation {} of {namespace}", annotation.key()),
@@ -256,7 +279,9 @@ impl Display for Image {
 
 impl Display for ListedToleration {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "toleration {}{}", tolerations::describe(&self.toleration), origin(&self.added_by))
+        let is_known = tolerations::is_interpretable(&self.toleration);
+        let remark = if is_known { origin(&self.added_by) } else { ", which podfence cannot interpret,".into() };
+        write!(f, "toleration {}{remark}", tolerations::describe(&self.toleration))
     }
 }
 
@@ -279,6 +304,7 @@ impl Display for Error {
         match self {
             Self::Unreadable(error) => write!(f, "cannot read the admission request: {error}"),
             Self::Lookup(error) => error.fmt(f),
+            Self::Authorizer(error) => error.fmt(f),
             Self::RequestTooLarge { bytes } => write!(f, "the request has {bytes} bytes, over the limit of 8 MiB"),
             Self::TooManyTolerations { count } => write!(
                 f,

@@ -101,10 +101,7 @@ impl Spelling {
         let Json::Object(members) = settings else { return spelling };
         for (key, value) in members {
             match (key.as_ref(), value) {
-                (
-                    key @ ("namespaceGuard" | "bindingGuard" | "allowedNodeLabels" | "allowedPriorityClasses"),
-                    Json::Null,
-                ) => {
+                (key @ ("allowedNodeLabels" | "allowedPriorityClasses"), Json::Null) => {
                     spelling.blank_keys.push(key.into());
                 }
                 ("pools", Json::Array(pools)) => {

@@ -14,6 +14,7 @@ macro_rules! section {
 mod check;
 mod check_pools;
 mod exception;
+mod guard;
 mod pool;
 mod selector;
 pub mod variables;
@@ -30,6 +31,7 @@ use crate::kubernetes::{
 
 pub use check::SettingsError;
 pub use exception::{Exception, Mode, Rule};
+pub use guard::{Guard, Trusted};
 pub use pool::{OnRequest, Pool, ZONE_ID_LABEL, ZONE_LABEL};
 pub use selector::Selector;
 
@@ -64,10 +66,10 @@ section! {
         pub deny_node_name: bool,
         /// Write the namespace's placement into DaemonSet templates, instead of warning.
         pub mutate_daemon_sets: bool,
-        /// When present, only trusted users may change where a Namespace's Pods run.
-        pub namespace_guard: Option<NamespaceGuard>,
-        /// When present, only schedulers and trusted users may bind a Pod to a Node.
-        pub binding_guard: Option<BindingGuard>,
+        /// Who may change where a Namespace's Pods run. By default, whoever may update namespaces cluster-wide.
+        pub namespace_guard: Option<Guard>,
+        /// Who may bind a Pod to a Node. By default, wherever `nodeName` is refused, whoever may do that cluster-wide.
+        pub binding_guard: Option<Guard>,
         /// Pod Security levels for Namespaces that set none.
         pub pod_security: PodSecurity,
         #[serde(skip)]
@@ -78,7 +80,7 @@ section! {
 /// What the text said that reading it loses, for notes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spelling {
-    /// Those of the guards, and of the lists of what is allowed, that have no value.
+    /// Those of the lists of what is allowed that have no value.
     pub blank_keys: Vec<String>,
     pub allows_node_name: bool,
     /// The place of the first pool whose `onRequest` has no value.
@@ -153,32 +155,14 @@ section! {
 section! {
     /// Requests to accept unchanged.
     pub struct Exempt {
-        /// Patterns of namespace names.
+        /// Patterns of namespace names. No host asks a server about their Pods.
         pub namespaces: Patterns,
+        /// Whether kube-system is among them. By default, it is.
+        pub kube_system: Option<bool>,
         /// Patterns of user names. Pods that controllers create for these users are not exempt.
         pub users: Patterns,
         /// Patterns of group names.
         pub groups: Patterns,
-    }
-}
-
-section! {
-    /// Who may change where a Namespace's Pods run, besides `system:masters`.
-    pub struct NamespaceGuard {
-        /// Patterns of user names.
-        pub trusted_users: Patterns,
-        /// Patterns of group names.
-        pub trusted_groups: Patterns,
-    }
-}
-
-section! {
-    /// Who may bind a Pod to a Node, besides kube-scheduler, the DaemonSet controller and `system:masters`.
-    pub struct BindingGuard {
-        /// Patterns of user names.
-        pub trusted_users: Patterns,
-        /// Patterns of group names.
-        pub trusted_groups: Patterns,
     }
 }
 
@@ -239,11 +223,6 @@ impl Settings {
         self.deny_node_name || self.pools.iter().any(|pool| pool.exclusive)
     }
 
-    /// Whether `namespaceGuard` or `podSecurity` is set.
-    pub fn guards_namespaces(&self) -> bool {
-        self.namespace_guard.is_some() || self.pod_security.modes().next().is_some()
-    }
-
     /// The keys of the Pod labels that any rule looks at.
     pub fn pod_label_keys(&self) -> impl Iterator<Item = &str> {
         let of_pools = self.pools.iter().flat_map(|pool| &pool.on_request).flat_map(|it| &it.pod_selector);
@@ -252,6 +231,29 @@ impl Settings {
 
     pub(crate) fn is_safe(&self) -> bool {
         self.compatibility == Compatibility::Safe
+    }
+}
+
+impl Exempt {
+    /// The namespace that is exempt without being listed.
+    pub const KUBE_SYSTEM: &str = "kube-system";
+
+    /// Whether no rule applies in the namespace of this name.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        (self.has_kube_system() && name == Self::KUBE_SYSTEM) || self.namespaces.matches(name)
+    }
+
+    /// The whole list of the namespaces that are left alone.
+    pub fn all_namespaces(&self) -> Patterns {
+        let mut all = self.namespaces.clone();
+        if self.has_kube_system() && !all.matches(Self::KUBE_SYSTEM) {
+            all.0.insert(0, Self::KUBE_SYSTEM.into());
+        }
+        all
+    }
+
+    fn has_kube_system(&self) -> bool {
+        self.kube_system.unwrap_or(true)
     }
 }
 

@@ -5,7 +5,7 @@ use podfence_policy::kubernetes::MIRROR_ANNOTATION;
 use podfence_preview::items;
 use serde_json::Value;
 
-use crate::snapshot::{SYSTEM_NAMESPACES, manager_of};
+use crate::snapshot::{SERVER_NAMESPACES, manager_of};
 
 /// The lowest priority that is reserved for system-cluster-critical and system-node-critical.
 const SYSTEM_PRIORITY: i64 = 2_000_000_000;
@@ -50,7 +50,7 @@ fn nature(pod: &Value) -> Option<&'static str> {
     let (spec, kind) = (&pod["spec"], manager_of(pod).and_then(|owner| owner["kind"].as_str()));
     let is_critical = spec["priority"].as_i64() >= Some(SYSTEM_PRIORITY)
         || spec["priorityClassName"].as_str().is_some_and(|class| class.starts_with("system-"))
-        || SYSTEM_NAMESPACES.iter().any(|name| pod["metadata"]["namespace"] == *name);
+        || SERVER_NAMESPACES.iter().chain(&["kube-system"]).any(|name| pod["metadata"]["namespace"] == *name);
     match kind {
         _ if annotation(pod, MIRROR_ANNOTATION).is_some() => Some("it is a mirror Pod"),
         None => Some("it has no controller to replace it"),

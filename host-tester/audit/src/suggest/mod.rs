@@ -11,7 +11,7 @@ mod usage;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use podfence_policy::{Policy, kubernetes::Annotation};
+use podfence_policy::{Policy, kubernetes::Annotation, settings::Exempt};
 use podfence_preview::{model::Scale, text::is_hazard, yaml};
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::{
     Audit, Finding,
     replay::Replayer,
-    snapshot::{Pod, SYSTEM_NAMESPACES, Snapshot},
+    snapshot::{Pod, SERVER_NAMESPACES, Snapshot},
 };
 use exceptions::Exceptions;
 
@@ -39,8 +39,8 @@ pub struct Suggestion {
 }
 
 pub fn suggest(snapshot: &Snapshot) -> Result<Suggestion> {
-    let exempt: Vec<_> =
-        SYSTEM_NAMESPACES.into_iter().filter(|it| *it == "kube-system" || snapshot.namespaces.contains(it)).collect();
+    let of_servers = Vec::from_iter(SERVER_NAMESPACES.into_iter().filter(|name| snapshot.namespaces.contains(name)));
+    let exempt = [&[Exempt::KUBE_SYSTEM], &of_servers[..]].concat();
     let mut seen = BTreeSet::new();
     let is_tenants = |pod: &&Pod| !exempt.contains(&pod.namespace.as_str()) && pod.daemon_set().is_none();
     let distinct: Vec<_> =
@@ -68,8 +68,10 @@ pub fn suggest(snapshot: &Snapshot) -> Result<Suggestion> {
         String::from("# These settings describe the cluster as it runs. Edit them until they say what you want.\n");
     text += "\n# The plugins whose rules the Pods already keep to.\n";
     text += &format!("plugins: [{}]\n", plugins.join(", "));
-    text += "\n# The default manifests never send these namespaces to the policy.\n";
-    text += &format!("exempt:\n  namespaces: [{}]\n", exempt.join(", "));
+    if !of_servers.is_empty() {
+        text += "\n# Left alone, as kube-system is: a server that runs podfence cannot wait for itself.\n";
+        text += &format!("exempt:\n  namespaces: [{}]\n", of_servers.join(", "));
+    }
     for (key, items) in [("pools", pools), ("exceptions", exceptions.listed())].iter().filter(|(_, it)| !it.is_empty())
     {
         text += &format!("\n{key}:\n");
@@ -77,9 +79,6 @@ pub fn suggest(snapshot: &Snapshot) -> Result<Suggestion> {
             text += &format!("# {}\n{}", comment.replace(is_hazard, "?"), yaml::to_string(&json!([value])));
         }
     }
-    text += "\n# Keeps tenants from moving their own Namespaces between pools.\n# namespaceGuard: {trustedGroups: [platform]}\n";
-    text += "\n# Keeps tenants from binding Pods past the taints. List any scheduler but kube-scheduler.\n";
-    text += "# bindingGuard: {trustedUsers: []}\n";
     Ok(Suggestion { text, remaining })
 }
 

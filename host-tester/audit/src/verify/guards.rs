@@ -1,23 +1,22 @@
 //! Probes the rules that are not about Pods: the Pod Security defaults, and the two guards.
+//!
+//! A guard trusts whoever runs this, if that is an administrator. But it judges a dry run of `TENANT_PROBE` as a
+//! tenant's, so nobody has to be impersonated.
 
 use anyhow::{Error, Result};
-use podfence_client::Method;
+use podfence_client::{ApiError, Method};
 use podfence_export::attestation::PROBE_NAME;
-use podfence_policy::{FindingType, Namespaces, ReportedFinding, kubernetes::Annotation};
-use podfence_preview::{SharedNamespaces, User, create_request, json::parse};
+use podfence_policy::{
+    FindingType, ReportedFinding,
+    constraints::Trust,
+    kubernetes::{Annotation, TENANT_PROBE},
+};
+use podfence_preview::{SharedNamespaces, create_request};
 use serde_json::{Value, json};
 
-use super::{
-    installed::Host,
-    prober::{Checked, Outcome, Prober},
-};
+use super::prober::{Checked, Outcome, Prober};
 
 const NAMESPACES: &str = "/api/v1/namespaces";
-const GUARD: &str = "setting namespaceGuard";
-/// The guard always trusts an administrator. This user may write any Namespace's status in every cluster.
-const STAND_IN: &str = "system:serviceaccount:kube-system:namespace-controller";
-const STAND_IN_GROUPS: [&str; 3] =
-    ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
 
 /// `chosen` are Namespaces that the rules apply to.
 pub async fn check(prober: &Prober<'_>, chosen: &[&str]) -> Result<Vec<Checked>> {
@@ -27,50 +26,34 @@ pub async fn check(prober: &Prober<'_>, chosen: &[&str]) -> Result<Vec<Checked>>
     if settings.pod_security.modes().next().is_some() {
         checks.push(checked("the Pod Security defaults (setting podSecurity)", pod_security(prober).await?));
     }
-    if settings.namespace_guard.is_some() {
-        checks.push(checked(&format!("the Namespace guard ({GUARD})"), guard(prober, chosen.first().copied()).await?));
+    if Trust::of_namespace_guard(settings).is_some() {
+        checks.push(checked("the Namespace guard (setting namespaceGuard)", namespace_guard(prober).await?));
     }
-    if settings.binding_guard.is_some() {
-        checks.push(checked("the Binding guard (setting bindingGuard)", binding(prober, chosen).await?));
+    if Trust::of_binding_guard(settings).is_some() {
+        checks.push(checked("the Binding guard (setting bindingGuard)", binding_guard(prober, chosen).await?));
     }
     Ok(checks)
 }
 
-/// Admission comes before the Pod is looked up, so a Binding that passes fails for want of one.
-async fn binding(prober: &Prober<'_>, chosen: &[&str]) -> Result<Outcome> {
-    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": PROBE_NAME}, "target": {"name": PROBE_NAME}});
-    for namespace in chosen {
-        let request = create_request(binding.clone(), namespace, &prober.user);
-        let Some(expected) = foreseen(prober, &request, FindingType::Violation)?.pop() else { continue };
-        let answer =
-            prober.try_out(Method::POST, &format!("{NAMESPACES}/{namespace}/bindings"), &binding, None).await?;
-        let answer = answer.or_else(|error| if error.code == 404 { Ok(Value::Null) } else { Err(error) });
-        return Ok(prober.judge_refusal(&answer, &expected, "may not bind"));
-    }
-    Ok(prober.spared())
+fn new_namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
-fn new_namespace() -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": PROBE_NAME}})
-}
-
-fn with_another_selector(mut namespace: Value) -> Value {
-    namespace["metadata"]["annotations"][Annotation::NodeSelector.key()] = format!("{PROBE_NAME}=1").into();
-    namespace
-}
-
-fn foreseen(prober: &Prober, request: &Value, kind: FindingType) -> Result<Vec<ReportedFinding>> {
+/// What the settings have to say about a dry run that creates `object`.
+fn foreseen(prober: &Prober, object: &Value, namespace: &str, kind: FindingType) -> Result<Vec<ReportedFinding>> {
+    let mut request = create_request(object.clone(), namespace, &prober.user);
+    request["dryRun"] = true.into();
     let lookup: SharedNamespaces = prober.audit.snapshot.namespaces.clone();
     let reply = prober.engine.review(&request.to_string(), &lookup).map_err(Error::msg)?;
     Ok(reply.findings.into_iter().filter(|finding| finding.kind == kind).collect())
 }
 
 async fn pod_security(prober: &Prober<'_>) -> Result<Outcome> {
-    let edits = |namespace| foreseen(prober, &create_request(namespace, PROBE_NAME, &prober.user), FindingType::Edit);
-    if edits(new_namespace())?.is_empty() {
+    let namespace = new_namespace(PROBE_NAME);
+    if foreseen(prober, &namespace, PROBE_NAME, FindingType::Edit)?.is_empty() {
         return Ok(prober.spared());
     }
-    let admitted = match prober.try_out(Method::POST, NAMESPACES, &new_namespace(), None).await? {
+    let admitted = match prober.try_out(Method::POST, NAMESPACES, &namespace).await? {
         Ok(admitted) => admitted,
         Err(error) => return Ok(prober.judge_error(&error, "Namespace")),
     };
@@ -81,30 +64,30 @@ async fn pod_security(prober: &Prober<'_>) -> Result<Outcome> {
     Ok(if lacking.is_empty() { Outcome::Verified } else { Outcome::Lacks(lacking) })
 }
 
-/// As the user, if the guard holds them; or else in the name of one whom it does hold.
-async fn guard(prober: &Prober<'_>, existing: Option<&str>) -> Result<Outcome> {
-    let refusal = |request: &Value| {
-        anyhow::Ok(foreseen(prober, request, FindingType::Violation)?.into_iter().find(|it| it.source == GUARD))
+async fn namespace_guard(prober: &Prober<'_>) -> Result<Outcome> {
+    let mut namespace = new_namespace(TENANT_PROBE);
+    namespace["metadata"]["annotations"][Annotation::NodeSelector.key()] = format!("{PROBE_NAME}=1").into();
+    let Some(expected) = foreseen(prober, &namespace, TENANT_PROBE, FindingType::Violation)?.into_iter().next() else {
+        return Ok(Outcome::Unverified("these settings trust every user".into()));
     };
-    let (new, mut outcome) = (with_another_selector(new_namespace()), prober.spared());
-    if let Some(expected) = refusal(&create_request(new.clone(), PROBE_NAME, &prober.user))? {
-        outcome =
-            prober.judge_refusal(&prober.try_out(Method::POST, NAMESPACES, &new, None).await?, &expected, "may not");
+    Ok(prober.judge_refusal(&prober.try_out(Method::POST, NAMESPACES, &namespace).await?, &expected, "may not"))
+}
+
+/// In the first namespace where the guard holds, and the user may send a Binding.
+async fn binding_guard(prober: &Prober<'_>, chosen: &[&str]) -> Result<Outcome> {
+    let metadata = json!({"name": TENANT_PROBE});
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": PROBE_NAME}});
+    let mut outcome = Outcome::Unverified("these settings let every user bind Pods in these namespaces".into());
+    for namespace in chosen {
+        let Some(expected) = foreseen(prober, &binding, namespace, FindingType::Violation)?.pop() else { continue };
+        let answer = prober.try_out(Method::POST, &format!("{NAMESPACES}/{namespace}/bindings"), &binding).await?;
+        // Admission comes before the Pod is looked up, so a Binding that passes fails for want of one.
+        let is_admitted = |error: &ApiError| error.code == 404 && error.message.contains(TENANT_PROBE);
+        let answer = answer.or_else(|error| if is_admitted(&error) { Ok(Value::Null) } else { Err(error) });
+        outcome = prober.judge_refusal(&answer, &expected, "may not bind");
+        if !matches!(outcome, Outcome::Unverified(_)) {
+            break;
+        }
     }
-    // Gatekeeper is not sent a Namespace's status.
-    let Some(name) =
-        existing.filter(|_| matches!(outcome, Outcome::Unverified(_)) && prober.host != Some(Host::Gatekeeper))
-    else {
-        return Ok(outcome);
-    };
-    let old = parse(&prober.audit.snapshot.namespaces.get(name).map_err(Error::msg)?)?;
-    let (changed, stand_in) = (
-        with_another_selector(old.clone()),
-        User { username: STAND_IN.into(), groups: STAND_IN_GROUPS.map(String::from).into() },
-    );
-    let mut request = create_request(changed.clone(), name, &stand_in);
-    json_patch::merge(&mut request, &json!({"operation": "UPDATE", "subResource": "status", "oldObject": old}));
-    let Some(expected) = refusal(&request)? else { return Ok(outcome) };
-    let answer = prober.try_out(Method::PUT, &format!("{NAMESPACES}/{name}/status"), &changed, Some(STAND_IN)).await?;
-    Ok(prober.judge_refusal(&answer, &expected, "may not"))
+    Ok(outcome)
 }

@@ -19,7 +19,7 @@ use podfence_export::Settings;
 use podfence_preview::{Engine, text::count};
 use serde::Serialize;
 
-use crate::{Audit, Finding, Kind, SYSTEM_NAMESPACES};
+use crate::{Audit, Finding, Kind};
 use installed::{Installed, Search};
 use prober::{Checked, Outcome, Prober};
 
@@ -62,9 +62,7 @@ pub async fn run(
     let mut installed = found.next();
 
     let is_own = |name: &str| installed.as_ref().is_some_and(|it| it.own_namespace.as_deref() == Some(name));
-    let (left_out, chosen): (Vec<_>, Vec<_>) = (audit.namespaces.keys().copied())
-        .filter(|name| !SYSTEM_NAMESPACES.contains(name) && !is_own(name))
-        .partition(|name| installed.as_ref().is_some_and(|it| it.excluded.matches(name)));
+    let chosen = Vec::from_iter(audit.namespaces.keys().copied().filter(|name| !is_own(name)));
     let jobs = chosen.iter().map(async |name| anyhow::Ok((Some(*name), pods::check(&prober, name).await?)));
     let mut results: Vec<_> = stream::iter(jobs).buffered(NAMESPACES_AT_ONCE).try_collect().await?;
     results.push((None, guards::check(&prober, &chosen).await?));
@@ -74,7 +72,7 @@ pub async fn run(
     match &mut installed {
         Some(installed) => {
             installed.hold_server_to(settings, &prober.heard());
-            report.add_installation(installed, &left_out);
+            report.add_installation(installed);
         }
         None if errors.is_empty() => report.unenforced(None, NOT_INSTALLED.into()),
         None => errors.into_iter().take(1).for_each(|error| report.installation_unverified(error)),
@@ -108,15 +106,11 @@ impl Report {
         });
     }
 
-    fn add_installation(&mut self, installed: &Installed, left_out: &[&str]) {
+    fn add_installation(&mut self, installed: &Installed) {
         (self.verification.host, self.verification.name) = (Some(installed.host.name()), Some(installed.name.clone()));
         self.verification.limits.extend(installed.limits.iter().cloned());
         installed.flaws.iter().for_each(|flaw| self.unenforced(None, flaw.clone()));
         installed.gaps.iter().for_each(|gap| self.installation_unverified(gap.clone()));
-        for name in left_out {
-            let fix = "if that is meant, list it in exempt.namespaces too";
-            self.unenforced(Some(name), format!("{} leaves this namespace out; {fix}", installed.title()));
-        }
     }
 
     /// A broken installation fails every probe, so alike outcomes are folded.

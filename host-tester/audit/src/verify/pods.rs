@@ -135,6 +135,6 @@ impl Site<'_, '_> {
     }
 
     async fn send(&self, pod: &Value) -> Result<Answer> {
-        self.prober.try_out(Method::POST, &format!("/api/v1/namespaces/{}/pods", self.namespace), pod, None).await
+        self.prober.try_out(Method::POST, &format!("/api/v1/namespaces/{}/pods", self.namespace), pod).await
     }
 }

@@ -94,9 +94,9 @@ impl<'a> Prober<'a> {
     }
 
     /// The only way in which a verification writes.
-    pub async fn try_out(&self, method: Method, path: &str, object: &Value, user: Option<&str>) -> Result<Answer> {
+    pub async fn try_out(&self, method: Method, path: &str, object: &Value) -> Result<Answer> {
         self.dry_runs.update(|count| count + 1);
-        let cluster::Answer { outcome, warnings } = cluster::try_out(self.client, method, path, object, user).await?;
+        let cluster::Answer { outcome, warnings } = cluster::try_out(self.client, method, path, object).await?;
         let mut heard = self.heard.borrow_mut();
         heard.has_admitted_a_pod |= outcome.is_ok() && object["kind"] == "Pod";
         let refusal = outcome.as_ref().err().map(|error| &error.message);
@@ -135,7 +135,7 @@ impl<'a> Prober<'a> {
 
     pub fn spared(&self) -> Outcome {
         let user = &self.user.username;
-        Outcome::Unverified(format!("these settings trust or exempt you, {user}; run this as a user whom they do not"))
+        Outcome::Unverified(format!("these settings exempt you, {user}; run this as a user whom they do not"))
     }
 }
 

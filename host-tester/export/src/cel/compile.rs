@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Toleration;
 use podfence_policy::{
-    Demand, Policy, Workload,
-    constraints::{Condition, Constraint, Exemption, Members, PoolId, Requirement, Reserved, ReservedLabel},
-    kubernetes::{Annotation, MIRROR_ANNOTATION, api_server_tolerations, daemon_tolerations},
+    Demand, Policy, Right, Workload,
+    constraints::{Condition, Constraint, Exemption, Members, PoolId, Requirement, Reserved, ReservedLabel, Trust},
+    kubernetes::{Annotation, MIRROR_ANNOTATION, TENANT_PROBE, api_server_tolerations, daemon_tolerations},
     limits,
     settings::{Exception, Mode, Patterns, PodSecurity, Pool, Rule, Settings, variables::is_variable},
 };
@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use super::{
     expression::{Expr, Kind, cel},
     fast_path, literal,
-    program::Program,
+    program::{Program, fragment},
 };
 
 /// Pairs of tolerations that one expression can compare within the API server's cost limit.
@@ -24,12 +24,6 @@ const MOST_COMPARISONS: usize = 12_000;
 /// CEL has no loop that carries a result, so these two are written out step by step.
 const MOST_TERM_LISTS: usize = 8;
 const MOST_ASK_ROUNDS: usize = 4;
-
-macro_rules! fragment {
-    ($name:literal) => {
-        include_str!(concat!("fragments/", $name, ".cel"))
-    };
-}
 
 /// Which exceptions lift a rule.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,15 +39,11 @@ pub fn for_namespaces(policy: &Policy, view: View) -> Program {
     program.include(fragment!("namespace"));
     let levels = settings.pod_security.modes().map(|(mode, level)| (PodSecurity::label(mode), level.name()));
     program.define("defaultLevels", &levels.collect::<Value>());
-    if let Some(guard) = &settings.namespace_guard {
+    if let Some(trust) = Trust::of_namespace_guard(settings) {
+        define_trust(&mut program, &trust);
         program.include(fragment!("guard"));
-        let trusted = [
-            cel("'system:masters' in @requesterGroups", []),
-            literal::matches(&guard.trusted_users, "@requester"),
-            literal::matches_any(&guard.trusted_groups, "@requesterGroups"),
-            cel("@isExemptRequester", []),
-        ];
-        program.define("isTrusted", Expr::any(trusted));
+        program.define("mayCreate", literal::has_any(&[Right::CREATE_NAMESPACES]));
+        program.define("adviceOnCreating", trust.advice_on_creating().as_str());
         let is_covered = |it: &Exception| Members::of_exception(it).map(literal::is_member);
         let covering = settings.exceptions.iter().filter_map(|it| Some((it.name.as_str(), is_covered(it)?)));
         program.define("coveringExceptions", literal::names_where(covering));
@@ -65,6 +55,30 @@ pub fn for_namespaces(policy: &Policy, view: View) -> Program {
     program
 }
 
+/// It admits every Binding if the guard is off.
+pub fn for_bindings(policy: &Policy, view: View) -> Program {
+    let settings = policy.settings();
+    let mut compiler = Compiler::new(settings, view);
+    compiler.program.include(fragment!("bindings"));
+    match Trust::of_binding_guard(settings) {
+        Some(trust) => define_trust(&mut compiler.program, &trust),
+        None => {
+            compiler.program.define("violations", &json!([]));
+            compiler.program.define("refusal", "");
+        }
+    }
+    compiler.program
+}
+
+fn define_trust(program: &mut Program, trust: &Trust) {
+    program.include(fragment!("trust"));
+    program.define("tenantProbe", TENANT_PROBE);
+    program.define("namesTenantProbe", literal::is_tenant_probe());
+    program.define("isListed", literal::is_listed(trust, "@requester", "@requesterGroups"));
+    program.define("hasTrustedRight", literal::has_any(trust.trusted_rights()));
+    program.define("guardAdvice", trust.advice().as_str());
+}
+
 pub fn for_daemon_sets(policy: &Policy) -> Result<Program> {
     let mut program = for_pods(policy, View::Enforced)?;
     program.include(fragment!("added-tolerations"));
@@ -74,9 +88,7 @@ pub fn for_daemon_sets(policy: &Policy) -> Result<Program> {
 
 pub fn for_pods(policy: &Policy, view: View) -> Result<Program> {
     let settings = policy.settings();
-    let mut compiler = Compiler { settings, program: common(settings), tables: BTreeMap::new() };
-    compiler.define_what_kubernetes_does();
-    compiler.define_exceptions(view);
+    let mut compiler = Compiler::new(settings, view);
     for (condition, constraint) in policy.rules().conditional_constraints() {
         compiler.add(&condition, constraint)?;
     }
@@ -106,7 +118,7 @@ fn common(settings: &Settings) -> Program {
     let exempt = &settings.exempt;
     let by_requester =
         [literal::matches(&exempt.users, "@requester"), literal::matches_any(&exempt.groups, "@requesterGroups")];
-    program.define("isExemptNamespace", literal::matches(&exempt.namespaces, "@namespaceName"));
+    program.define("isExemptNamespace", literal::matches(&exempt.all_namespaces(), "@namespaceName"));
     program.define("isExemptRequester", Expr::any(by_requester));
     program.define("isExempt", cel("@isExemptNamespace || @isExemptRequester", []));
     match &settings.pools[..] {
@@ -137,7 +149,14 @@ struct Compiler<'a> {
     tables: BTreeMap<&'static str, Map<String, Value>>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    fn new(settings: &'a Settings, view: View) -> Self {
+        let mut compiler = Self { settings, program: common(settings), tables: BTreeMap::new() };
+        compiler.define_what_kubernetes_does();
+        compiler.define_exceptions(view);
+        compiler
+    }
+
     fn define_what_kubernetes_does(&mut self) {
         let program = &mut self.program;
         for fragment in
@@ -210,6 +229,7 @@ impl Compiler<'_> {
             }
             Requirement::NodeSelector(labels) => {
                 program.include(fragment!("selector"));
+                program.include(fragment!("restored-labels"));
                 let Condition::Default { yields_to, .. } = condition else {
                     program.include(fragment!("contradiction"));
                     enter("poolSelectors", json!(labels));
@@ -257,21 +277,25 @@ impl Compiler<'_> {
             Requirement::DefaultTolerations(defaults) => {
                 check_comparable(defaults, defaults.len(), &source.to_string())?;
                 program.include(fragment!("added-tolerations"));
+                program.include(fragment!("restored-tolerations"));
                 program.include(fragment!("default-tolerations"));
                 program.define("clusterDefaults", tolerations(defaults));
             }
             Requirement::TolerateMemoryPressure => {
                 program.include(fragment!("added-tolerations"));
+                program.include(fragment!("restored-tolerations"));
                 program.include(fragment!("memory-pressure"));
             }
             Requirement::TolerateExtendedResources => {
                 program.include(fragment!("added-tolerations"));
+                program.include(fragment!("restored-tolerations"));
                 program.include(fragment!("devices"));
             }
             Requirement::TolerateTaints(taints) => {
                 let granted: Vec<_> = taints.iter().map(|taint| taint.toleration()).collect();
                 check_comparable(&granted, granted.len(), &source.to_string())?;
                 program.include(fragment!("added-tolerations"));
+                program.include(fragment!("restored-tolerations"));
                 program.include(fragment!("pool-tolerations"));
                 enter("poolTaints", granted.iter().map(literal::toleration).collect());
             }
@@ -306,6 +330,8 @@ impl Compiler<'_> {
             }
             Requirement::RuntimeClass(name) => {
                 program.include(fragment!("runtime-class"));
+                program.include(fragment!("restored-labels"));
+                program.include(fragment!("restored-tolerations"));
                 enter("poolClasses", json!(name));
             }
             Requirement::AllowedPriorityClasses { allowed, by_pool } => {
@@ -319,10 +345,8 @@ impl Compiler<'_> {
                 let is_allowed = Expr::any([literal::matches(allowed, "$name")].into_iter().chain(for_members));
                 program.define_macro("isAllowedPriority", &["$name"], is_allowed);
             }
-            Requirement::TrustedBinders(trusted) => {
-                program.include(fragment!("bindings"));
-                program.define("isTrustedBinder", literal::is_trusted(trusted));
-            }
+            // Bindings have a program of their own.
+            Requirement::TrustedBinders(_) => {}
         }
         Ok(())
     }

@@ -7,10 +7,11 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use podfence_policy::{
-    constraints::Members,
-    kubernetes::tolerations,
+    Right,
+    constraints::{Members, Trust},
+    kubernetes::{TENANT_PROBE, tolerations},
     settings::{
-        BindingGuard, Patterns, Pool,
+        Patterns, Pool,
         variables::{Part, is_variable, parts},
     },
 };
@@ -81,10 +82,31 @@ pub fn matches_any(patterns: &Patterns, subjects: &str) -> Expr {
     Kind::Loop("exists".into(), vec!["name".into()]).of([cel(subjects, []), matches(patterns, "name")])
 }
 
-/// Whether the request's user may bind Pods.
-pub fn is_trusted(BindingGuard { trusted_users, trusted_groups, .. }: &BindingGuard) -> Expr {
-    let by_name = matches(trusted_users, "request.userInfo.?username.orValue('')");
-    Expr::any([by_name, matches_any(trusted_groups, "request.userInfo.?groups.orValue([])")])
+/// Whether the request is the dry run that the guards judge as a tenant's.
+pub fn is_tenant_probe() -> Expr {
+    cel("request.?name.orValue('') == $0 && request.?dryRun.orValue(false)", [TENANT_PROBE.into()])
+}
+
+/// Whether the request's user has any of these rights. With no namespace, the question is about the whole cluster.
+pub fn has_any(rights: &[Right]) -> Expr {
+    Expr::any(rights.iter().map(|Right { verb, resource, subresource }| {
+        let mut subject = cel("authorizer.group('').resource($0)", [(*resource).into()]);
+        if let Some(subresource) = subresource {
+            subject = cel("$0.subresource($1)", [subject, (*subresource).into()]);
+        }
+        cel("$0.check($1).allowed()", [subject, (*verb).into()])
+    }))
+}
+
+/// Whether a guard lists the user whose name and groups these two sources give.
+pub fn is_listed(trust: &Trust, name: &str, groups: &str) -> Expr {
+    Expr::any([matches(&trust.users, name), matches_any(&trust.groups, groups)])
+}
+
+/// Whether a guard trusts the request's user. The lists come first, since a cloud's authorizer may be a webhook.
+pub fn is_trusted(trust: &Trust) -> Expr {
+    let is_listed = is_listed(trust, "request.userInfo.?username.orValue('')", "request.userInfo.?groups.orValue([])");
+    cel("!$0 && ($1 || $2)", [is_tenant_probe(), is_listed, has_any(trust.trusted_rights())])
 }
 
 pub fn selects(selector: &LabelSelector, labels: &str) -> Expr {

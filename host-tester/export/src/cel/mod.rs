@@ -2,6 +2,7 @@
 //!
 //! The mutating policies only ever add. The validating ones evaluate the same rules on the result, and are the fence.
 
+pub(crate) mod beside_gatekeeper;
 mod compile;
 pub(crate) mod expression;
 mod fast_path;
@@ -14,6 +15,7 @@ use anyhow::{Result, ensure};
 use podfence_policy::{
     Policy,
     constraints::Stage,
+    kubernetes::is_namespace_name,
     settings::{Compatibility, Mode},
 };
 use podfence_preview::items;
@@ -22,6 +24,7 @@ use serde_json::{Value, json};
 use super::{
     Installation,
     matching::{self, RuleWithOperations},
+    selector_without,
 };
 use compile::View;
 use expression::{Expr, cel};
@@ -42,6 +45,7 @@ const MUTATING: &str = "MutatingAdmissionPolicy";
 const VALIDATING: &str = "ValidatingAdmissionPolicy";
 
 const HALF_LABEL: &str = "app.kubernetes.io/component";
+const BINDINGS: &str = "bindings";
 /// The fence's fast path.
 const PASSES: &str = "passesAtOnce";
 
@@ -87,86 +91,73 @@ struct Part<'r> {
     rules: Vec<&'r RuleWithOperations>,
 }
 
+impl<'r> Part<'r> {
+    fn new(name: &'static str, is_needed: bool, rules: impl IntoIterator<Item = &'r RuleWithOperations>) -> Self {
+        Self { name, rules: rules.into_iter().filter(|_| is_needed).collect() }
+    }
+
+    /// Whether its verdict may depend on the authorizer.
+    fn is_a_guard(&self) -> bool {
+        self.rules.iter().any(|rule| rule.is_of_namespaces() || rule.is_of_bindings())
+    }
+
+    /// A condition that spares its message the work if `passes`. No message may touch the authorizer.
+    fn message(&self, passes: &str, variable: &str) -> String {
+        if self.is_a_guard() {
+            format!("variables.{variable}")
+        } else {
+            format!("{passes} ? '' : variables.{variable}")
+        }
+    }
+}
+
 impl Export<'_> {
     /// Each policy, followed by its binding.
     pub fn objects(&self) -> Result<Vec<Value>> {
         let (policy, monitor) = (&self.installation.settings.policy, self.installation.monitor);
         let settings = policy.settings();
-        ensure!(
-            [policy].into_iter().chain(self.previous).all(|it| it.settings().compatibility == Compatibility::Safe),
-            "the CEL policies cannot honour compatibility: strict; remove that setting, or choose another host"
-        );
+        [policy].into_iter().chain(self.previous).try_for_each(check_compatibility)?;
         let needed = matching::needed(policy)?;
-        let (of_namespaces, of_pods): (Vec<_>, Vec<_>) =
-            needed.iter().partition(|it| it.resources[0].starts_with("namespaces"));
-        let (created, daemon_sets) =
-            (RuleWithOperations::of_pods_to_edit(policy), RuleWithOperations::of_daemon_sets());
-        let debug_containers = of_pods.iter().copied().filter(|it| it.kinds.is_empty());
-        let edited: Vec<_> = [&created].into_iter().chain(debug_containers).collect();
+        let of_pods = || needed.iter().filter(|rule| rule.is_of_pods());
+        let of_pods_and_workloads = || needed.iter().filter(|rule| !rule.is_of_namespaces() && !rule.is_of_bindings());
+        let of_namespaces = needed.iter().filter(|rule| rule.is_of_namespaces());
+        let daemon_sets = RuleWithOperations::of_daemon_sets();
         let places = Stage::ALL.iter().any(|stage| stage.places_daemon_sets() && policy.rules().has(*stage));
         let labels = settings.pod_security.modes().next().is_some();
-        let foretells = monitor || settings.exceptions.iter().any(|exception| exception.mode == Mode::Warn);
         let mutates_daemon_sets = settings.mutate_daemon_sets && !monitor;
 
-        let sparing = |mut program: Program| {
-            let is_excluded = literal::matches(&self.installation.excluded_families(), "@namespaceName");
-            program.define("isExempt", cel("@isExemptNamespace || @isExemptRequester || $0", [is_excluded]));
-            program
-        };
-        let part = |name, is_needed: bool, rules| Part { name, rules: if is_needed { rules } else { Vec::new() } };
-        let (pods, templates) =
-            (sparing(compile::for_pods(policy, View::Enforced)?), sparing(compile::for_daemon_sets(policy)?));
+        let (pods, templates) = (compile::for_pods(policy, View::Enforced)?, compile::for_daemon_sets(policy)?);
         // What a policy is never sent, it need not ask about.
         let mut edited_pods = pods.clone();
         edited_pods.define("kind", "Pod");
         edited_pods.define("tolerationKeys", cel("[@defaultsKey]", []));
-        if edited.len() == 1 && !policy.rules().has_pools_on_request() {
-            edited_pods.define("isCreate", true);
-        }
         let namespaces = compile::for_namespaces(policy, if monitor { View::Forecast } else { View::Enforced });
-        let mut previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
-        if let Some(previous) = previous_pods.as_mut().filter(|_| policy.rules().has(Stage::Binding)) {
-            previous.define("isBinding", pods.definition("isBinding").value.clone());
-        }
-        let previous_namespaces = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
+        let previous_pods = self.previous.map(|it| compile::for_pods(it, View::Enforced)).transpose()?;
+        let [namespace_guard, namespace_warnings] = self.for_namespaces(&needed, &namespaces);
         let mut objects = [
+            self.mutating(Part::new("pods", !monitor, of_pods()), &edited_pods, ""),
             self.mutating(
-                part("pods", !monitor && of_pods.iter().any(|it| it.kinds == ["Pod"]), edited),
-                &edited_pods,
-                "",
-            ),
-            self.mutating(
-                part("daemon-sets", places && mutates_daemon_sets, vec![&daemon_sets]),
+                Part::new("daemon-sets", places && mutates_daemon_sets, [&daemon_sets]),
                 &templates,
                 "/spec/template",
             ),
-            self.mutating(part("namespaces", !monitor && labels, of_namespaces.clone()), &namespaces, ""),
-            self.fence(
-                part("pods", !monitor, of_pods.clone()),
-                &pods,
-                previous_pods.as_ref(),
-                if settings.exceptions.is_empty() { &[PASSES] } else { &[PASSES, "exceptions"] },
-            ),
-            self.fence(
-                part("namespaces", !monitor, of_namespaces.clone()),
-                &namespaces,
-                previous_namespaces.as_ref(),
-                &[],
-            ),
+            self.mutating(Part::new("namespaces", !monitor && labels, of_namespaces), &namespaces, ""),
+            self.for_pods(Part::new("pods", !monitor, of_pods_and_workloads()), &pods, previous_pods.as_ref()),
+            namespace_guard,
             self.forecast(
-                part("pod-warnings", foretells, of_pods),
-                &sparing(compile::for_pods(policy, View::Forecast)?),
+                Part::new("pod-warnings", self.foretells(), of_pods_and_workloads()),
+                &compile::for_pods(policy, View::Forecast)?,
             ),
-            self.forecast(part("namespace-warnings", monitor, of_namespaces), &namespaces),
+            namespace_warnings,
             self.advice(
-                part("daemon-set-warnings", places && !settings.mutate_daemon_sets, vec![&daemon_sets]),
+                Part::new("daemon-set-warnings", places && !settings.mutate_daemon_sets, [&daemon_sets]),
                 &templates,
             ),
+            self.for_bindings(&needed),
         ]
         .concat();
-        let digest = self.installation.settings.digest();
-        objects.iter_mut().step_by(2).filter(|policy| !is_idle(policy)).for_each(|policy| seal::seal(policy, &digest));
-        objects[1]["metadata"]["annotations"] = self.installation.record_with_settings();
+        self.seal(&mut objects);
+        objects[1]["metadata"]["annotations"] = self.installation.settings_annotation();
         // A fence that gets wider goes first, and any other last.
         let later = if monitor || self.previous.is_some() { Half::Mutating } else { Half::Validating };
         for object in objects.iter_mut().filter(|object| Half::of(object) == Some(later)) {
@@ -174,6 +165,47 @@ impl Export<'_> {
         }
         objects.iter().try_for_each(check_size)?;
         Ok(objects)
+    }
+
+    fn seal(&self, objects: &mut [Value]) {
+        let digest = self.installation.settings.digest();
+        objects.iter_mut().step_by(2).filter(|policy| !is_idle(policy)).for_each(|policy| seal::seal(policy, &digest));
+    }
+
+    fn foretells(&self) -> bool {
+        let exceptions = &self.installation.settings.policy.settings().exceptions;
+        self.installation.monitor || exceptions.iter().any(|exception| exception.mode == Mode::Warn)
+    }
+
+    /// The variable for the audit log, if any exception could apply.
+    fn exceptions(&self) -> &'static [&'static str] {
+        if self.installation.settings.policy.settings().exceptions.is_empty() { &[] } else { &["exceptions"] }
+    }
+
+    fn for_pods(&self, part: Part, program: &Program, previous: Option<&Program>) -> Vec<Value> {
+        self.fence(part, program, previous, &[&[PASSES], self.exceptions()].concat())
+    }
+
+    /// The policy that refuses, and the one that warns.
+    fn for_namespaces(&self, needed: &[RuleWithOperations], program: &Program) -> [Vec<Value>; 2] {
+        let (rules, monitor) = (|| needed.iter().filter(|rule| rule.is_of_namespaces()), self.installation.monitor);
+        let previous = self.previous.map(|it| compile::for_namespaces(it, View::Enforced));
+        [
+            self.fence(Part::new("namespaces", !monitor, rules()), program, previous.as_ref(), &[]),
+            self.forecast(Part::new("namespace-warnings", monitor, rules()), program),
+        ]
+    }
+
+    /// The same. No edit bears on a Binding, so the previous settings have no say here.
+    fn for_bindings(&self, needed: &[RuleWithOperations]) -> Vec<Value> {
+        let (rules, policy) =
+            (|| needed.iter().filter(|rule| rule.is_of_bindings()), &self.installation.settings.policy);
+        let [enforced, foretold] = [View::Enforced, View::Forecast].map(|view| compile::for_bindings(policy, view));
+        [
+            self.fence(Part::new(BINDINGS, !self.installation.monitor, rules()), &enforced, None, self.exceptions()),
+            self.forecast(Part::new("binding-warnings", self.foretells(), rules()), &foretold),
+        ]
+        .concat()
     }
 
     /// `template` leads to what the program takes for the Pod.
@@ -199,7 +231,7 @@ impl Export<'_> {
         let mut linked = link(program, &[extras, &["violations", "refusal"]].concat(), "");
         let at_once = if extras.contains(&PASSES) { format!("variables.{PASSES} || ") } else { String::new() };
         let passes = format!("{at_once}size(variables.violations) == 0");
-        let mut holds = format!("{IF_IT_FAILS}\n{passes}");
+        let mut holds = if part.is_a_guard() { passes.clone() } else { format!("{IF_IT_FAILS}\n{passes}") };
         if let Some(previous) = previous {
             linked.extend(link(previous, &["violations"], "Before"));
             holds += " || size(variables.violationsBefore) == 0";
@@ -207,7 +239,7 @@ impl Export<'_> {
         let mut spec = json!({
             "failurePolicy": "Fail",
             "variables": variables(linked),
-            "validations": [validation(&(holds + "\n"), &format!("{passes} ? '' : variables.refusal"))],
+            "validations": [validation(&(holds + "\n"), &part.message(&passes, "refusal"))],
         });
         if extras.contains(&"exceptions") {
             spec["auditAnnotations"] =
@@ -228,7 +260,7 @@ impl Export<'_> {
         );
         let about = |list: &str, message: &str| {
             let is_quiet = format!("!variables.isForetold || size(variables.{list}) == 0");
-            validation(&is_quiet, &format!("{is_quiet} ? '' : variables.{message}"))
+            validation(&is_quiet, &part.message(&is_quiet, message))
         };
         let validations = [about("violations", "wouldRefuse"), about("changes", "wouldChange")];
         self.warning(
@@ -248,14 +280,20 @@ impl Export<'_> {
         self.with_binding(VALIDATING, part, spec, json!({"validationActions": ["Warn", "Audit"]}))
     }
 
+    fn selector_for(&self, part: &Part) -> Value {
+        let (mut names, left_out) = (self.installation.always_there(), self.installation.left_out());
+        if !part.rules.iter().any(|rule| rule.is_of_namespaces()) {
+            let others = left_out.0.iter().filter(|name| is_namespace_name(name) && !names.contains(&name.as_str()));
+            names.extend(Vec::from_iter(others.map(String::as_str)));
+        }
+        selector_without(&names)
+    }
+
     fn with_binding(&self, kind: &str, part: Part, rest: Value, mut binding: Value) -> Vec<Value> {
         let name = format!("{}-{}", self.installation.name, part.name);
         let rules: Value = part.rules.iter().map(|rule| rule.to_json()).collect();
         let mut spec = json!({"matchConstraints": {"resourceRules": rules}});
-        json_patch::merge(
-            &mut spec["matchConstraints"],
-            &json!({"namespaceSelector": self.installation.namespace_selector()}),
-        );
+        json_patch::merge(&mut spec["matchConstraints"], &json!({"namespaceSelector": self.selector_for(&part)}));
         json_patch::merge(&mut spec, &if part.rules.is_empty() { idle(kind) } else { rest });
         binding["policyName"] = name.as_str().into();
 
@@ -268,6 +306,20 @@ impl Export<'_> {
         };
         vec![object(kind, spec), object(&format!("{kind}Binding"), binding)]
     }
+}
+
+fn check_compatibility(policy: &Policy) -> Result<()> {
+    ensure!(
+        policy.settings().compatibility == Compatibility::Safe,
+        "the CEL policies cannot honour compatibility: strict; remove that setting, or choose another host"
+    );
+    Ok(())
+}
+
+/// Whether an object is the policy that guards Bindings, or its binding.
+pub fn guards_bindings(object: &Value) -> bool {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    super::instance_of(object).is_some_and(|instance| name == format!("{instance}-{BINDINGS}"))
 }
 
 /// Whether a stored policy is one that matches nothing.

@@ -15,6 +15,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::expression::{Expr, Kind, cel};
 
+macro_rules! fragment {
+    ($name:literal) => {
+        include_str!(concat!("fragments/", $name, ".cel"))
+    };
+}
+pub(super) use fragment;
+
 #[derive(Clone, Default)]
 pub struct Program {
     variables: HashMap<String, Definition>,

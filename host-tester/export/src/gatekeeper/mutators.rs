@@ -48,7 +48,7 @@ pub fn export(installation: &Installation, namespaces: &NamespaceSet) -> Result<
     for namespace in given.iter().filter(|namespace| !namespace.is_exempt()) {
         scopes.notes.extend(namespace.problems()?);
     }
-    let exempt = [installation.excluded_namespaces.0.clone(), scopes.wildcards(&settings.exempt.namespaces)].concat();
+    let exempt = scopes.wildcards(&installation.left_out());
 
     let mut export = Export { name: &installation.name, settings, scopes, exempt, objects: Vec::new() };
     for (condition, constraint) in with_one_affinity_per_pool(policy.rules().conditional_constraints()) {

@@ -75,13 +75,11 @@ impl Scopes<'_> {
         ));
     }
 
-    /// Gatekeeper takes `*` only at the ends of a name. Other patterns become the given names that match.
+    /// Patterns that Gatekeeper cannot match become the given names that do.
     pub fn wildcards(&mut self, patterns: &Patterns) -> Vec<String> {
         let mut wildcards = Vec::new();
         for pattern in &patterns.0 {
-            let inner = pattern.strip_prefix('*').unwrap_or(pattern);
-            let inner = inner.strip_suffix('*').unwrap_or(inner);
-            if inner.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+            if can_match(pattern) {
                 wildcards.push(pattern.clone());
                 continue;
             }
@@ -93,6 +91,13 @@ impl Scopes<'_> {
         }
         wildcards
     }
+}
+
+/// Gatekeeper takes `*` only at the ends of a name.
+pub fn can_match(pattern: &str) -> bool {
+    let inner = pattern.strip_prefix('*').unwrap_or(pattern);
+    let inner = inner.strip_suffix('*').unwrap_or(inner);
+    inner.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// The opposite of a selector is a selector only if it has exactly one requirement.

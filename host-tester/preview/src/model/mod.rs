@@ -40,7 +40,7 @@ pub use volumes::Volume;
 
 /// What the model reads of a Pod or a template, beside what the rules read. `|` separates the last keys.
 pub const POD_FIELDS: &[&str] = &[
-    "spec.runtimeClassName|topologySpreadConstraints",
+    "spec.runtimeClassName|schedulerName|topologySpreadConstraints",
     "spec.affinity.podAntiAffinity",
     "spec.volumes.persistentVolumeClaim",
 ];

@@ -130,7 +130,7 @@ impl Question<'_> {
         let (gained, lost, weaker) = match earlier.as_ref().zip(self.since) {
             Some((earlier, written)) => {
                 let (gained, lost) = since::changes(&search, [earlier, &policy], &chosen, &reached)?;
-                (gained, lost, since::weaker(written, self.settings))
+                (gained, lost, since::weaker([written, self.settings], [earlier, &policy]))
             }
             None => Default::default(),
         };

@@ -1,6 +1,10 @@
 //! What a change of the settings opens, and closes.
 
-use podfence_policy::Policy;
+use podfence_policy::{
+    Policy,
+    constraints::Trust,
+    settings::{Exempt, Patterns},
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -60,22 +64,31 @@ fn only_in(these: &ByNamespace, others: &ByNamespace, unaccepted: &ByNamespace) 
     changes
 }
 
-/// What lets more through than before, in ways that no Pod of the tenant shows.
-pub fn weaker(earlier: &Value, later: &Value) -> Vec<String> {
+/// What lets more through than before, in ways that no Pod of the tenant shows. Each side has its settings as they are
+/// written, and as they are understood.
+pub fn weaker([earlier, later]: [&Value; 2], policies: [&Policy; 2]) -> Vec<String> {
+    let [before, after] = policies.map(Policy::settings);
     let mut weaker = Vec::new();
-    let mut add_new = |what: String, before: &Value, after: &Value| {
-        let new = items(after).iter().filter(|pattern| !items(before).contains(pattern));
-        weaker.extend(new.map(|pattern| format!("{what} now has {pattern}")));
-    };
-    for list in ["users", "groups"] {
-        add_new(format!("exempt.{list}"), &earlier["exempt"][list], &later["exempt"][list]);
+    weaker.extend(additions("exempt.users", &before.exempt.users, &after.exempt.users));
+    weaker.extend(additions("exempt.groups", &before.exempt.groups, &after.exempt.groups));
+    let mut namespaces = after.exempt.all_namespaces();
+    namespaces.0.retain(|name| name != Exempt::KUBE_SYSTEM || !before.exempt.has_namespace(name));
+    weaker.extend(additions("exempt.namespaces", &before.exempt.namespaces, &namespaces));
+    for trust_in in [Trust::of_namespace_guard, Trust::of_binding_guard] {
+        let Some(old) = trust_in(before) else { continue };
+        let Some(mut new) = trust_in(after) else {
+            weaker.push(format!("{} is switched off", old.setting));
+            continue;
+        };
+        // Those that are exempt have been named above.
+        new.users.0.retain(|user| !after.exempt.users.0.contains(user));
+        new.groups.0.retain(|group| !after.exempt.groups.0.contains(group));
+        weaker.extend(additions(&format!("{}.trustedUsers", new.setting), &old.users, &new.users));
+        weaker.extend(additions(&format!("{}.trustedGroups", new.setting), &old.groups, &new.groups));
+        if let ([], [right, ..]) = (old.trusted_rights(), new.trusted_rights()) {
+            weaker.push(format!("{} now trusts whoever may {right} cluster-wide", new.setting));
+        }
     }
-    add_new("exempt.namespaces".into(), &earlier["exempt"]["namespaces"], &later["exempt"]["namespaces"]);
-    let guards = ["namespaceGuard", "bindingGuard"].into_iter().filter(|guard| !earlier[guard].is_null());
-    for (guard, list) in guards.clone().flat_map(|guard| [(guard, "trustedUsers"), (guard, "trustedGroups")]) {
-        add_new(format!("{guard}.{list}"), &earlier[guard][list], &later[guard][list]);
-    }
-    weaker.extend(guards.filter(|guard| later[guard].is_null()).map(|guard| format!("{guard} is switched off")));
     weaker.extend(
         (later["monitor"] == true && earlier["monitor"] != true)
             .then(|| "monitor is switched on, so nothing is enforced".into()),
@@ -86,4 +99,9 @@ pub fn weaker(earlier: &Value, later: &Value) -> Vec<String> {
     let for_others = items(&later["exceptions"]).iter().filter(is_for_others);
     weaker.extend(for_others.map(|it| format!("exception {} for certain users is new or has changed", it["name"])));
     weaker
+}
+
+fn additions(list: &str, before: &Patterns, after: &Patterns) -> Vec<String> {
+    let added = after.0.iter().filter(|pattern| !before.0.contains(pattern));
+    added.map(|pattern| format!("{list} now has {pattern:?}")).collect()
 }

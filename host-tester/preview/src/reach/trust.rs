@@ -1,6 +1,6 @@
 //! What an answer takes on trust.
 
-use podfence_policy::Policy;
+use podfence_policy::{Policy, constraints::Trust};
 
 use super::Question;
 use crate::text::some_of;
@@ -21,10 +21,13 @@ pub fn assumptions(question: &Question, policy: &Policy) -> Vec<String> {
             ),
         ),
         (true, "No tenant may label or taint Nodes, or create Pods in an exempt namespace".into()),
-        (settings.binding_guard.is_none(), "No tenant may create a Binding, since there is no bindingGuard".into()),
         (
-            settings.namespace_guard.is_none(),
-            "No tenant may create or edit a Namespace, since there is no namespaceGuard".into(),
+            Trust::of_binding_guard(settings).is_none(),
+            "No tenant may create a Binding, since bindingGuard is off".into(),
+        ),
+        (
+            Trust::of_namespace_guard(settings).is_none(),
+            "No tenant may create or edit a Namespace, since namespaceGuard is off".into(),
         ),
         (
             !for_others.is_empty(),

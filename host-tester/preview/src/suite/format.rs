@@ -1,10 +1,10 @@
 //! A suite as it is written. docs/run.md describes each key.
 
+use podfence_policy::AssumedRights;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Expectation;
-use crate::User;
 
 pub type PodSpec = Map<String, Value>;
 
@@ -29,6 +29,28 @@ pub struct Namespace {
     pub annotations: Value,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct User {
+    username: String,
+    groups: Vec<String>,
+    cluster_wide: Option<bool>,
+}
+
+impl User {
+    /// One with no key at all is an audit's, whom the guards let pass. `clusterWide` alone must not make one.
+    pub fn in_request(&self) -> crate::User {
+        if self.cluster_wide.is_some() && self.username.is_empty() && self.groups.is_empty() {
+            return crate::User::default();
+        }
+        crate::User { username: self.username.clone(), groups: self.groups.clone() }
+    }
+
+    pub fn rights(&self) -> AssumedRights {
+        if self.cluster_wide == Some(true) { AssumedRights::ClusterWide } else { AssumedRights::Tenant }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case {
@@ -36,8 +58,7 @@ pub struct Case {
     #[serde(default)]
     pub settings: Value,
     pub namespace: Option<String>,
-    #[serde(default)]
-    pub user: User,
+    pub user: Option<User>,
     pub defaults: Option<bool>,
     pub operation: Option<String>,
     pub sub_resource: Option<String>,

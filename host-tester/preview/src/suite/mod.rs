@@ -5,7 +5,7 @@ mod format;
 
 use std::{collections::HashMap, sync::Arc};
 
-use podfence_policy::{Namespaces, Policy, Reply};
+use podfence_policy::{AssumedRights, Namespaces, Policy, Reply};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -52,6 +52,8 @@ pub struct Case {
     pub settings: Value,
     /// The AdmissionRequest.
     pub request: Value,
+    /// What its user may do, since there is no authorizer to ask.
+    pub rights: AssumedRights,
     /// The answer that it should get.
     pub expect: Expectation,
 }
@@ -85,6 +87,9 @@ impl Suite {
     /// Leaves each case's settings null, and gives them beside the suite. Equal ones are one value.
     pub fn read_apart(document: &Document, read_file: ReadFile) -> Result<(Self, Vec<Arc<Value>>), Problem> {
         let at = |path: &str, message: String| document.problem(path, format!("{path}: {message}"));
+        if let Some(repeated) = document.repeated_keys().iter().find(|key| key.is_in_settings) {
+            return Err(repeated.problem());
+        }
         let written = format::Suite::deserialize(&document.value);
         let written =
             written.map_err(|error| document.problem(&blamed_key(&error), format!("not a suite: {error}")))?;
@@ -113,7 +118,11 @@ impl Suite {
             }
             case.expect.check().map_err(|message| at(&format!("{path}.expect"), message))?;
             let request = request_of(&case, &written, read_file).map_err(|message| at(&path, message))?;
-            Ok((Case { name: case.name, settings: Value::Null, request, expect: case.expect }, merged[&own].clone()))
+            let rights = case.user.as_ref().map(format::User::rights).unwrap_or_default();
+            Ok((
+                Case { name: case.name, settings: Value::Null, request, rights, expect: case.expect },
+                merged[&own].clone(),
+            ))
         };
         let (cases, settings) = written.cases.iter().enumerate().map(case).collect::<Result<_, _>>()?;
         Ok((Self { name: written.name, namespaces: SuiteNamespaces(namespaces), cases }, settings))
@@ -168,10 +177,11 @@ fn request_of(case: &format::Case, suite: &format::Suite, read_file: ReadFile) -
     let old = object_of(&case.old_pod, &case.old_object, read_file)?;
     let own = Some(text(&new, "/metadata/namespace")).filter(|own| !own.is_empty());
     let namespace = case.namespace.as_deref().or(own).or(suite.namespace.as_deref()).unwrap_or("default").to_owned();
+    let user = case.user.as_ref().map(format::User::in_request).unwrap_or_default();
     let request_for = |object: Value| {
         let defaulted = case.defaults.or(suite.defaults).unwrap_or(true) && matches!(type_of(&object), ("", _, "Pod"));
         let object = if defaulted { pod_of(&object, &namespace)? } else { object };
-        Ok::<_, String>(create_request(object, &namespace, &case.user))
+        Ok::<_, String>(create_request(object, &namespace, &user))
     };
 
     let mut request = request_for(new)?;

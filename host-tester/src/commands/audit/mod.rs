@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use k8s_openapi::jiff::Timestamp;
 use podfence_audit::{
-    Audit, Excepted, Finding, Kind, Loaded, Results, SYSTEM_NAMESPACES, Snapshot, Unchecked,
+    Audit, Excepted, Finding, Kind, Loaded, Results, SERVER_NAMESPACES, Snapshot, Unchecked,
     eviction::{Eviction, Status},
     verify::{self, Verification},
 };
@@ -127,12 +127,12 @@ impl Args {
                 .into_iter()
                 .try_for_each(Page::print)?;
         }
-        for name in
-            SYSTEM_NAMESPACES.into_iter().filter(|name| findings.iter().any(|it| it.namespace.as_deref() == Some(name)))
-        {
-            terminal::note(&format!(
-                "if your manifests leave {name} out, as they do by default, list it in exempt.namespaces too"
-            ));
+        for name in SERVER_NAMESPACES {
+            if findings.iter().any(|finding| finding.namespace.as_deref() == Some(name)) {
+                terminal::note(&format!(
+                    "if the server that runs podfence is in {name}, list that in exempt.namespaces"
+                ));
+            }
         }
 
         let mut evictions = Evictions::default();

@@ -11,9 +11,12 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use clap::ArgAction;
 use globset::{Glob, GlobSet};
-use podfence_policy::{Policy, Verdict};
-use podfence_preview::{Engine as _, Explained, Inputs, SharedNamespaces, Subject, User, model::ApiServer};
+use podfence_policy::{AssumedRights, Policy, Verdict};
+use podfence_preview::{
+    Engine as _, Explained, Inputs, SharedAuthorizer, SharedNamespaces, Subject, User, model::ApiServer,
+};
 use rayon::prelude::*;
 
 use crate::{
@@ -43,13 +46,15 @@ pub struct Args {
     /// A group of that user; may be repeated
     #[arg(long = "as-group", value_name = "GROUP")]
     groups: Vec<String>,
-    /// Exit with 2 if anything leaves the verdict open: a missing Namespace or RuntimeClass, or Pods that were not judged
-    #[arg(long)]
+    /// Exit with 2 if anything leaves the verdict open: a missing Namespace or RuntimeClass, or Pods that were not
+    /// judged. With `--strict=false`, those are notes
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "true", default_missing_value = "true")]
     strict: bool,
     /// Exit with 1 if a `warn` exception or `monitor` lets through what enforcement would refuse
     #[arg(long)]
     fail_on_warn: bool,
-    /// Kinds that may go unjudged under --strict, such as HelmRelease
+    /// Kinds that may go unjudged, such as HelmRelease
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     skip_kind: Vec<String>,
     /// Leave matching files and folders out of a folder; may be repeated
@@ -75,6 +80,12 @@ enum Output {
     Junit,
 }
 
+/// Something that leaves the verdict open.
+struct OpenQuestion {
+    what: String,
+    fix: String,
+}
+
 impl Args {
     pub fn run(mut self) -> Result<Exit> {
         if self.paths.is_empty() {
@@ -88,6 +99,7 @@ impl Args {
         let runtime = self.module.load()?;
         let engine = runtime.with_settings(&settings.json)?;
 
+        let is_user_named = self.user.is_some() || !self.groups.is_empty();
         let mut user = User::default();
         user.username = self.user.take().unwrap_or(user.username);
         user.groups.append(&mut self.groups);
@@ -95,16 +107,19 @@ impl Args {
         let mut errors = folders::read_manifests(&self.paths, &GlobSet::new(&self.exclude)?, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
+        let (mut rights, mut threads) = (Arc::new(AssumedRights::Tenant) as SharedAuthorizer, None);
         if self.from_cluster {
-            namespaces::write_to(source::namespaces_of(&self.cluster)?, &mut inputs, &user, &engine)?;
+            let threads = threads.insert(podfence_client::runtime()?);
+            rights = source::rights_in(&self.cluster, is_user_named.then_some(&user), threads)?;
+            namespaces::write_to(source::namespaces_of(&self.cluster)?, &mut inputs, &user, &engine, &rights)?;
             source::add_runtime_classes(&self.cluster, &mut inputs.surroundings)?;
         }
         let open = if self.strict { self.open_questions(&inputs, &settings.policy) } else { Vec::new() };
         let mut notes = inputs.notes(&settings.policy);
         notes.extend(inputs.subjects.is_empty().then(|| NOTHING_EVALUATED.into()));
-        let said: HashSet<_> = open.iter().collect();
+        let said: HashSet<_> = open.iter().map(|question| &question.what).collect();
         notes.iter().filter(|note| !said.contains(note)).for_each(|note| terminal::note(note));
-        errors.extend(open.iter().map(|question| anyhow!("{question}")));
+        errors.extend(open.iter().map(|OpenQuestion { what, fix }| anyhow!("{what}; {fix}")));
 
         let evaluate = match self.output {
             Output::Text => Self::evaluate::<formats::Text>,
@@ -112,18 +127,25 @@ impl Args {
             Output::Yaml => Self::evaluate::<formats::Yaml>,
             Output::Junit => Self::evaluate::<formats::Junit>,
         };
-        evaluate(&self, inputs, errors, &settings.policy, &engine, runtime.name())
+        evaluate(&self, inputs, errors, &settings.policy, (&engine, &rights), runtime.name())
     }
 
-    /// Whatever leaves the verdict open.
-    fn open_questions(&self, inputs: &Inputs, policy: &Policy) -> Vec<String> {
-        let may_pass = |kind: &str| self.skip_kind.iter().any(|skipped| skipped.trim().eq_ignore_ascii_case(kind));
-        let unjudged =
-            inputs.unjudged().into_iter().filter(|(kind, _)| !may_pass(kind)).map(|(_, note)| note.to_owned());
-        let missing = inputs.missing_namespaces().into_iter().filter(|name| namespaces::is_needed(name, policy));
-        let missing = missing
-            .map(|name| format!("the rules depend on Namespace {name:?}; add it to the input, or pass --from-cluster"));
-        unjudged.chain(missing).chain(inputs.subjects.is_empty().then(|| NOTHING_EVALUATED.into())).collect()
+    fn open_questions(&self, inputs: &Inputs, policy: &Policy) -> Vec<OpenQuestion> {
+        let mut open = Vec::new();
+        for (kind, note) in inputs.unjudged() {
+            if !self.skip_kind.iter().any(|skipped| skipped.trim().eq_ignore_ascii_case(kind)) {
+                let fix = format!("add what it runs to the input, and pass --skip-kind {kind}");
+                open.push(OpenQuestion { what: note.into(), fix });
+            }
+        }
+        for name in inputs.missing_namespaces().into_iter().filter(|name| namespaces::is_needed(name, policy)) {
+            let what = format!("the rules depend on Namespace {name:?}");
+            open.push(OpenQuestion { what, fix: "add it to the input, or pass --from-cluster".into() });
+        }
+        if inputs.subjects.is_empty() {
+            open.push(OpenQuestion { what: NOTHING_EVALUATED.into(), fix: "add them, or pass --strict=false".into() });
+        }
+        open
     }
 
     fn evaluate<F: Format>(
@@ -131,14 +153,14 @@ impl Args {
         inputs: Inputs,
         mut errors: Vec<Error>,
         policy: &Policy,
-        engine: &Engine,
+        (engine, rights): (&Engine, &SharedAuthorizer),
         engine_name: String,
     ) -> Result<Exit> {
         let namespaces: SharedNamespaces = Arc::new(inputs.namespaces);
         let api_server = ApiServer::new(&inputs.surroundings, policy.settings());
         let judge = |subject: Subject| {
             let source = subject.source.clone();
-            let explained = subject.admit(api_server, &|request| engine.review(request, &namespaces));
+            let explained = subject.admit(api_server, &|request| engine.review_with(request, &namespaces, rights));
             let explained = explained.map_err(Error::msg).context(source)?;
             let foretold = Some(Vec::from_iter(explained.would_be_violations()).join("\n")).filter(|it| !it.is_empty());
             let would_refuse = foretold.is_some();

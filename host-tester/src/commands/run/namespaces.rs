@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use podfence_policy::Policy;
-use podfence_preview::{Inputs, NamespaceSet, SharedNamespaces, Subject, User, create_request, json};
+use podfence_preview::{Inputs, NamespaceSet, SharedAuthorizer, SharedNamespaces, Subject, User, create_request, json};
 use serde_json::{Value, json};
 
 use crate::engine::{Engine, Explain};
@@ -25,7 +25,13 @@ pub fn is_needed(name: &str, policy: &Policy) -> bool {
 
 /// Makes each Namespace manifest that differs from the stored one a subject. The Pods then see the
 /// Namespaces as those writes would leave them.
-pub fn write_to(stored: Vec<Value>, inputs: &mut Inputs, user: &User, engine: &Engine) -> Result<()> {
+pub fn write_to(
+    stored: Vec<Value>,
+    inputs: &mut Inputs,
+    user: &User,
+    engine: &Engine,
+    rights: &SharedAuthorizer,
+) -> Result<()> {
     let name_of = |namespace: &Value| namespace["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     let mut stored: HashMap<_, _> = stored.into_iter().map(|namespace| (name_of(&namespace), namespace)).collect();
     let (mut writes, none) = (Vec::new(), Arc::new(NamespaceSet::default()) as SharedNamespaces);
@@ -39,7 +45,7 @@ pub fn write_to(stored: Vec<Value>, inputs: &mut Inputs, user: &User, engine: &E
         if let Some(old) = old {
             (request["operation"], request["oldObject"]) = ("UPDATE".into(), old.clone());
         }
-        if engine.answer(&request.to_string(), &none, Explain::No)?.accepted || old.is_none() {
+        if engine.answer(&request.to_string(), &none, rights, Explain::No)?.accepted || old.is_none() {
             stored.insert(name, new);
         }
         writes.push(Subject::of_request(source.clone(), &request));

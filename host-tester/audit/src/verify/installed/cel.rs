@@ -10,7 +10,7 @@ use podfence_install::Stored;
 use podfence_preview::{SETTINGS_ANNOTATION, text::some_of};
 use serde_json::Value;
 
-use super::{Host, Installed, left_out_by, name_of, only};
+use super::{Host, Installed, name_of, only};
 
 pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Installed>> {
     let stored = Stored::read(client).await?;
@@ -18,54 +18,48 @@ pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Install
 }
 
 fn inspect_one(name: &str, stored: &Stored, settings: &Settings) -> Installed {
-    let own = || stored.of_installation(name);
-    let mut installed =
-        Installed::new(Host::Cel, name, own(), |it| left_out_by(&it["spec"]["matchConstraints"]["namespaceSelector"]));
-    installed.signatures.push(format!("ValidatingAdmissionPolicy '{name}-"));
-    let is_sealed = installed.is_recorded || own().any(|object| Seal::of(object) != Seal::Missing);
+    let mut installed = Installed::new(Host::Cel, name);
     let export = Export { installation: &installed.intended(settings), version: "v1", previous: None }.objects();
-
-    let (digest, mut outdated, mut unreadable) = (settings.digest(), Vec::new(), false);
-    let mut has_these_settings = true;
-    for expected in &installed.exported(export) {
-        let Some(found) = installed.counterpart(expected, stored.of_kind(expected)) else { continue };
-        if let Some(carried) = found["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str() {
-            has_these_settings &= installed.compare_settings(expected, settings, carried);
-        }
-        if is_idle(found) && !is_idle(expected) {
-            installed.flaw(expected, "matches nothing, as in monitor mode");
-            continue;
-        }
-        installed.compare(expected, "spec", &frame_of(expected), &frame_of(found));
-        if admits_previous(found) {
-            installed.flaw(expected, "still admits what the previous settings admit; apply it without --previous");
-        }
-        let [compiled, written] = [expected, found].map(|object| only(&object["spec"], &COMPILED_FIELDS));
-        match Seal::of(found) {
-            Seal::Intact(sealed) if sealed == digest => {}
-            Seal::Intact(_) => {
-                outdated.push(format!("{} {}", expected["kind"].as_str().unwrap_or_default(), name_of(found)))
-            }
-            Seal::Missing if compiled == written => {}
-            Seal::Missing if !is_sealed => unreadable = true,
-            Seal::Missing | Seal::Broken => {
-                let how = podfence_export::difference::in_manifest("spec", &compiled, &written);
-                installed.flaw(expected, &format!("was edited: it {}", how.as_deref().unwrap_or("has a wrong seal")));
-            }
-        }
-    }
-    if has_these_settings && !outdated.is_empty() {
-        installed.flaws.push(format!("other settings were compiled into {}", some_of(outdated)));
-    }
-    if unreadable {
-        let settings = if installed.shows_settings { "its settings, " } else { "" };
-        installed.limits.push(format!(
-            "{} is from a release that did not seal its policies: {settings}what they match and their bindings were \
-             compared, but their expressions were only probed; apply this release's policies to have them checked",
-            installed.title()
-        ));
-    }
+    let expected = installed.exported(export);
+    installed.compare_policies(&expected, stored, settings);
     installed
+}
+
+impl Installed {
+    /// `all` are the policies and bindings that `settings` call for.
+    pub(super) fn compare_policies(&mut self, all: &[Value], stored: &Stored, settings: &Settings) {
+        self.signatures.push(format!("ValidatingAdmissionPolicy '{}-", self.name));
+        let (digest, mut outdated, mut has_these_settings) = (settings.digest(), Vec::new(), true);
+        for expected in all {
+            let Some(found) = self.counterpart(expected, stored.of_kind(expected)) else { continue };
+            if let Some(carried) = found["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str() {
+                has_these_settings &= self.compare_settings(expected, settings, carried);
+            }
+            if is_idle(found) && !is_idle(expected) {
+                self.flaw(expected, "matches nothing, as in monitor mode");
+                continue;
+            }
+            self.compare(expected, "spec", &frame_of(expected), &frame_of(found));
+            if admits_previous(found) {
+                self.flaw(expected, "still admits what the previous settings admit; apply it without --previous");
+            }
+            let [compiled, written] = [expected, found].map(|object| only(&object["spec"], &COMPILED_FIELDS));
+            match Seal::of(found) {
+                Seal::Intact(sealed) if sealed == digest => {}
+                Seal::Intact(_) => {
+                    outdated.push(format!("{} {}", expected["kind"].as_str().unwrap_or_default(), name_of(found)))
+                }
+                Seal::Missing if compiled == written => {}
+                Seal::Missing | Seal::Broken => {
+                    let how = podfence_export::difference::in_manifest("spec", &compiled, &written);
+                    self.flaw(expected, &format!("was edited: it {}", how.as_deref().unwrap_or("has a wrong seal")));
+                }
+            }
+        }
+        if has_these_settings && !outdated.is_empty() {
+            self.flaws.push(format!("other settings were compiled into {}", some_of(outdated)));
+        }
+    }
 }
 
 /// A spec without its expressions.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use podfence_client::Client;
 use podfence_export::{
-    EXCLUDED_ANNOTATION, Settings,
-    gatekeeper::{Provider, export},
+    Settings,
+    gatekeeper::{Provider, SERVER_ANNOTATION, export},
 };
 use podfence_preview::{NamespaceSet, SETTINGS_ANNOTATION, items};
 use serde_json::{Value, json};
@@ -36,10 +36,14 @@ pub async fn inspect(client: &Client, settings: &Settings, namespaces: &Namespac
     for kind in MUTATORS {
         stored.insert(kind, list(client, &format!("/apis/mutations.gatekeeper.sh/v1/{}", kind.to_lowercase())).await?);
     }
-    let (configurations, mut all) = (configurations(client).await?, Vec::new());
+    let (configurations, policies) = (configurations(client).await?, podfence_install::Stored::read(client).await?);
+    let mut all = Vec::new();
     for name in names {
-        let mut installed = inspect_one(&name, &stored, settings, namespaces);
-        inspect_webhooks(&mut installed, &configurations, mutators_of(&name, &stored).next().is_some());
+        let (mut installed, beside) = inspect_one(&name, &stored, settings, namespaces);
+        installed.compare_policies(&beside, &policies, settings);
+        let has_mutators = mutators_of(&name, &stored).next().is_some();
+        let fences_pods = beside.iter().any(|it| name_of(it).ends_with("-pods") && it["spec"]["variables"].is_array());
+        inspect_webhooks(&mut installed, &configurations, has_mutators, fences_pods);
         installed.inspect_server(client, settings).await;
         all.push(installed);
     }
@@ -49,7 +53,7 @@ pub async fn inspect(client: &Client, settings: &Settings, namespaces: &Namespac
 /// Of a Provider or a Constraint.
 fn installation_of(object: &Value) -> Option<&str> {
     let is_marked =
-        [SETTINGS_ANNOTATION, EXCLUDED_ANNOTATION].iter().any(|key| object["metadata"]["annotations"][key].is_string());
+        [SETTINGS_ANNOTATION, SERVER_ANNOTATION].iter().any(|key| object["metadata"]["annotations"][key].is_string());
     object["spec"]["parameters"]["provider"].as_str().or(is_marked.then(|| name_of(object)))
 }
 
@@ -58,20 +62,20 @@ fn mutators_of<'a>(name: &str, stored: &'a Stored) -> impl Iterator<Item = &'a V
     all.filter(move |mutator| mutator["metadata"]["labels"]["app.kubernetes.io/managed-by"] == name)
 }
 
-fn inspect_one(name: &str, stored: &Stored, settings: &Settings, namespaces: &NamespaceSet) -> Installed {
-    let own = OF_VERDICTS.iter().filter_map(|(kind, _)| named(&stored[kind], name));
-    let mut installed = Installed::new(Host::Gatekeeper, name, own, |constraint| {
-        items(&constraint["spec"]["match"]["excludedNamespaces"]).iter().filter_map(Value::as_str).collect()
-    });
+/// Also returns the admission policies that should be beside it.
+fn inspect_one(name: &str, stored: &Stored, settings: &Settings, namespaces: &NamespaceSet) -> (Installed, Vec<Value>) {
+    let mut installed = Installed::new(Host::Gatekeeper, name);
     // Gatekeeper puts a Constraint's name before its message.
     installed.signatures.push(format!("[{name}] "));
-    let url =
-        named(&stored["Provider"], name).and_then(|provider| provider["spec"]["url"].as_str()).unwrap_or_default();
-    let namespace = url.strip_prefix(&format!("https://{name}.")).and_then(|rest| rest.split_once(".svc"));
-    installed.own_namespace = namespace.map(|(namespace, _)| namespace.into());
+    let found = named(&stored["Provider"], name).unwrap_or(&Value::Null);
+    let url = found["spec"]["url"].as_str().unwrap_or_default();
+    installed.own_namespace = found["metadata"]["annotations"][SERVER_ANNOTATION].as_str().map(Into::into);
 
     let provider = Provider { url: url.into(), ca_bundle: Some(Vec::new()) };
     let (objects, _) = installed.exported(export(&installed.intended(settings), namespaces, &provider));
+    let is_a_policy =
+        |object: &Value| object["kind"].as_str().is_some_and(|kind| kind.starts_with("ValidatingAdmission"));
+    let (beside, objects): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_a_policy);
     for expected in &objects {
         let kind = expected["kind"].as_str().unwrap_or_default();
         let Some(found) = installed.counterpart(expected, &stored[kind]) else { continue };
@@ -81,28 +85,28 @@ fn inspect_one(name: &str, stored: &Stored, settings: &Settings, namespaces: &Na
                 let carried = found["metadata"]["annotations"][SETTINGS_ANNOTATION].as_str();
                 carried.into_iter().for_each(|carried| _ = installed.compare_settings(expected, settings, carried));
             }
-            "ConstraintTemplate" => compare_rego(&mut installed, expected, found),
+            "ConstraintTemplate" if rego_of(expected) == rego_of(found) => {}
+            "ConstraintTemplate" => installed.flaw(expected, "has other Rego than this release prints"),
             _ => installed.compare(expected, "spec", &expected["spec"], &found["spec"]),
         }
     }
     for extra in mutators_of(name, stored).filter(|mutator| named(&objects, name_of(mutator)).is_none()) {
         installed.flaw(extra, "is left over from other settings");
     }
-    installed
+    (installed, beside)
 }
 
-fn compare_rego(installed: &mut Installed, expected: &Value, found: &Value) {
-    if expected["spec"]["targets"][0]["rego"] == found["spec"]["targets"][0]["rego"] {
-        return;
-    }
-    if installed.is_recorded {
-        installed.flaw(expected, "has other Rego than this release prints");
-    } else {
-        installed.limits.push(format!("{} is from an earlier release, so its Rego was only probed", installed.title()));
-    }
+fn rego_of(template: &Value) -> &Value {
+    &template["spec"]["targets"][0]["rego"]
 }
 
-fn inspect_webhooks(installed: &mut Installed, [mutating, validating]: &[Vec<Value>; 2], has_mutators: bool) {
+/// Gatekeeper may fail open if a policy beside it `fences_pods`.
+fn inspect_webhooks(
+    installed: &mut Installed,
+    [mutating, validating]: &[Vec<Value>; 2],
+    has_mutators: bool,
+    fences_pods: bool,
+) {
     let mut find = |configurations: &[Value], name: &str| {
         let title = json!({"kind": "Gatekeeper's webhook", "metadata": {"name": name}});
         let found = configurations.iter().flat_map(|it| items(&it["webhooks"])).find(|it| it["name"] == name).cloned();
@@ -112,7 +116,7 @@ fn inspect_webhooks(installed: &mut Installed, [mutating, validating]: &[Vec<Val
     if has_mutators {
         find(mutating, "mutation.gatekeeper.sh");
     }
-    if let Some((title, webhook)) = find(validating, "validation.gatekeeper.sh") {
+    if let Some((title, webhook)) = find(validating, "validation.gatekeeper.sh").filter(|_| !fences_pods) {
         installed.compare(&title, "failurePolicy", &"Fail".into(), &webhook["failurePolicy"]);
     }
 }

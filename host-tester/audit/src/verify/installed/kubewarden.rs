@@ -8,12 +8,13 @@ use podfence_export::{
     Settings,
     kubewarden::{installation_of, policies},
 };
+use podfence_policy::settings::Patterns;
 use podfence_preview::items;
 use serde_json::{Value, json};
 
 use super::{
-    Host, Installed, left_out_by, list, name_of, only,
-    webhook::{MATCHING, configurations, signature_of},
+    Host, Installed, list, name_of, only,
+    webhook::{MATCHING, configurations, drop_repeated_exclusions, signature_of},
 };
 
 pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Installed>> {
@@ -25,23 +26,24 @@ pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Install
 
 fn inspect_one(name: &str, stored: &[Value], configurations: &[Vec<Value>; 2], settings: &Settings) -> Installed {
     let own = || stored.iter().filter(|policy| installation_of(policy) == Some(name));
-    let mut installed =
-        Installed::new(Host::Kubewarden, name, own(), |it| left_out_by(&it["spec"]["namespaceSelector"]));
+    let mut installed = Installed::new(Host::Kubewarden, name);
     let module = own().find_map(|policy| policy["spec"]["module"].as_str()).unwrap_or_default();
-    let export = policies(&installed.intended(settings), module, "", true);
+    let intended = installed.intended(settings);
+    let (export, left_out) = (policies(&intended, module, "", true), intended.left_out());
     let kinds = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
     for ((expected, kind), configurations) in installed.exported(export).iter().zip(kinds).zip(configurations) {
         let Some(found) = installed.counterpart(expected, stored) else { continue };
         let (wanted, spec) = (&expected["spec"], &found["spec"]);
         installed.compare_settings(expected, settings, &spec["settings"].to_string());
         if spec["mode"] == "monitor" || spec["settings"]["monitor"] == true {
-            installed.flaw(expected, "only monitors; print it with --enforce");
+            installed.flaw(expected, "only monitors; print it without --monitor or --enforce=false");
         } else {
             installed.compare_matching(
                 expected,
                 "spec",
                 wanted,
                 spec,
+                &left_out,
                 &["module", "mutating", "contextAwareResources"],
             );
             installed.compare(
@@ -51,13 +53,19 @@ fn inspect_one(name: &str, stored: &[Value], configurations: &[Vec<Value>; 2], s
                 &spec["settings"]["phase"],
             );
         }
-        inspect_webhook(&mut installed, found, kind, configurations);
+        inspect_webhook(&mut installed, found, kind, configurations, &left_out);
     }
     installed
 }
 
 /// The controller copies a policy's matching into it, and also leaves out its own namespace.
-fn inspect_webhook(installed: &mut Installed, policy: &Value, kind: &str, configurations: &[Value]) {
+fn inspect_webhook(
+    installed: &mut Installed,
+    policy: &Value,
+    kind: &str,
+    configurations: &[Value],
+    left_out: &Patterns,
+) {
     let name = format!("clusterwide-{}", name_of(policy));
     installed.signatures.push(signature_of(&format!("{name}.kubewarden.admission")));
     let expected = json!({"kind": kind, "metadata": {"name": name}});
@@ -73,6 +81,6 @@ fn inspect_webhook(installed: &mut Installed, policy: &Value, kind: &str, config
         installed.compare(&expected, "webhook.clientConfig.service.path", &format!("/validate/{name}").into(), path);
     }
     let mut stored = only(webhook, &MATCHING);
-    installed.drop_repeated_exclusions(&wanted, &mut stored);
+    drop_repeated_exclusions(&wanted, &mut stored, left_out);
     installed.compare(&expected, "webhook", &wanted, &stored);
 }

@@ -8,10 +8,7 @@ mod webhook;
 
 use anyhow::{Context, Result};
 use podfence_client::{self as cluster, Client};
-use podfence_export::{
-    EXCLUDED_ANNOTATION, Installation, Settings, difference, excluded_namespaces, instance_of, left_out_by,
-};
-use podfence_policy::settings::Patterns;
+use podfence_export::{Installation, Settings, difference};
 use podfence_preview::{NamespaceSet, items, read_settings, text::one_line};
 use serde_json::Value;
 
@@ -38,7 +35,6 @@ impl Host {
 pub struct Installed {
     pub host: Host,
     pub name: String,
-    pub excluded: Patterns,
     /// Where its Pods run. It is always left out.
     pub own_namespace: Option<String>,
     /// The words with which the API server attributes a refusal to it.
@@ -47,10 +43,8 @@ pub struct Installed {
     pub flaws: Vec<String>,
     /// What could not be read.
     pub gaps: Vec<String>,
-    /// What the release that made it left no trace of.
+    /// What cannot be told about it.
     pub limits: Vec<String>,
-    /// Whether it says which namespaces it leaves out, as those of the first releases do not.
-    is_recorded: bool,
     /// Whether its settings were seen in any object.
     shows_settings: bool,
 }
@@ -80,29 +74,15 @@ pub async fn search(client: &Client, settings: &Settings, namespaces: &Namespace
 }
 
 impl Installed {
-    /// `objects` are those that may carry its record. Without one, the first of `selected` that names any will do.
-    fn new<'a>(
-        host: Host,
-        name: &str,
-        objects: impl IntoIterator<Item = &'a Value>,
-        selected: impl Fn(&'a Value) -> Vec<&'a str>,
-    ) -> Self {
-        let objects = Vec::from_iter(objects);
-        let record = objects.iter().find_map(|it| it["metadata"]["annotations"][EXCLUDED_ANNOTATION].as_str());
-        let excluded = match record {
-            Some(record) => record.split(',').collect(),
-            None => objects.into_iter().map(selected).find(|names| !names.is_empty()).unwrap_or_default(),
-        };
+    fn new(host: Host, name: &str) -> Self {
         Self {
             host,
             name: name.into(),
-            excluded: excluded_namespaces(excluded).unwrap_or_default(),
             own_namespace: None,
             signatures: Vec::new(),
             flaws: Vec::new(),
             gaps: Vec::new(),
             limits: Vec::new(),
-            is_recorded: record.is_some(),
             shows_settings: false,
         }
     }
@@ -113,8 +93,8 @@ impl Installed {
 
     /// What it should be made from.
     fn intended(&self, settings: &Settings) -> Installation {
-        let (name, excluded_namespaces) = (self.name.clone(), self.excluded.clone());
-        Installation { name, settings: settings.clone(), excluded_namespaces, monitor: false }
+        let (name, own_namespace) = (self.name.clone(), self.own_namespace.clone());
+        Installation { name, settings: settings.clone(), own_namespace, monitor: false }
     }
 
     /// Settings that a host cannot be given are not the ones that it has.

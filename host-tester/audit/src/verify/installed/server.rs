@@ -50,7 +50,8 @@ impl Installed {
         let account = pod["serviceAccountName"].as_str().unwrap_or("default");
         let of_namespaces = ["get", "list", "watch"].map(|verb| json!({"verb": verb, "resource": "namespaces"}));
         let of_settings = json!({"verb": "get", "resource": "configmaps", "namespace": namespace, "name": name});
-        for right in of_namespaces.iter().chain([&of_settings]) {
+        let of_guards = json!({"verb": "create", "group": "authorization.k8s.io", "resource": "subjectaccessreviews"});
+        for right in of_namespaces.iter().chain([&of_settings, &of_guards]) {
             if !is_allowed(client, namespace, account, right).await? {
                 let [verb, resource] = ["verb", "resource"].map(|key| right[key].as_str().unwrap_or_default());
                 self.flaws.push(format!("ServiceAccount {namespace}/{account} lacks the right to {verb} {resource}"));
@@ -95,7 +96,7 @@ async fn is_allowed(client: &Client, namespace: &str, account: &str, attributes:
     let groups =
         ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
     let user = format!("system:serviceaccount:{namespace}:{account}");
-    let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}});
-    let answer = cluster::post(client, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
-    Ok(answer.context("cannot ask for the server's rights")?["status"]["allowed"] == true)
+    let answer =
+        cluster::is_allowed(client, Some(&json!({"username": user, "groups": groups})), attributes.clone()).await;
+    answer.context("cannot ask for the server's rights")
 }

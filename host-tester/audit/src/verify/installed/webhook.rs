@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use podfence_client::Client;
-use podfence_export::{SKIP_EXCLUDED, Settings, webhook::Server};
+use podfence_export::{Settings, instance_of, left_out_by, webhook::Server};
 use podfence_install::ADMISSION;
+use podfence_policy::settings::Patterns;
 use podfence_preview::items;
 use serde_json::{Value, json};
 
-use super::{Host, Installed, instance_of, left_out_by, list, named, only};
+use super::{Host, Installed, list, named, only};
 
 /// What decides which requests a webhook gets, and what happens if it is down.
 pub const MATCHING: [&str; 6] =
@@ -38,8 +39,7 @@ pub async fn inspect(client: &Client, settings: &Settings) -> Result<Vec<Install
 
 fn inspect_one(name: &str, stored: &[Vec<Value>; 2], settings: &Settings) -> Installed {
     let own = || stored.iter().filter_map(|of_half| named(of_half, name));
-    let mut installed =
-        Installed::new(Host::Webhook, name, own(), |it| left_out_by(&it["webhooks"][0]["namespaceSelector"]));
+    let mut installed = Installed::new(Host::Webhook, name);
     let names: Vec<_> = own().flat_map(|it| items(&it["webhooks"])).filter_map(|it| it["name"].as_str()).collect();
     installed.signatures = names.iter().copied().map(signature_of).collect();
     // A webhook is named ROUTE.NAME.NAMESPACE.svc.
@@ -56,7 +56,14 @@ fn inspect_one(name: &str, stored: &[Vec<Value>; 2], settings: &Settings) -> Ins
             installed.flaw(expected, "lacks podfence's webhook");
             continue;
         };
-        installed.compare_matching(expected, "webhook", wanted, webhook, &["reinvocationPolicy"]);
+        installed.compare_matching(
+            expected,
+            "webhook",
+            wanted,
+            webhook,
+            &installation.left_out(),
+            &["reinvocationPolicy"],
+        );
         // Where a URL leads is shown by the server's attestation.
         let [wanted, service] = [wanted, webhook].map(|it| &it["clientConfig"]["service"]);
         if !service.is_null() {
@@ -75,46 +82,25 @@ impl Installed {
         path: &str,
         wanted: &Value,
         stored: &Value,
+        left_out: &Patterns,
         others: &[&str],
     ) {
-        let [mut wanted, mut stored] = [wanted, stored].map(|it| only(it, &[&MATCHING[..], others].concat()));
-        allow_open_scopes(&mut wanted, &stored);
-        self.drop_repeated_exclusions(&wanted, &mut stored);
-        if let Some(conditions) = stored["matchConditions"].as_array_mut().filter(|_| !self.is_recorded)
-            && let Some(position) = conditions.iter().position(|condition| condition["name"] == SKIP_EXCLUDED)
-        {
-            conditions.remove(position);
-            let limit = format!(
-                "{} is from a release that did not record which namespaces it leaves out, so its condition \
-                 {SKIP_EXCLUDED} was only probed",
-                self.title()
-            );
-            self.limits.extend((!self.limits.contains(&limit)).then_some(limit));
-        }
+        let [wanted, mut stored] = [wanted, stored].map(|it| only(it, &[&MATCHING[..], others].concat()));
+        drop_repeated_exclusions(&wanted, &mut stored, left_out);
         self.compare(object, path, &wanted, &stored);
-    }
-
-    /// GKE Autopilot adds a term for its own namespaces. That changes nothing if they are left out anyway.
-    pub(super) fn drop_repeated_exclusions(&self, wanted: &Value, stored: &mut Value) {
-        const TERMS: &str = "/namespaceSelector/matchExpressions";
-        let is_repeated = |term: &Value| {
-            let selector = json!({"matchExpressions": [term]});
-            let names = left_out_by(&selector);
-            !names.is_empty() && names.iter().all(|name| self.excluded.matches(name))
-        };
-        let wanted = wanted.pointer(TERMS).map_or(&[][..], items);
-        if let Some(terms) = stored.pointer_mut(TERMS).and_then(Value::as_array_mut) {
-            terms.retain(|term| wanted.contains(term) || !is_repeated(term));
-        }
     }
 }
 
-/// Earlier releases left the scope of each rule open, which matches no less.
-fn allow_open_scopes(wanted: &mut Value, stored: &Value) {
-    let is_open = |rule: &Value| rule["scope"].is_null() || rule["scope"] == "*";
-    for rule in wanted["rules"].as_array_mut().into_iter().flatten() {
-        if items(&stored["rules"]).iter().any(|it| it["resources"] == rule["resources"] && is_open(it)) {
-            rule["scope"] = "*".into();
-        }
+/// GKE Autopilot adds a term for its own namespaces. That changes nothing if they are left out anyway.
+pub fn drop_repeated_exclusions(wanted: &Value, stored: &mut Value, left_out: &Patterns) {
+    const TERMS: &str = "/namespaceSelector/matchExpressions";
+    let is_repeated = |term: &Value| {
+        let selector = json!({"matchExpressions": [term]});
+        let names = left_out_by(&selector);
+        !names.is_empty() && names.iter().all(|name| left_out.matches(name))
+    };
+    let wanted = wanted.pointer(TERMS).map_or(&[][..], items);
+    if let Some(terms) = stored.pointer_mut(TERMS).and_then(Value::as_array_mut) {
+        terms.retain(|term| wanted.contains(term) || !is_repeated(term));
     }
 }
