@@ -1,4 +1,4 @@
-# For Kubewarden or Gatekeeper on AKS, which exempts Namespaces with these labels from every webhook.
+# For Kubewarden on AKS, which exempts Namespaces with these labels from every webhook.
 # This lets only those set them who may also edit webhooks.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

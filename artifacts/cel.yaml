@@ -4,12 +4,12 @@ metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
   annotations:
-    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
-    podfence/seal: "82f3910b224f2ad412c59b0ba3ae1a7558f91736d200aef4cda757f9e22b003b"
+    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
+    podfence/seal: "69d2b0f7d06d9e07a7bbf51c2961e74c299a0aa68365af437d0d2775115d32ac"
 spec:
   matchConstraints:
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
     - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
     namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}
   failurePolicy: Fail
@@ -132,7 +132,7 @@ spec:
         && (variables.choosesNothing || dyn(object).spec.?tolerations.orValue([]) == variables.usualTolerations + variables.givenTolerations
           && dyn(object).spec.?nodeSelector.orValue({}) == variables.givenSelector
           && dyn(object).spec.?affinity.?nodeAffinity.orValue({}) == {})
-  - {name: ownSelector, expression: "dyn(object).spec.?nodeSelector.orValue({})"}
+  - {name: ownSelector, expression: "variables.subjects.transformList(of, subject, subject.spec.?nodeSelector.orValue({}))"}
   - name: selectors
     expression: |
       (variables.selectorKey in variables.annotations ? [{'source': dyn('annotation ' + variables.selectorKey + ' of Namespace '
@@ -143,7 +143,7 @@ spec:
           'labels': dyn(variables.poolSelectors[pool])})
   - name: selector
     expression: |
-      [[variables.ownSelector] + variables.selectors.map(s, s.labels)].map(all, all.transformMapEntry(i, labels,
+      [[variables.ownSelector[0]] + variables.selectors.map(s, s.labels)].map(all, all.transformMapEntry(i, labels,
         labels.transformMap(key, value, !all.exists(j, earlier, j < i && key in earlier), value)))[0]
   - name: poolTolerations
     expression: |
@@ -153,23 +153,28 @@ spec:
           .map(at, lists[int(at) / 100000][int(at) % 100000]))[0]
   - name: writtenTolerations
     expression: |
-      dyn(object).spec.?tolerations.orValue([]).map(t, {'key': dyn(t.?key.orValue('')), 'operator': dyn(t.?operator.orValue('')),
-        'value': dyn(t.?value.orValue('')), 'effect': dyn(t.?effect.orValue('')), ?'tolerationSeconds': t.?tolerationSeconds})
+      variables.subjects.transformList(of, subject, subject.spec.?tolerations.orValue([]).map(t, {'key': dyn(t.?key.orValue('')),
+        'operator': dyn(t.?operator.orValue('') in ['', 'Equal', 'Exists', 'Gt', 'Lt'] && !t.?key.orValue('').contains('*')
+          && t == {?'key': t.?key, ?'operator': t.?operator, ?'value': t.?value, ?'effect': t.?effect,
+            ?'tolerationSeconds': t.?tolerationSeconds} ? t.?operator.orValue('')
+          : 'unknown'), 'value': dyn(t.?value.orValue('')), 'effect': dyn(t.?effect.orValue('')),
+        ?'tolerationSeconds': t.?tolerationSeconds}))
   - name: missingDefaults
     expression: |
       // Those that the Pod has already, as it does in the second pass, need no comparing.
-      variables.defaults.filter(d, !(d in variables.writtenTolerations))
-  - {name: missingPoolTolerations, expression: "variables.poolTolerations.filter(t, !(t in variables.writtenTolerations))"}
+      variables.defaults.filter(d, !(d in variables.writtenTolerations[0]))
+  - {name: missingPoolTolerations, expression: "variables.poolTolerations.filter(t, !(t in variables.writtenTolerations[0]))"}
   - {name: missingCount, expression: "size(variables.missingDefaults) + size(variables.missingPoolTolerations)"}
   - name: hasTooManyToAdd
     expression: |
-      size(variables.defaults) + size(variables.poolTolerations) > 0 && (size(variables.writtenTolerations) + variables.missingCount > 1024
-        || (size(variables.writtenTolerations) + variables.missingCount) * variables.missingCount > 12000)
+      size(variables.defaults) + size(variables.poolTolerations) > 0 && (size(variables.writtenTolerations[0]) + variables.missingCount
+        > 1024
+        || (size(variables.writtenTolerations[0]) + variables.missingCount) * variables.missingCount > 12000)
   - name: newDefaults
     expression: |
       // Those that neither the Pod nor a wider default covers.
-      [size(variables.writtenTolerations)].map(own, variables.missingDefaults.transformList(i, d,
-        !(variables.writtenTolerations + variables.missingDefaults).exists(j, t, t == d ? j < own + i
+      [size(variables.writtenTolerations[0])].map(own, variables.missingDefaults.transformList(i, d,
+        !(variables.writtenTolerations[0] + variables.missingDefaults).exists(j, t, t == d ? j < own + i
           : (t.key == d.key || t.key == '' && t.operator == 'Exists') && (t == d
             || (t.effect == d.effect || t.effect == '')
               && (t.operator == 'Exists' || t.operator in ['', 'Equal'] && d.operator == 'Equal' && t.value == d.value)
@@ -182,16 +187,33 @@ spec:
                   || has(t.tolerationSeconds) && t.tolerationSeconds <= d.tolerationSeconds))))), d))[0]
   - name: invalidDefaults
     expression: "variables.hasTooManyToAdd ? [] : variables.newDefaults.filter(d, d in variables.invalidNamespaceDefaults)"
-  - {name: withDefaults, expression: "variables.writtenTolerations + variables.newDefaults.filter(d, !(d in variables.invalidDefaults))"}
+  - name: withDefaults
+    expression: "variables.writtenTolerations[0] + variables.newDefaults.filter(d, !(d in variables.invalidDefaults))"
   - name: addedTolerations
     expression: |
-      variables.hasTooManyToAdd ? [] : variables.withDefaults.transformList(i, t, i >= size(variables.writtenTolerations), t)
+      variables.hasTooManyToAdd ? [] : variables.withDefaults.transformList(i, t, i >= size(variables.writtenTolerations[0]), t)
         + variables.missingPoolTolerations.transformList(i, wanted, variables.missingPoolTolerations.indexOf(wanted) == i
           && !variables.withDefaults.exists(t, (t.key == wanted.key || t.key == '' && t.operator == 'Exists')
             && (t == wanted || (t.effect == wanted.effect || t.effect == '')
               && (t.operator == 'Exists' || t.operator in ['', 'Equal'] && wanted.operator == 'Equal' && t.value == wanted.value)
               && (t.effect != 'NoExecute' || !has(t.tolerationSeconds)
                 || has(wanted.tolerationSeconds) && wanted.tolerationSeconds <= t.tolerationSeconds))), wanted)
+  - name: restoredLabels
+    expression: |
+      variables.ownSelector[1].transformMap(key, value, !(key in variables.ownSelector[0])
+        && variables.selector[?key] == optional.of(value), value)
+  - name: restoredTolerations
+    expression: |
+      variables.writtenTolerations[1].filter(t, !variables.writtenTolerations[0].exists(own, ['key', 'operator', 'value', 'effect']
+        .all(f, own[f] == t[f]))
+        && t in variables.addedTolerations)
+  - name: restoringEdits
+    expression: |
+      // Applying a Pod's manifest again takes back what was added to it, so such an update is given that once more.
+      (size(variables.restoredLabels) == 0 ? [] : [{'path': dyn('/spec/nodeSelector'), 'value': dyn([dyn(variables.ownSelector[0]),
+        dyn(variables.restoredLabels)].transformMapEntry(i, labels, labels))}]) + (size(variables.restoredTolerations) == 0 ? []
+          : (has(dyn(object).spec.tolerations) ? [] : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}])
+            + variables.restoredTolerations.map(t, {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)}))
   - name: allCachedImages
     expression: |
       variables.subjects.transformList(of, subject, subject.spec.?initContainers.orValue([]).transformList(i, c,
@@ -211,16 +233,22 @@ spec:
     expression: |
       // Of an update, only those that it brings in.
       variables.isCreate ? variables.allCachedImages[0] : variables.allCachedImages[0].filter(it, !(it in variables.allCachedImages[1]))
+  - name: editableImages
+    expression: |
+      // Where the stored Pod has Always, it is the manifest that is being applied again.
+      variables.isCreate || request.?subResource.orValue('') == 'ephemeralcontainers' ? variables.cachedImages
+        : variables.cachedImages.filter(it, [it.path.split('/')].all(path, (path[2] == 'volumes'
+          ? dyn(oldObject).spec[?path[2]][?int(path[3])].?image.?pullPolicy
+          : dyn(oldObject).spec[?path[2]][?int(path[3])].?imagePullPolicy).orValue('') == 'Always'))
   - name: generalEdits
     expression: |
-      !variables.isJudged ? [] : (variables.isCreate ? (size(variables.selector) == size(variables.ownSelector) ? []
+      !variables.isJudged ? [] : (variables.isCreate ? (size(variables.selector) == size(variables.ownSelector[0]) ? []
         : [{'path': dyn('/spec/nodeSelector'), 'value': dyn(variables.selector)}]) + (has(dyn(object).spec.tolerations)
           || size(variables.addedTolerations) == 0 ? []
           : [{'path': dyn('/spec/tolerations'), 'value': dyn([])}]) + variables.addedTolerations.map(t,
             {'path': dyn('/spec/tolerations/-'), 'value': dyn(t)})
-        : []) + (variables.isCreate || request.?subResource.orValue('') == 'ephemeralcontainers' ? variables.cachedImages.map(it,
-          {'path': dyn(it.path), 'value': dyn('Always')})
-          : [])
+        : []) + (variables.isCreate ? [] : dyn(object).spec == dyn(oldObject).spec ? [] : variables.restoringEdits)
+        + variables.editableImages.map(it, {'path': dyn(it.path), 'value': dyn('Always')})
   - name: edits
     expression: |
       variables.takesFastPath ? (variables.choosesNothing ? (size(variables.givenSelector) == 0 ? []
@@ -251,9 +279,7 @@ metadata:
       "key": "pool","value": "blue","effect": "NoSchedule"}],"exclusive": true},{"name": "red","namespaces": ["red",
       "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
       "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
-      {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}],"namespaceGuard": {
-      "trustedGroups": ["platform"]},"bindingGuard": {},"exempt": {"namespaces": ["kube-system"]}}
-    podfence/excluded-namespaces: kube-system
+      {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}]}
 spec: {policyName: podfence-pods}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -296,15 +322,14 @@ metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
-    podfence/seal: "42393d76bff5e074407177e7686fe93ae24982c930e7f162b9cc8d64ab7949ea"
+    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
+    podfence/seal: eccef947fa36f799519b2c7be02c170e70a9a266331058221f940e73929a1ae0
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
     - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
-    - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
     - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
     namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}
@@ -419,9 +444,6 @@ spec:
         && (!variables.isAnnotated || size(variables.tolerationLists[1]) > 0
           && variables.namespaceDefaults.all(d, size(variables.whitelist) == 0 || d in variables.whitelist))
         && variables.namespaceDefaults.all(d, !(d.key in variables.reservedAt)) && !has(variables.pod[0].spec.nodeName)
-  - {name: isBinding, expression: "request.kind.kind == 'Binding'"}
-  - {name: isExemptNamespace, expression: "request.namespace == 'kube-system'"}
-  - {name: requester, expression: "request.userInfo.?username.orValue('')"}
   - {name: isNew, expression: "variables.isCreate || !variables.isPod"}
   - name: malformedSelector
     expression: |
@@ -505,16 +527,18 @@ spec:
   - name: writtenTolerations
     expression: |
       variables.subjects.transformList(of, subject, variables.pod[of].spec.?tolerations.orValue([])
-        .map(t, {'key': dyn(t.?key.orValue('')), 'operator': dyn(t.?operator.orValue('')), 'value': dyn(t.?value.orValue('')),
-          'effect': dyn(t.?effect.orValue('')), ?'tolerationSeconds': t.?tolerationSeconds}))
+        .map(t, {'key': dyn(t.?key.orValue('')), 'operator': dyn(t.?operator.orValue('') in ['', 'Equal', 'Exists', 'Gt', 'Lt']
+          && !t.?key.orValue('').contains('*') && t == {?'key': t.?key, ?'operator': t.?operator, ?'value': t.?value, ?'effect': t.?effect,
+            ?'tolerationSeconds': t.?tolerationSeconds} ? t.?operator.orValue('')
+          : 'unknown'), 'value': dyn(t.?value.orValue('')), 'effect': dyn(t.?effect.orValue('')),
+          ?'tolerationSeconds': t.?tolerationSeconds}))
   - name: sender
     expression: |
       // A workload is judged by the Pods that its controller will send.
-      variables.isPod || variables.isBinding ? variables.requester
-        : {'Deployment': 'system:serviceaccount:kube-system:replicaset-controller',
-          'StatefulSet': 'system:serviceaccount:kube-system:statefulset-controller',
-          'DaemonSet': 'system:serviceaccount:kube-system:daemon-set-controller', 'Job': 'system:serviceaccount:kube-system:job-controller',
-          'CronJob': 'system:serviceaccount:kube-system:job-controller'}[request.kind.kind]
+      variables.isPod ? request.userInfo.?username.orValue('') : {'Deployment': 'system:serviceaccount:kube-system:replicaset-controller',
+        'StatefulSet': 'system:serviceaccount:kube-system:statefulset-controller',
+        'DaemonSet': 'system:serviceaccount:kube-system:daemon-set-controller', 'Job': 'system:serviceaccount:kube-system:job-controller',
+        'CronJob': 'system:serviceaccount:kube-system:job-controller'}[request.kind.kind]
   - name: claimedDaemonSets
     expression: |
       // Anyone can write an ownerReference. It counts only if the sender vouches for it.
@@ -625,7 +649,7 @@ spec:
       // All of a new Pod's, and those that an update adds at the end.
       variables.isNew ? variables.ownTolerations[0] + variables.addedTolerations
         : variables.ownTolerations[0].transformList(i, t, (i >= size(variables.ownTolerations[1]) || t != variables.ownTolerations[1][i])
-          && !(t in variables.ownTolerations[1]), t)
+          && (t.operator == 'unknown' || !(t in variables.ownTolerations[1])), t)
   - name: choiceViolations
     expression: "variables.subjects.transformList(of, subject, variables.nodeConflicts[of] + variables.omissions[of])"
   - name: placementViolations
@@ -657,7 +681,7 @@ spec:
   - name: unlistedTolerations
     expression: |
       // Where defaults are merged in, Kubernetes' plugin drops whatever another toleration covers before it judges.
-      variables.judgedTolerations.filter(t, !(t in variables.kubernetesTolerations)
+      variables.judgedTolerations.filter(t, t.operator == 'unknown' || !(t in variables.kubernetesTolerations)
         && !variables.allowedTolerations.exists(allowed, (allowed.key == t.key || allowed.key == '' && allowed.operator == 'Exists')
           && (allowed == t || (allowed.effect == t.effect || allowed.effect == '')
             && (allowed.operator == 'Exists'
@@ -693,16 +717,18 @@ spec:
         'effect': 'NoSchedule'}, {'pool': 'green', 'key': 'pool', 'value': 'green', 'effect': 'NoSchedule'}])
   - name: trespassers
     expression: |
-      variables.judgedTolerations.map(t, {'toleration': dyn(t), 'entered': dyn(t.key != '' && !(t.key in variables.reservedAt) ? []
+      variables.judgedTolerations.map(t, {'toleration': dyn(t), 'entered': dyn(t.operator != 'unknown' && t.key != ''
+        && !(t.key in variables.reservedAt) ? []
         : (t.key == '' || !(t.operator in ['', 'Equal']) ? variables.reservedTaints
           : (variables.reservedAt[t.key][?t.value].orValue([]) + variables.reservedAt[t.key][?'*'].orValue([]))
-            .map(at, variables.reservedTaints[at])).filter(r, !has(r.fixedValues) ? (t.key == '' || t.key == r.key)
-              && (t.effect == '' || t.effect == r.effect) && (t.operator in ['', 'Equal'] ? t.value == r.value
-                : t.operator == 'Exists' || [dyn(t.value), dyn(r.value)].all(number, number.matches('^[-+]?[0-9]+$'))
-                  && (!t.value.matches('^[-+]?[0-9]{1,18}$') || !r.value.matches('^[-+]?[0-9]{1,18}$')
-                    || (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value))))
+            .map(at, variables.reservedTaints[at])).filter(r, !has(r.fixedValues) ? (t.operator == 'unknown'
+              || (t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect)
+                && (t.operator in ['', 'Equal'] ? t.value == r.value : t.operator == 'Exists'
+                  || t.operator in ['Gt', 'Lt'] && [dyn(t.value), dyn(r.value)].all(number, number.matches('^[-+]?[0-9]+$'))
+                    && (!t.value.matches('^[-+]?[0-9]{1,18}$') || !r.value.matches('^[-+]?[0-9]{1,18}$')
+                      || (t.operator == 'Gt' ? int(r.value) > int(t.value) : int(r.value) < int(t.value)))))
               && !(r.pool in variables.ownPools)
-              : (t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect)
+              : t.operator == 'unknown' || (t.key == '' || t.key == r.key) && (t.effect == '' || t.effect == r.effect)
                 && !(t.operator in ['', 'Equal'] && (t.value in r.fixedValues
                   || r.pool in variables.ownPools
                     && variables.poolTaints[r.pool].exists(own, own.key == r.key && own.value == t.value)))))})
@@ -738,15 +764,9 @@ spec:
       variables.isCreate ? variables.allCachedImages[0] : variables.allCachedImages[0].filter(it, !(it in variables.allCachedImages[1]))
   - name: violations
     expression: |
-      variables.isBinding ? (request.userInfo.?username.orValue('') in ['system:kube-scheduler',
-        'system:serviceaccount:kube-system:daemon-set-controller']
-        || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || variables.isExemptNamespace ? []
-        : ['user ' + strings.quote(variables.requester)
-          + ' may not bind a Pod to a node; setting bindingGuard leaves that to kube-scheduler, and to its trustedUsers and '
-            + 'trustedGroups'])
-        : !(!variables.isExemptNamespace && (variables.isPod ? !('system:nodes' in request.userInfo.?groups.orValue([])
-          && variables.pod[0].?metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue())
-          : variables.isCreate || variables.pod[0] != variables.pod[1])) ? []
+      !(request.namespace != 'kube-system' && (variables.isPod ? !('system:nodes' in request.userInfo.?groups.orValue([])
+        && variables.pod[0].?metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue())
+        : variables.isCreate || variables.pod[0] != variables.pod[1])) ? []
         : variables.placementViolations + (size(variables.judgedTolerations) > 0 ? [size(variables.ownTolerations[0])]
           .map(count, count > 1024, 'the Pod would have ' + string(count) + ' tolerations, ' + (count > 1024 ? 'over the limit of 1024'
             : 'too many to compare within the CEL policies\' limit of 12000 pairs') + '; replace some by one with operator Exists')
@@ -785,8 +805,8 @@ metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
-    podfence/seal: c3daaaa613661f46a748c594142754576c453942c41779b1d36e9cf8c7593a90
+    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
+    podfence/seal: a5f4b871d7ff6b12938485ebd1cf5764b302b4090cbbd272fc0cc08387cf322e
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
@@ -796,41 +816,14 @@ spec:
     namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}
   failurePolicy: Fail
   variables:
-  - {name: requesterGroups, expression: "request.userInfo.?groups.orValue([])"}
   - name: namespaceName
     expression: |
       // The API server draws the five random characters of a generated name after mutating admission.
       dyn(object) == null ? '' : dyn(object).metadata.?name.orValue(dyn(object).metadata.?generateName.orValue('') + 'xxxxx')
   - {name: isExemptNamespace, expression: "variables.namespaceName == 'kube-system'"}
-  - {name: title, expression: "'Namespace ' + strings.quote(variables.namespaceName)"}
-  - {name: selectorKey, expression: "'scheduler.alpha.kubernetes.io/node-selector'"}
-  - {name: defaultsKey, expression: "'scheduler.alpha.kubernetes.io/defaultTolerations'"}
-  - {name: whitelistKey, expression: "'scheduler.alpha.kubernetes.io/tolerationsWhitelist'"}
   - {name: annotations, expression: "dyn(object) == null ? {} : dyn(object).metadata.?annotations.orValue({})"}
+  - {name: selectorKey, expression: "'scheduler.alpha.kubernetes.io/node-selector'"}
   - {name: oldAnnotations, expression: "dyn(oldObject) == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})"}
-  - name: ownPools
-    expression: |
-      [variables.namespaceName == 'blue' || variables.namespaceName.startsWith('blue-') ? 'blue' : '',
-        variables.namespaceName == 'red' || variables.namespaceName.startsWith('red-') ? 'red' : '',
-        variables.namespaceName == 'green' || variables.namespaceName.startsWith('green-') ? 'green' : ''].filter(name, name != '')
-  - name: oldNamespaceName
-    expression: |
-      dyn(oldObject) == null ? '' : dyn(oldObject).metadata.?name.orValue(dyn(oldObject).metadata.?generateName.orValue('') + 'xxxxx')
-  - name: oldOwnPools
-    expression: |
-      [variables.oldNamespaceName == 'blue' || variables.oldNamespaceName.startsWith('blue-') ? 'blue' : '',
-        variables.oldNamespaceName == 'red' || variables.oldNamespaceName.startsWith('red-') ? 'red' : '',
-        variables.oldNamespaceName == 'green' || variables.oldNamespaceName.startsWith('green-') ? 'green' : ''].filter(name, name != '')
-  - name: guardedActions
-    expression: |
-      variables.isExemptNamespace ? (request.operation == 'CREATE' ? ['create ' + variables.title + ', which would be exempt'] : [])
-        : [dyn(variables.selectorKey), dyn(variables.defaultsKey), dyn(variables.whitelistKey)].filter(key,
-          variables.annotations[?key] != variables.oldAnnotations[?key]).map(key, (!(key in variables.oldAnnotations) ? 'add'
-            : key in variables.annotations ? 'change' : 'remove') + ' annotation ' + key + ' of ' + variables.title)
-          + variables.ownPools.filter(name, !(name in variables.oldOwnPools)).map(name, 'move ' + variables.title + ' into pool '
-            + strings.quote(name)) + variables.oldOwnPools.filter(name, !(name in variables.ownPools))
-              .map(name, 'move ' + variables.title + ' out of pool ' + strings.quote(name))
-  - {name: requester, expression: "request.userInfo.?username.orValue('')"}
   - name: malformedSelector
     expression: |
       variables.annotations[?variables.selectorKey].orValue('') == '' || variables.annotations[variables.selectorKey].split(',')
@@ -838,6 +831,8 @@ spec:
           && !format.qualifiedName().validate(pair[0]).hasValue() && !format.labelValue().validate(pair[1]).hasValue()) ? []
         : ['annotation ' + variables.selectorKey + ' of Namespace ' + strings.quote(variables.namespaceName)
           + ' is malformed; write it as comma-separated key=value pairs, such as env=prod,disk=ssd']
+  - {name: defaultsKey, expression: "'scheduler.alpha.kubernetes.io/defaultTolerations'"}
+  - {name: whitelistKey, expression: "'scheduler.alpha.kubernetes.io/tolerationsWhitelist'"}
   - name: tolerationLists
     expression: |
       // For each annotation with tolerations: a list that holds them, or an empty one if it is unreadable.
@@ -874,20 +869,60 @@ spec:
               + strings.quote(variables.namespaceName) + ' is malformed, or more than the CEL policies can read; write it as '
               + variables.tolerationsForm + ', with each field once and no escapes'])
             : [])
-  - name: violations
+  - {name: isCreate, expression: "request.operation == 'CREATE'"}
+  - {name: title, expression: "'Namespace ' + strings.quote(variables.namespaceName)"}
+  - {name: faults, expression: "variables.isExemptNamespace ? [] : variables.malformedAnnotations"}
+  - {name: namesTenantProbe, expression: "request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)"}
+  - name: ownPools
     expression: |
-      ('system:masters' in variables.requesterGroups || variables.requesterGroups.exists(name, name == 'platform') ? []
-        : variables.guardedActions.map(action, 'user ' + strings.quote(variables.requester) + ' may not ' + action
-          + '; setting namespaceGuard leaves that to its trustedUsers and trustedGroups')) + (variables.isExemptNamespace ? []
-            : variables.malformedAnnotations)
+      [variables.namespaceName == 'blue' || variables.namespaceName.startsWith('blue-') ? 'blue' : '',
+        variables.namespaceName == 'red' || variables.namespaceName.startsWith('red-') ? 'red' : '',
+        variables.namespaceName == 'green' || variables.namespaceName.startsWith('green-') ? 'green' : ''].filter(name, name != '')
+  - name: oldNamespaceName
+    expression: |
+      dyn(oldObject) == null ? '' : dyn(oldObject).metadata.?name.orValue(dyn(oldObject).metadata.?generateName.orValue('') + 'xxxxx')
+  - name: oldOwnPools
+    expression: |
+      [variables.oldNamespaceName == 'blue' || variables.oldNamespaceName.startsWith('blue-') ? 'blue' : '',
+        variables.oldNamespaceName == 'red' || variables.oldNamespaceName.startsWith('red-') ? 'red' : '',
+        variables.oldNamespaceName == 'green' || variables.oldNamespaceName.startsWith('green-') ? 'green' : ''].filter(name, name != '')
+  - name: guardedActions
+    expression: |
+      variables.isExemptNamespace ? (variables.isCreate ? ['create ' + variables.title + ', which would be exempt'] : [])
+        : [dyn(variables.selectorKey), dyn(variables.defaultsKey), dyn(variables.whitelistKey)].filter(key,
+          variables.annotations[?key] != variables.oldAnnotations[?key]).map(key, (!(key in variables.oldAnnotations) ? 'add'
+            : key in variables.annotations ? 'change' : 'remove') + ' annotation ' + key + ' of ' + variables.title)
+          + variables.ownPools.filter(name, !(name in variables.oldOwnPools)).map(name, 'move ' + variables.title + ' into pool '
+            + strings.quote(name)) + variables.oldOwnPools.filter(name, !(name in variables.ownPools))
+              .map(name, 'move ' + variables.title + ' out of pool ' + strings.quote(name))
+  - name: passesGuard
+    expression: |
+      // A Role outlives its Namespace if that is finalized early, and would let its tenant apply it anew without labels.
+      !variables.namesTenantProbe && request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')
+        || size(variables.guardedActions) == 0
+          && (!variables.isCreate || variables.namesTenantProbe || authorizer.group('').resource('namespaces').check('create').allowed())
+        || !variables.namesTenantProbe && authorizer.group('').resource('namespaces').check('update').allowed()
+  - name: guardAdvice
+    expression: |
+      'setting namespaceGuard leaves that to whoever may update namespaces cluster-wide; have an administrator grant '
+        + 'that right, or list the user in namespaceGuard.trustedUsers with clusterWide: true'
+  - {name: requester, expression: "variables.namesTenantProbe ? 'podfence-dry-run-as-tenant' : request.userInfo.?username.orValue('')"}
+  - name: complaints
+    expression: |
+      // What to say if it is refused. Unlike the verdict, this does not touch the authorizer.
+      size(variables.faults) > 0 ? variables.faults : (size(variables.guardedActions) > 0 ? variables.guardedActions.map(action,
+        action + '; ' + variables.guardAdvice)
+        : ['create ' + variables.title
+          + '; setting namespaceGuard leaves that to whoever may create namespaces cluster-wide, and a Role is not enough'])
+        .map(complaint, 'user ' + strings.quote(variables.requester) + ' may not ' + complaint)
+  - {name: violations, expression: "size(variables.faults) == 0 && variables.passesGuard ? [] : variables.complaints"}
   - name: refusal
     expression: |
-      [variables.violations.join('. ').replace('\n', ' ')].map(text, size(bytes(text)) <= 4800 ? text : text.substring(0, 1200) + '...')[0]
+      [variables.complaints.join('. ').replace('\n', ' ')].map(text, size(bytes(text)) <= 4800 ? text : text.substring(0, 1200) + '...')[0]
   validations:
   - expression: |
-      // If the cost limit is exceeded here, the object has too many tolerations or affinity requirements for CEL.
       size(variables.violations) == 0
-    messageExpression: "string(size(variables.violations) == 0 ? '' : variables.refusal)"
+    messageExpression: string(variables.refusal)
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -940,8 +975,8 @@ metadata:
   name: podfence-daemon-set-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:13e72ade6023b9ed10469b4909dcadb2ebb6f4af08d95ffb51ffd59461268781
-    podfence/seal: "669d7cc3f7495b7aae121fbd22a462e1b9eb9199b88f1daf29ce87eef5e47e10"
+    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
+    podfence/seal: "16995c4542a3d8466036ccd751d4185b00168ce4aa2dc4bcdc744139a8afb12d"
     argocd.argoproj.io/sync-wave: "1"
 spec:
   matchConstraints:
@@ -1019,7 +1054,10 @@ spec:
   - name: writtenTolerations
     expression: |
       dyn(object).spec.template.spec.?tolerations.orValue([]).map(t, {'key': dyn(t.?key.orValue('')),
-        'operator': dyn(t.?operator.orValue('')), 'value': dyn(t.?value.orValue('')), 'effect': dyn(t.?effect.orValue('')),
+        'operator': dyn(t.?operator.orValue('') in ['', 'Equal', 'Exists', 'Gt', 'Lt'] && !t.?key.orValue('').contains('*')
+          && t == {?'key': t.?key, ?'operator': t.?operator, ?'value': t.?value, ?'effect': t.?effect,
+            ?'tolerationSeconds': t.?tolerationSeconds} ? t.?operator.orValue('')
+          : 'unknown'), 'value': dyn(t.?value.orValue('')), 'effect': dyn(t.?effect.orValue('')),
         ?'tolerationSeconds': t.?tolerationSeconds})
   - name: addedTolerations
     expression: |
@@ -1084,3 +1122,66 @@ metadata:
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations: {argocd.argoproj.io/sync-wave: "1"}
 spec: {validationActions: [Warn, Audit], policyName: podfence-daemon-set-warnings}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podfence-bindings
+  labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
+  annotations:
+    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
+    podfence/seal: "352a231ba63af92df9da0a08c8e117d22cc74471abaad9df86c02c7318552fce"
+    argocd.argoproj.io/sync-wave: "1"
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: ["*"]}]
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}
+  failurePolicy: Fail
+  variables:
+  - {name: namesTenantProbe, expression: "request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)"}
+  - {name: requester, expression: "variables.namesTenantProbe ? 'podfence-dry-run-as-tenant' : request.userInfo.?username.orValue('')"}
+  - name: refusal
+    expression: |
+      'user ' + strings.quote(variables.requester)
+        + ' may not bind a Pod to a node; setting bindingGuard leaves that to whoever may create pods/binding '
+          + 'cluster-wide; have an administrator grant that right, or list the user in bindingGuard.trustedUsers with '
+          + 'clusterWide: true'
+  - name: violations
+    expression: |
+      variables.requester in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller']
+        || !variables.namesTenantProbe && request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')
+        || request.namespace == 'kube-system' || !variables.namesTenantProbe
+          && (authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+            || authorizer.group('').resource('bindings').check('create').allowed()) ? []
+        : [variables.refusal]
+  validations:
+  - expression: |
+      size(variables.violations) == 0
+    messageExpression: string(variables.refusal)
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podfence-bindings
+  labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
+  annotations: {argocd.argoproj.io/sync-wave: "1"}
+spec: {validationActions: [Deny], policyName: podfence-bindings}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podfence-binding-warnings
+  labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
+  annotations: {argocd.argoproj.io/sync-wave: "1"}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
+  validations: [{expression: "true"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podfence-binding-warnings
+  labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
+  annotations: {argocd.argoproj.io/sync-wave: "1"}
+spec: {validationActions: [Warn, Audit], policyName: podfence-binding-warnings}

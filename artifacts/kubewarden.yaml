@@ -5,7 +5,6 @@ metadata:
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
-    podfence/excluded-namespaces: kube-system
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0
@@ -44,7 +43,7 @@ spec:
     - pods/binding
     - bindings
     operations:
-    - CREATE
+    - "*"
     scope: Namespaced
   - apiGroups:
     - ""
@@ -99,9 +98,11 @@ spec:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
+    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
+  - name: skip-trusted-namespace-writes
+    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"
   settings:
     pools:
     - name: blue
@@ -134,13 +135,6 @@ spec:
         value: green
         effect: NoSchedule
       exclusive: true
-    namespaceGuard:
-      trustedGroups:
-      - platform
-    bindingGuard: {}
-    exempt:
-      namespaces:
-      - kube-system
     phase: mutate
 ---
 apiVersion: policies.kubewarden.io/v1
@@ -150,14 +144,13 @@ metadata:
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
-    podfence/excluded-namespaces: kube-system
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0
-  mode: monitor
+  mode: protect
   mutating: false
   backgroundAudit: true
-  failurePolicy: Ignore
+  failurePolicy: Fail
   contextAwareResources:
   - apiVersion: v1
     kind: Namespace
@@ -189,7 +182,7 @@ spec:
     - pods/binding
     - bindings
     operations:
-    - CREATE
+    - "*"
     scope: Namespaced
   - apiGroups:
     - ""
@@ -244,9 +237,11 @@ spec:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
+    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
+  - name: skip-trusted-namespace-writes
+    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"
   settings:
     pools:
     - name: blue
@@ -279,11 +274,4 @@ spec:
         value: green
         effect: NoSchedule
       exclusive: true
-    namespaceGuard:
-      trustedGroups:
-      - platform
-    bindingGuard: {}
-    exempt:
-      namespaces:
-      - kube-system
     phase: validate

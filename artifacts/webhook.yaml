@@ -30,6 +30,12 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -64,6 +70,15 @@ rules:
   - podfence
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  resourceNames:
+  - podfence-last-good
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -133,13 +148,15 @@ data:
         value: green
         effect: NoSchedule
       exclusive: true
-    namespaceGuard:
-      trustedGroups:
-      - platform
-    bindingGuard: {}
-    exempt:
-      namespaces:
-      - kube-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfence-last-good
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+  namespace: podfence-system
 ---
 apiVersion: v1
 kind: Service
@@ -354,7 +371,6 @@ metadata:
   annotations:
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
-    podfence/excluded-namespaces: kube-system,podfence-system
 webhooks:
 - name: mutate.podfence.podfence-system.svc
   admissionReviewVersions:
@@ -399,7 +415,7 @@ webhooks:
     - pods/binding
     - bindings
     operations:
-    - CREATE
+    - "*"
     scope: Namespaced
   - apiGroups:
     - ""
@@ -455,9 +471,11 @@ webhooks:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
+    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
+  - name: skip-trusted-namespace-writes
+    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -469,7 +487,6 @@ metadata:
   annotations:
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: podfence-system/podfence
-    podfence/excluded-namespaces: kube-system,podfence-system
 webhooks:
 - name: validate.podfence.podfence-system.svc
   admissionReviewVersions:
@@ -513,7 +530,7 @@ webhooks:
     - pods/binding
     - bindings
     operations:
-    - CREATE
+    - "*"
     scope: Namespaced
   - apiGroups:
     - ""
@@ -569,6 +586,8 @@ webhooks:
   - name: skip-pod-updates-that-keep-the-spec
     expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
   - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters'))"
+    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
   - name: skip-namespace-status-that-keeps-the-metadata
     expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
+  - name: skip-trusted-namespace-writes
+    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"

@@ -63,7 +63,10 @@ pub fn settle(cluster: &Cluster) {
         let spec = merged(spec, json!({"matchConstraints": {"resourceRules": [configmaps]}}));
         store(cluster, kind, "settle", spec, merged(binding, json!({"matchResources": stamped})));
     }
-    cluster.replace(&namespace("settle", json!({"stamp": stamp})));
+    // Some policies demand these of every Namespace.
+    let levels = ["enforce", "warn", "audit"].map(|mode| (format!("pod-security.kubernetes.io/{mode}"), "restricted"));
+    let labels = json!({"metadata": {"labels": Value::from_iter(levels)}});
+    cluster.replace(&merged(namespace("settle", json!({"stamp": stamp})), labels));
     let metadata = json!({"name": "probe", "namespace": "settle", "labels": {"stamp": stamp}});
     let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let all_three = [&*stamp; 3].join(" ");

@@ -18,10 +18,10 @@ use crate::{
 };
 
 /// `bypass` is never sent to a webhook, and so can store what the policy would refuse. `tenant` may do
-/// anything, but is not in `system:masters`. `nobody` has only what a test grants.
+/// anything, but is not in `system:masters`. `nobody` and `batch` have only what a test grants.
 const USERS: &str = "admin,admin,1,system:masters\nbypass,bypass,2,system:masters\ntenant,tenant,3\nnobody,nobody,4\n\
     kubelet,system:node:n1,5,\"system:nodes,system:masters\"\nmanager,system:kube-controller-manager,6,system:masters\n\
-    scheduler,system:kube-scheduler,7\n";
+    scheduler,system:kube-scheduler,7\nbatch,batch,8\n";
 
 /// Where Pods look for the API server.
 pub const KUBERNETES_SERVICE: &str = "10.0.0.1";
@@ -103,6 +103,24 @@ impl Cluster {
             .push(Process::start(Command::new("kube-controller-manager").arg(manager).args(common).arg(controllers)));
     }
 
+    /// One more, for the Pods whose `schedulerName` is `batch`. It binds as that user, with a scheduler's usual rights.
+    pub fn start_batch_scheduler(&mut self) {
+        ["system:kube-scheduler", "system:volume-scheduler"].iter().for_each(|role| self.bind("batch", role));
+        let configuration = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.kubeconfig("batch")},
+            "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": "batch"}],
+        });
+        let file = self.scratch.write("batch.json", configuration.to_string());
+        self.processes.push(Process::start(Command::new("kube-scheduler").args([
+            "--secure-port=0",
+            "--config",
+            &file,
+        ])));
+    }
+
     pub fn kubeconfig(&self, user: &str) -> String {
         self.write_kubeconfig(user, user, &self.api.url)
     }
@@ -133,6 +151,23 @@ impl Cluster {
             "subjects": [{"kind": "User", "name": user}],
         });
         self.api.create(&binding).ok();
+    }
+
+    /// Gives `user` these RBAC rules in one namespace, or else in the whole cluster, and waits until they count.
+    pub fn grant(&self, user: &str, namespace: Option<&str>, rules: Value) {
+        let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+        let object = |kind: &str, rest| {
+            let metadata = json!({"name": user, "namespace": namespace});
+            merged(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata}), rest)
+        };
+        self.replace(&object(kind, json!({"rules": rules})));
+        let binding = json!({"roleRef": {"kind": kind, "name": user}, "subjects": [{"kind": "User", "name": user}]});
+        self.replace(&object(&format!("{kind}Binding"), binding));
+        let first = |list: &str| &rules[0][list][0];
+        let attributes = json!({"group": first("apiGroups"), "resource": first("resources"), "verb": first("verbs"), "namespace": namespace});
+        let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+        let ask = || self.api.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).ok();
+        eventually("the right", || when(ask(), |answer| answer["status"]["allowed"] == true));
     }
 
     /// Stores an object without asking any webhook.

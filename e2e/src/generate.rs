@@ -198,6 +198,18 @@ impl Generator {
     }
 
     /// Settings with a pool for all tenants, pools on request, allowed labels and exceptions. They may be invalid.
+    /// In any of its forms. Those with a list have `user` on it.
+    pub fn guard(&mut self, user: &str) -> Value {
+        let listed = json!({"trustedUsers": [user]});
+        self.pick(&[
+            Value::Null,
+            json!(false),
+            json!(true),
+            json!({"trustedUsers": [user], "clusterWide": true}),
+            listed,
+        ])
+    }
+
     pub fn tenant_settings(&mut self) -> Value {
         let own = "$(namespace.labels.tenant)";
         let taints = json!([{"key": "team", "value": own, "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
@@ -227,7 +239,7 @@ impl Generator {
             "podTolerationRestriction": {"default": if self.one_in(3) { self.tolerations(2) } else { json!([]) }},
             "allowedNodeLabels": self.one_in(4).then_some(["env", "*/*"]),
             "allowedPriorityClasses": pools.iter().any(|it| it["allowedPriorityClasses"].is_array()).then_some(["high"]),
-            "bindingGuard": self.one_in(2).then(|| json!({"trustedUsers": ["dev"]})),
+            "bindingGuard": self.guard("dev"),
             "pools": pools,
             "exceptions": exceptions[..self.0.usize(..=2)],
         })

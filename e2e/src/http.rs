@@ -59,6 +59,16 @@ impl Client {
 
     pub fn send(&self, method: &str, path: &str, body: &str) -> Response {
         let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.send_as(media_type, method, path, body)
+    }
+
+    /// On the server's side, which also creates the object.
+    pub fn apply(&self, object: &Value) -> Response {
+        let path = format!("{}?fieldManager=test", path_of(object));
+        self.send_as("application/apply-patch+yaml", "PATCH", &path, &object.to_string())
+    }
+
+    fn send_as(&self, media_type: &str, method: &str, path: &str, body: &str) -> Response {
         let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         request = request.header("Content-Type", media_type);
         if let Some(token) = &self.token {
@@ -144,6 +154,11 @@ impl Response {
     pub fn ok(&self) -> Value {
         assert!(self.is_ok(), "{}: {:.2000}", self.status, self.text);
         serde_json::from_str(&self.text).expect("JSON")
+    }
+
+    /// Admission answers 403 too.
+    pub fn lacks_a_right(&self) -> bool {
+        self.status == 403 && self.message().contains(" is forbidden: User ")
     }
 
     pub fn message(&self) -> String {

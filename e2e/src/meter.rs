@@ -1,6 +1,7 @@
 //! A second waPC host, independent of the product's, that counts instructions. The count is the
 //! same on every run and every machine.
 
+use podfence_policy::{AssumedRights, Authorizer, Right, kubernetes::User};
 use serde_json::{Value, json};
 use wasmtime::{Caller, Config, Engine, Extern, InstancePre, Linker, Module, Store, Val};
 
@@ -9,9 +10,11 @@ pub const TYPICAL_BUDGET: u64 = 750_000;
 
 const TANK: u64 = 20_000_000_000;
 
+#[derive(Clone)]
 pub struct Meter {
     pub module: Module,
     template: InstancePre<Call>,
+    rights: AssumedRights,
 }
 
 #[derive(Default)]
@@ -19,6 +22,9 @@ struct Call {
     operation: String,
     payload: Vec<u8>,
     namespace: Vec<u8>,
+    rights: AssumedRights,
+    /// What the last host call gave.
+    host_response: Vec<u8>,
     reply: Vec<u8>,
     lookups: usize,
 }
@@ -43,7 +49,8 @@ impl Default for Meter {
             };
             linker.func_new("wapc", import.name(), signature, function).expect("a new import");
         }
-        Self { template: linker.instantiate_pre(&module).expect("only wapc imports"), module }
+        let template = linker.instantiate_pre(&module).expect("only wapc imports");
+        Self { module, template, rights: AssumedRights::default() }
     }
 }
 
@@ -57,10 +64,13 @@ fn answer(import: &str, mut caller: Caller<Call>, args: &[Val]) -> usize {
             write(arg(0), call.operation.as_bytes());
             write(arg(1), &call.payload);
         }
-        "__host_response" => write(arg(0), &call.namespace),
+        "__host_response" => write(arg(0), &call.host_response),
         "__guest_response" => call.reply = memory[arg(0)..arg(0) + arg(1)].to_vec(),
-        "__host_response_len" => return call.namespace.len(),
+        "__host_response_len" => return call.host_response.len(),
         "__host_call" => {
+            let (operation, question) = (&memory[arg(4)..][..arg(5)], &memory[arg(6)..][..arg(7)]);
+            call.host_response =
+                if operation == b"can_i" { can_i(question, call.rights) } else { call.namespace.clone() };
             call.lookups += 1;
             return 1;
         }
@@ -69,13 +79,27 @@ fn answer(import: &str, mut caller: Caller<Call>, args: &[Val]) -> usize {
     0
 }
 
+fn can_i(question: &[u8], rights: AssumedRights) -> Vec<u8> {
+    let question: Value = serde_json::from_slice(question).expect("a JSON question");
+    let asked = &question["subject_access_review"]["resource_attributes"];
+    let is_asked = |right: &Right| asked["verb"] == right.verb && asked["resource"] == right.resource;
+    let right = Right::ALL.into_iter().find(is_asked).expect("a right of a guard");
+    json!({"allowed": rights.allows(&User::default(), right) == Ok(true)}).to_string().into()
+}
+
 impl Meter {
+    /// Answers the module's questions to the authorizer with these.
+    pub fn with_rights(&self, rights: AssumedRights) -> Self {
+        Self { rights, ..self.clone() }
+    }
+
     /// On a fresh instance. Panics on a trap or a guest error.
     pub fn call(&self, operation: &str, payload: &[u8], namespace: &[u8]) -> Measured {
         let call = Call {
             operation: operation.into(),
             payload: payload.into(),
             namespace: namespace.into(),
+            rights: self.rights,
             ..Call::default()
         };
         let mut store = Store::new(self.module.engine(), call);

@@ -1,6 +1,7 @@
 //! A cluster in which the module decides. Other hosts are held against its answers.
 
-use podfence_policy::{Namespaces, kubernetes::tolerations::is_covered};
+use podfence_policy::{AssumedRights, Namespaces, kubernetes::tolerations::is_covered};
+use podfence_preview::suite::Case;
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,6 +15,41 @@ use crate::{
     suites::suites,
     webhook::{Server, configuration},
 };
+
+/// The members of this group may do anything anywhere, but are not in `system:masters`.
+pub const CLUSTER_WIDE: &str = "cluster-wide";
+const EVERYONE: &str = "system:authenticated";
+
+fn rbac(kind: &str, metadata: Value, rest: Value) -> Value {
+    merged(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata}), rest)
+}
+
+fn binding(kind: &str, metadata: Value, role: &str, group: &str) -> Value {
+    let subjects = json!([{"kind": "Group", "name": group}]);
+    rbac(kind, metadata, json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects}))
+}
+
+/// The RBAC that gives users what a suite assumes of them.
+pub fn assumed_rights() -> [Value; 3] {
+    let rules = json!([{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]}]);
+    [
+        rbac("ClusterRole", json!({"name": "self-service"}), json!({"rules": rules})),
+        binding("ClusterRoleBinding", json!({"name": "self-service"}), "self-service", EVERYONE),
+        binding("ClusterRoleBinding", json!({"name": CLUSTER_WIDE}), "cluster-admin", CLUSTER_WIDE),
+    ]
+}
+
+/// The request of a case for a real cluster, in which its user has the rights that the suite assumes.
+pub fn with_real_rights(case: &Case) -> Value {
+    let mut request = case.request.clone();
+    // An audit has no user, and so no groups.
+    if request["userInfo"] != json!({}) {
+        let groups = [EVERYONE].into_iter().chain((case.rights == AssumedRights::ClusterWide).then_some(CLUSTER_WIDE));
+        let own = items(&request["userInfo"]["groups"]).iter().cloned();
+        request["userInfo"]["groups"] = own.chain(groups.map(Value::from)).collect();
+    }
+    request
+}
 
 /// A request that can go to either cluster as a dry run.
 pub struct Request {
@@ -33,14 +69,21 @@ pub struct Pair {
 
 impl Pair {
     pub fn start(flags: &[&str]) -> Self {
-        let flags = [flags, &["--authorization-mode=AlwaysAllow"]].concat();
-        let (tested, reference) = (Cluster::start(&flags), Cluster::start(&flags));
+        let (tested, reference) = (Cluster::start(flags), Cluster::start(flags));
         let plugins =
             "MutatingAdmissionPolicy,ValidatingAdmissionPolicy,MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
         let unguarded = tested.another_api_server(&[&format!("--disable-admission-plugins={plugins}")]);
         let pair = Self { tested, reference, unguarded, server: None };
         RUNTIME_CLASSES.iter().for_each(|name| pair.store(&runtime_class(name, Value::Null)));
+        assumed_rights().iter().for_each(|object| pair.store(object));
         pair
+    }
+
+    /// Every user is a tenant there, and so not one whom a guard trusts.
+    fn open_to_everyone(&self, namespace: &Value) {
+        let granted =
+            binding("RoleBinding", json!({"name": "tenants", "namespace": namespace}), "cluster-admin", EVERYONE);
+        self.stores().iter().for_each(|api| drop(api.create(&granted)));
     }
 
     fn stores(&self) -> [Client; 2] {
@@ -112,8 +155,16 @@ impl Pair {
         let [unguarded, bypass] = self.stores();
         // A name that is taken is noticed only after admission.
         send(&unguarded, &unguarded).filter(is_admitted)?;
-        let as_user = |cluster: &Cluster| cluster.api.impersonating(&body["userInfo"]);
-        Some([send(&as_user(&self.tested), &unguarded)?, send(&as_user(&self.reference), &bypass)?])
+        let is_namespace = object["kind"] == "Namespace";
+        if is_namespace && !old.is_null() {
+            self.store(&merged(old.clone(), json!({"metadata": {"name": object["metadata"]["name"]}})));
+        }
+        self.open_to_everyone(if is_namespace { &object["metadata"]["name"] } else { &body["namespace"] });
+        let as_user = |cluster: &Cluster, store: &Client| {
+            let answer = || send(&cluster.api.impersonating(&body["userInfo"]), store);
+            eventually("the user's rights", || when(answer(), |it| !it.as_ref().is_some_and(Response::lacks_a_right)))
+        };
+        Some([as_user(&self.tested, &unguarded)?, as_user(&self.reference, &bypass)?])
     }
 }
 
@@ -174,6 +225,7 @@ pub fn fixtures() -> Vec<Fixtures> {
     for suite in suites() {
         let mut groups = Vec::<Fixtures>::new();
         for case in suite.cases {
+            let request = with_real_rights(&case);
             let position = groups.iter().position(|group| group.settings == case.settings).unwrap_or_else(|| {
                 groups.push(Fixtures { settings: case.settings, namespaces: Vec::new(), requests: Vec::new() });
                 groups.len() - 1
@@ -182,9 +234,7 @@ pub fn fixtures() -> Vec<Fixtures> {
             let namespace = suite.namespaces.get(case.request["namespace"].as_str().unwrap_or_default()).ok();
             let namespace = namespace.map(|text| merged(serde_json::from_str(&text).expect("JSON"), typed));
             group.namespaces.extend(namespace.filter(|it| !group.namespaces.contains(it)));
-            group
-                .requests
-                .push(Request { name: case.name, body: merged(case.request.clone(), completion(&case.request)) });
+            group.requests.push(Request { name: case.name, body: merged(request, completion(&case.request)) });
         }
         all.append(&mut groups);
     }

@@ -11,6 +11,7 @@ use crate::{
     http::{Client, Response, path_of},
     items,
     objects::pod,
+    pki::Authority,
     process::{Process, eventually, free_port, when},
 };
 
@@ -109,6 +110,13 @@ pub fn manifests(flags: &[&str], settings: &str) -> Vec<Value> {
     documents(&cli::podfence(&[&["manifest", "--settings-json", settings], flags].concat()).exits(0).stdout)
 }
 
+/// What `manifest --host gatekeeper` prints for a server that nothing will call.
+pub fn for_gatekeeper(flags: &[&str], settings: &str) -> Vec<Value> {
+    let scratch = Scratch::default();
+    let ca = scratch.write("ca.crt", Authority::default().pem);
+    manifests(&[&["--host", "gatekeeper", "--ca-bundle", &ca], flags].concat(), settings)
+}
+
 fn point_at(webhook: &mut Value, url: &str, cluster: &Cluster) {
     webhook["clientConfig"] = json!({"url": url, "caBundle": cluster.authority.bundle()});
     let bypass = json!({"name": "bypass", "expression": "request.userInfo.username != 'bypass'"});
@@ -119,7 +127,7 @@ fn point_at(webhook: &mut Value, url: &str, cluster: &Cluster) {
 pub fn configuration(name: &str, mutating: bool, url: &str, matching: &Value, cluster: &Cluster) -> Value {
     let mut webhook =
         json!({"name": format!("{name}.podfence.test"), "admissionReviewVersions": ["v1"], "sideEffects": "None"});
-    for key in ["rules", "namespaceSelector", "matchConditions"] {
+    for key in ["rules", "namespaceSelector", "matchConditions", "failurePolicy"] {
         webhook[key] = matching[key].clone();
     }
     point_at(&mut webhook, url, cluster);
@@ -153,7 +161,7 @@ impl PolicyServer {
                 "policyMode": spec["mode"],
                 "allowedToMutate": spec["mutating"],
                 "contextAwareResources": spec["contextAwareResources"],
-                "hostCapabilities": ["kubernetes/get_resource"],
+                "hostCapabilities": ["kubernetes/can_i", "kubernetes/get_resource"],
                 "settings": spec["settings"],
             });
             (policy["metadata"]["name"].as_str().expect("a name").to_owned(), entry)

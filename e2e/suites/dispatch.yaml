@@ -9,6 +9,17 @@ cases:
     pod: &conflicting {nodeSelector: {env: dev}}
     expect: &exempt {allowed: true, exempt: true, unchanged: true}
 
+  - name: kube-system is exempt without being listed
+    namespace: kube-system
+    pod: {}
+    expect: *exempt
+
+  - name: unless the settings say otherwise
+    settings: {plugins: [AlwaysPullImages], exempt: {kubeSystem: false}}
+    namespace: kube-system
+    pod: {}
+    expect: {allowed: true, exempt: false, unchanged: false}
+
   - name: an exempt user
     user: {username: "system:serviceaccount:ci:deployer"}
     pod: *conflicting

@@ -181,6 +181,28 @@ cases:
     object: &binding {apiVersion: v1, kind: Binding, metadata: {name: p}, target: {name: n1}}
     expect: {allowed: false, message: may not bind}
 
+  - name: nor by default, where nodeName is refused
+    settings: {denyNodeName: true}
+    object: *binding
+    expect: {allowed: false, message: [may not bind, whoever may create pods/binding cluster-wide]}
+
+  - name: a scheduler with that right may, unlisted
+    settings: {denyNodeName: true}
+    user: &scheduler {username: yunikorn, clusterWide: true}
+    object: *binding
+    expect: {allowed: true}
+
+  - name: but not past a guard with a list
+    settings: *guarded
+    user: *scheduler
+    object: *binding
+    expect: {allowed: false, message: "add clusterWide: true"}
+
+  - name: with the guard off, anyone may
+    settings: {denyNodeName: true, bindingGuard: false}
+    object: *binding
+    expect: {allowed: true}
+
   - name: a listed scheduler may
     settings: *guarded
     user: {username: volcano}

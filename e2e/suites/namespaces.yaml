@@ -7,6 +7,7 @@ settings:
 
 cases:
   - name: a malformed annotation is refused at the source
+    user: {clusterWide: true}
     object: &malformed
       <<: &namespace {apiVersion: v1, kind: Namespace}
       metadata:
@@ -24,14 +25,38 @@ cases:
     object: *malformed
     expect: {allowed: true}
 
-  - name: without a guard, anyone may change an annotation
+  - name: with the guard off, anyone may change an annotation
+    settings: {namespaceGuard: false}
     oldObject: &plain {<<: *namespace, metadata: {name: shop}}
     object: &annotated
       <<: *namespace
       metadata: {name: shop, annotations: {scheduler.alpha.kubernetes.io/node-selector: env=prod}}
     expect: {allowed: true, unchanged: true}
 
-  - name: with a guard, others may not add one
+  - name: by default a tenant may not, and is told which right would do
+    oldObject: *plain
+    object: *annotated
+    expect: {allowed: false, message: [may not add annotation, whoever may update namespaces cluster-wide]}
+
+  - name: whoever has that right may
+    user: &administrator {username: operator, clusterWide: true}
+    oldObject: *plain
+    object: *annotated
+    expect: {allowed: true, unchanged: true}
+
+  - name: a guard with a list does not trust that right
+    settings: {namespaceGuard: {}}
+    user: *administrator
+    object: *annotated
+    expect: {allowed: false, message: "add clusterWide: true"}
+
+  - name: unless it says so
+    settings: {namespaceGuard: {trustedGroups: [platform], clusterWide: true}}
+    user: *administrator
+    object: *annotated
+    expect: {allowed: true}
+
+  - name: with a list, others may not add one
     settings: &guard {namespaceGuard: {trustedUsers: [gitops-*], trustedGroups: [platform]}}
     oldObject: *plain
     object: *annotated
@@ -102,6 +127,7 @@ cases:
 
   - name: podSecurity adds only the labels that are missing
     settings: {podSecurity: &levels {enforce: baseline, warn: restricted}}
+    user: *administrator
     object: &privileged
       <<: *namespace
       metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: privileged}}

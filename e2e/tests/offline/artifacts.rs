@@ -18,7 +18,7 @@ fn generated_files_match_the_code() {
         ("kubewarden.yaml", manifest(&["--module", "registry.example/podfence:v0.1.0"])),
         ("webhook.yaml", manifest(&["--host", "webhook", "--image", "registry.example/podfence-server:v0.1.0"])),
         ("cel.yaml", manifest(&["--host", "cel"])),
-        ("gatekeeper.yaml", manifest(&["--host", "gatekeeper"])),
+        ("gatekeeper.yaml", manifest(&["--host", "gatekeeper", "--ca-bundle", "e2e/example-ca.crt"])),
     ] {
         assert_current(&format!("artifacts/{file}"), &podfence(&args).exits(0).stdout);
     }
@@ -46,10 +46,13 @@ fn the_charts_schema_holds_that_of_the_settings() {
 /// The dotted path of every setting, down to Kubernetes' own types.
 fn setting_paths() -> BTreeSet<String> {
     fn visit(node: &Value, schema: &Value, path: &str, found: &mut BTreeSet<String>) {
-        let mut wrapped =
-            items(&node["allOf"]).iter().chain(items(&node["anyOf"])).chain(node.get("items")).chain([node]);
-        let definition = wrapped.find_map(|node| node["$ref"].as_str()).filter(|name| !name.contains("io.k8s."));
-        let node = definition.and_then(|name| schema.pointer(&name[1..])).unwrap_or(node);
+        let mut wrapped = items(&node["allOf"]).iter().chain(items(&node["anyOf"])).chain(node.get("items"));
+        let referring =
+            |node: &&Value| node.to_string().contains("#/definitions/") && !node.to_string().contains("io.k8s.");
+        let definition = node["$ref"].as_str().and_then(|name| schema.pointer(&name[1..]));
+        if let Some(inner) = definition.or_else(|| wrapped.find(referring)) {
+            return visit(inner, schema, path, found);
+        }
         match node["properties"].as_object() {
             Some(properties) => {
                 properties.iter().for_each(|(key, node)| visit(node, schema, &format!("{path}.{key}"), found))

@@ -283,3 +283,35 @@ fn what_was_just_admitted_and_scheduled_gives_no_finding() {
     }
     assert!(audited > 150, "only {audited} Pods");
 }
+
+#[test]
+fn kube_system_is_left_alone_unless_the_settings_say_otherwise() {
+    let proxy =
+        pod("kube-system", "kube-proxy", json!({"nodeName": "blue-1", "tolerations": [{"operator": "Exists"}]}));
+    let dump = dump(&[namespace("kube-system", json!({})), proxy]).to_string();
+    let audit = |exempt: Value| {
+        let settings = json!({"pools": [exclusive_pool("blue")], "exempt": exempt});
+        piped(&["audit", "-", "--settings-json", &settings.to_string()], &dump)
+    };
+    audit(json!({})).exits(0);
+    audit(json!({"namespaces": ["monitoring"]})).exits(0);
+    audit(json!({"kubeSystem": false})).exits(1).prints("refused").prints("kube-proxy");
+}
+
+#[test]
+fn a_scheduler_that_a_listed_guard_may_stop_is_named() {
+    let spec = json!({"schedulerName": "volcano", "nodeSelector": {"env": "prod"}});
+    let dump = dump(&[deployment("shop", "batch", 1, spec)]).to_string();
+    let audit = |guard: Value| {
+        let settings =
+            json!({"plugins": ["PodNodeSelector"], "pools": [exclusive_pool("blue")], "bindingGuard": guard});
+        piped(&["audit", "-", "--settings-json", &settings.to_string()], &dump)
+    };
+    audit(json!({"trustedUsers": ["ops"]}))
+        .exits(1)
+        .prints("stranded")
+        .prints("Deployment/batch")
+        .prints("\"volcano\"");
+    audit(json!({"trustedUsers": ["system:serviceaccount:volcano-system:volcano-scheduler"]})).exits(0);
+    audit(json!(true)).exits(0);
+}

@@ -3,14 +3,14 @@
 use podfence_e2e::{
     Scratch,
     cli::{Finished, piped, podfence},
-    objects::{module_that, pod},
+    objects::{list_of, module_that, namespace, pod},
 };
 use serde_json::json;
 
 fn run_with(module: impl AsRef<[u8]>) -> Finished {
     let scratch = Scratch::default();
-    let run =
-        piped(&["run", "--module", &scratch.write("module.wasm", module)], pod("shop", "app", json!({})).to_string());
+    let objects = list_of(&[namespace("shop", json!({})), pod("shop", "app", json!({}))]);
+    let run = piped(&["run", "--module", &scratch.write("module.wasm", module)], objects);
     assert!(!run.stderr.contains("panicked"), "{}", run.stderr);
     run.exits(2)
 }

@@ -23,9 +23,13 @@ fn both_give_every_case_the_same_whole_reply() {
     for suite in suites() {
         for case in &suite.cases {
             let Ok(namespace) = suite.namespaces.get(case.request["namespace"].as_str().unwrap()) else { continue };
-            let native =
-                Policy::new(&case.settings.to_string()).unwrap().review(&case.request.to_string(), &suite.namespaces);
-            let wasm = meter.validate(&case.request, &case.settings, &serde_json::from_str(&namespace).unwrap()).reply;
+            let native = Policy::new(&case.settings.to_string()).unwrap().review_with(
+                &case.request.to_string(),
+                &suite.namespaces,
+                &case.rights,
+            );
+            let namespace = serde_json::from_str(&namespace).unwrap();
+            let wasm = meter.with_rights(case.rights).validate(&case.request, &case.settings, &namespace).reply;
             assert_eq!(whole(&wasm), whole(&json!(native)), "{}", case.name);
             changed += usize::from(wasm["mutated_object"].is_object());
         }

@@ -2,12 +2,22 @@
 
 use podfence_e2e::{
     Scratch,
-    cli::{piped, podfence},
+    cli::{Finished, piped, podfence},
     documents,
     objects::{SELECTOR, exclusive_pool, merged, namespace, tenant, tenants_pool},
     pki::Authority,
 };
 use serde_json::{Value, json};
+
+const EXPORT: [&str; 5] = ["manifest", "--host", "gatekeeper", "--ca-bundle", "e2e/example-ca.crt"];
+
+fn export(settings: &str) -> Finished {
+    podfence(&[&EXPORT[..], &["--settings-json", settings]].concat()).exits(0)
+}
+
+fn export_covering(namespaces: &str, settings: &str) -> Finished {
+    piped(&[&EXPORT[..], &["--settings-json", settings, "-"]].concat(), namespaces).exits(0)
+}
 
 #[test]
 fn the_cluster_default_stays_away_from_annotated_exempt_and_pooled_namespaces() {
@@ -23,11 +33,7 @@ fn the_cluster_default_stays_away_from_annotated_exempt_and_pooled_namespaces() 
     });
     let namespaces =
         format!("{}{}", namespace("shop", json!({SELECTOR: "env=prod"})), namespace("free", json!({SELECTOR: ""})));
-    let export = || {
-        piped(&["manifest", "--host", "gatekeeper", "--settings-json", &settings.to_string(), "-"], &namespaces)
-            .exits(0)
-            .stdout
-    };
+    let export = || export_covering(&namespaces, &settings.to_string()).stdout;
     assert_eq!(export(), export());
 
     let assigning = |value: &str| -> Value {
@@ -53,7 +59,7 @@ fn the_cluster_default_stays_away_from_annotated_exempt_and_pooled_namespaces() 
 fn what_mutators_cannot_express_is_listed() {
     let settings = "{exempt: {users: [ci]}, alwaysPullImages: {exceptImages: [a]}, mutateDaemonSets: true, \
         pools: [{name: z, namespaces: [a*b], zones: [x]}]}";
-    let mut export = podfence(&["manifest", "--host", "gatekeeper", "--settings-json", settings]).exits(0);
+    let mut export = export(settings);
     for gap in [
         "exempt.users",
         "exceptImages",
@@ -67,25 +73,30 @@ fn what_mutators_cannot_express_is_listed() {
         export = export.complains(gap);
     }
     // A mutator whose list of namespaces came out empty would match all of them.
-    assert!(!export.stdout.contains("nodeSelectorTerms"));
+    let mut mutators =
+        documents(&export.stdout).into_iter().filter(|it| it["apiVersion"] == "mutations.gatekeeper.sh/v1").peekable();
+    assert!(mutators.peek().is_some() && mutators.all(|it| !it.to_string().contains("nodeSelectorTerms")));
 }
 
 #[test]
-fn the_constraint_denies_only_once_the_provider_can_be_reached() {
+fn an_export_that_cannot_enforce_is_an_error_unless_it_only_monitors() {
     let (scratch, authority) = (Scratch::default(), Authority::default());
-    let export = |flags: &[&str]| podfence(&[&["manifest", "--host", "gatekeeper"], flags].concat());
-    export(&[]).exits(0).prints("enforcementAction: warn").complains("without --ca-bundle");
+    let export =
+        |flags: &[&str]| podfence(&[&["manifest", "--host", "gatekeeper", "--settings-json", "{}"], flags].concat());
+    assert_eq!(export(&[]).exits(2).complains("cannot enforce; pass --ca-bundle, or --monitor").stdout, "");
+    export(&["--monitor"]).exits(0).prints("enforcementAction: warn").complains("without --ca-bundle");
     export(&["--ca-bundle", &scratch.write("ca.pem", &authority.pem)])
         .exits(0)
         .prints("enforcementAction: deny")
-        .prints(&authority.bundle());
+        .prints(&authority.bundle())
+        .complains("while Gatekeeper is down")
+        .complains("Pods are never judged in gatekeeper-system");
     let with_key = scratch.write("both.pem", authority.pem.clone() + &authority.issue().key);
     export(&["--ca-bundle", &with_key]).exits(2).complains("holds a private key");
 }
 
 #[test]
 fn exceptions_are_left_out_of_mutators_or_listed() {
-    let (scratch, authority) = (Scratch::default(), Authority::default());
     let settings = json!({
         "plugins": [],
         "pools": [exclusive_pool("blue")],
@@ -95,10 +106,7 @@ fn exceptions_are_left_out_of_mutators_or_listed() {
             {"name": "agents", "namespaces": ["blue"], "daemonSets": ["agent"]},
         ],
     });
-    let ca = scratch.write("ca.pem", &authority.pem);
-    let export =
-        podfence(&["manifest", "--host", "gatekeeper", "--ca-bundle", &ca, "--settings-json", &settings.to_string()]);
-    let objects = documents(&export.exits(0).complains("to the Pods of exception \"agents\"").stdout);
+    let objects = documents(&export(&settings.to_string()).complains("to the Pods of exception \"agents\"").stdout);
     let expected = json!({
         "namespaces": ["blue"],
         "namespaceSelector": {"matchExpressions": [{"key": "wave", "operator": "NotIn", "values": ["later"]}]},
@@ -114,9 +122,9 @@ fn exceptions_are_left_out_of_mutators_or_listed() {
 fn variables_cover_the_given_namespaces_and_requests_are_left_to_the_verdict() {
     let gpu = merged(exclusive_pool("gpu"), json!({"namespaces": ["*"], "onRequest": {}}));
     let settings = json!({"plugins": [], "pools": [tenants_pool(), gpu]}).to_string();
-    let export =
-        piped(&["manifest", "--host", "gatekeeper", "--settings-json", &settings, "-"], tenant("red").to_string());
-    let export = export.exits(0).complains("variables of pool \"tenants\"").complains("ask for pool \"gpu\"");
+    let export = export_covering(&tenant("red").to_string(), &settings)
+        .complains("variables of pool \"tenants\"")
+        .complains("ask for pool \"gpu\"");
     let assigned = documents(&export.stdout).into_iter().filter(|object| object["kind"] == "Assign");
     let assigned =
         assigned.map(|it| json!([it["spec"]["match"]["namespaces"], it["spec"]["parameters"]["assign"]["value"]]));

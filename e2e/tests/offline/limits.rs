@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 fn run(inputs: &[&Value], settings: &Value) -> Finished {
     let (scratch, inputs) = (Scratch::default(), inputs.iter().map(|input| format!("{input}\n")));
     let settings = scratch.write("settings.json", settings.to_string());
-    piped(&["run", "--module", &module(), "-s", &settings, "-o", "junit"], inputs.collect::<String>())
+    piped(&["run", "--strict=false", "--module", &module(), "-s", &settings, "-o", "junit"], inputs.collect::<String>())
 }
 
 /// With keys that differ only at the end, which is the slowest to compare.
@@ -64,8 +64,10 @@ fn bytes_in_a_request() {
     };
     run(&[&of_size(8 << 20)], &json!({})).exits(0);
     run(&[&of_size((8 << 20) + 1)], &json!({})).exits(1).prints("8388609 bytes, over the limit of 8 MiB");
-    piped(&["run", "-o", "junit"], of_size(8 << 20).to_string()).exits(0);
-    piped(&["run", "-o", "junit"], of_size((8 << 20) + 1).to_string()).exits(1).prints("over the limit of 8 MiB");
+    piped(&["run", "--strict=false", "-o", "junit"], of_size(8 << 20).to_string()).exits(0);
+    piped(&["run", "--strict=false", "-o", "junit"], of_size((8 << 20) + 1).to_string())
+        .exits(1)
+        .prints("over the limit of 8 MiB");
 }
 
 #[test]
@@ -77,7 +79,7 @@ fn nesting_in_json_and_yaml() {
     let yaml =
         |depth| format!("apiVersion: v1\nkind: Pod\nspec:\n  containers: [{{name: a}}]\n  deep: {}\n", nested(depth));
     for form in [&json as &dyn Fn(usize) -> String, &yaml] {
-        piped(&["run", "--module", &module()], form(128)).exits(0).prints("1 admitted (1 changed)");
+        piped(&["run", "--strict=false", "--module", &module()], form(128)).exits(0).prints("1 admitted (1 changed)");
         for depth in [129, 100_000] {
             piped(&["run"], form(depth)).exits(2).complains("limit of 128 levels");
         }
@@ -90,7 +92,7 @@ fn alias_expansion() {
         let level = |index: usize| format!("  l{index}: &l{index} [{}]\n", format!("*l{}, ", index - 1).repeat(10));
         format!("apiVersion: v1\nkind: ConfigMap\ndata:\n  l0: &l0 ha\n{}", (1..=levels).map(level).collect::<String>())
     };
-    piped(&["run"], laughs(5)).exits(0).prints("1 skipped");
+    piped(&["run", "--strict=false"], laughs(5)).exits(0).prints("1 skipped");
     for levels in [6, 30] {
         piped(&["run"], laughs(levels)).exits(2).complains("aliases expand past the limit of 8 MiB");
     }

@@ -1,6 +1,6 @@
 //! `podfence manifest` for Kubewarden and for the webhook.
 
-use podfence_e2e::{cli::podfence, items, webhook::manifests};
+use podfence_e2e::{assert_contains, cli::podfence, items, webhook::manifests};
 use serde_json::{Value, json};
 
 fn policies(settings: &str, flags: &[&str]) -> Vec<Value> {
@@ -9,14 +9,15 @@ fn policies(settings: &str, flags: &[&str]) -> Vec<Value> {
 }
 
 #[test]
-fn the_second_policy_validates_and_only_monitors_unless_enforced() {
+fn the_second_policy_validates_and_enforces_unless_told_not_to() {
     let summary = |flags| {
         let describe =
             |spec: &Value| json!([spec["mutating"], spec["settings"]["phase"], spec["mode"], spec["backgroundAudit"]]);
         policies("{}", flags).iter().map(describe).collect::<Value>()
     };
-    assert_eq!(summary(&[]), json!([[true, "mutate", "protect", false], [false, "validate", "monitor", true]]));
+    assert_eq!(summary(&[]), json!([[true, "mutate", "protect", false], [false, "validate", "protect", true]]));
     assert_eq!(summary(&["--enforce"])[1][2], "protect");
+    assert_eq!(summary(&["--enforce=false"])[1][2], "monitor");
     assert_eq!(summary(&["--monitor"])[0][2], "monitor");
     let monitoring =
         |flags| policies("{}", flags).iter().map(|it| it["settings"]["monitor"].clone()).collect::<Value>();
@@ -28,13 +29,15 @@ fn only_the_rules_that_the_settings_need() {
     for (settings, expected) in [
         ("{plugins: [AlwaysPullImages]}", "pods CREATE UPDATE; pods/ephemeralcontainers UPDATE"),
         ("{plugins: [AlwaysPullImages], compatibility: strict}", "pods CREATE UPDATE"),
-        ("{plugins: [ExtendedResourceToleration]}", "pods CREATE"),
+        ("{plugins: [ExtendedResourceToleration]}", "pods CREATE UPDATE"),
+        ("{plugins: [ExtendedResourceToleration], compatibility: strict}", "pods CREATE"),
         ("{plugins: [], podSecurity: {warn: baseline}}", "namespaces CREATE UPDATE"),
         (
             "{plugins: [], denyNodeName: true}",
             "pods CREATE; deployments statefulsets daemonsets CREATE UPDATE; jobs cronjobs CREATE UPDATE",
         ),
     ] {
+        let settings = &settings.replacen('{', "{namespaceGuard: false, bindingGuard: false, ", 1);
         let describe = |rule: &Value| {
             items(&rule["resources"])
                 .iter()
@@ -56,17 +59,25 @@ fn only_the_rules_that_the_settings_need() {
     assert_eq!(rules, metadata["rules"]);
 }
 
+/// The expression of a policy's match condition.
+fn condition(spec: &Value, name: &str) -> Option<String> {
+    let found = items(&spec["matchConditions"]).iter().find(|condition| condition["name"] == name);
+    found.map(|condition| condition["expression"].as_str().unwrap().into())
+}
+
 #[test]
-fn system_namespaces_are_left_out() {
+fn the_exempt_namespaces_are_the_ones_that_the_host_is_not_asked_about() {
     let excluded = |spec: &Value| spec["namespaceSelector"]["matchExpressions"][0]["values"].clone();
     assert_eq!(excluded(&policies("{}", &[])[0]), json!(["kube-system"]));
-    assert_eq!(excluded(&policies("{}", &["--exclude-namespace", "a,b"])[1]), json!(["a", "b"]));
-    assert_eq!(excluded(&policies("{}", &["--exclude-namespace", ""])[0]), Value::Null);
-    let family = policies("{}", &["--exclude-namespace", "a,gke-*"]).remove(0);
-    assert_eq!(excluded(&family), json!(["a"]));
-    assert!(
-        family["matchConditions"][0]["expression"].as_str().unwrap().ends_with("!request.namespace.startsWith('gke-')")
-    );
+    assert_eq!(excluded(&policies("{exempt: {kubeSystem: false}}", &[])[0]), Value::Null);
+
+    let in_settings = policies("{exempt: {namespaces: [a, gke-*]}}", &[]);
+    assert_eq!(policies("{exempt: {namespaces: [a]}}", &["--exclude-namespace", "gke-*"]), in_settings);
+    for spec in &in_settings {
+        assert_eq!(excluded(spec), json!(["kube-system"]));
+        let skipped = condition(spec, "skip-exempt-namespaces").unwrap();
+        assert_contains(&skipped, "!(request.namespace == 'a' || request.namespace.startsWith('gke-'))");
+    }
     for wrong in ["*", "a*b", "Upper-*"] {
         podfence(&["manifest", "--exclude-namespace", wrong]).exits(2).complains("with * at an end");
     }
@@ -75,16 +86,19 @@ fn system_namespaces_are_left_out() {
 }
 
 #[test]
-fn a_guard_that_is_not_enforced_on_the_final_object_is_pointed_out() {
-    let flags = ["manifest", "--module", "registry.example/podfence:v1", "--settings-json", "{namespaceGuard: {}}"];
-    podfence(&flags).exits(0).complains("until you pass --enforce");
-    assert_eq!(podfence(&[&flags[..], &["--enforce"]].concat()).exits(0).stderr, "");
+fn not_enforcing_is_pointed_out_and_is_only_for_kubewarden() {
+    let flags = ["manifest", "--module", "registry.example/podfence:v1", "--settings-json", "{}"];
+    assert_eq!(podfence(&flags).exits(0).stderr, "");
+    podfence(&[&flags[..], &["--enforce=false"]].concat()).exits(0).complains("a later webhook can undo");
+    let cel = |flag| podfence(&["manifest", "--host", "cel", "--settings-json", "{}", flag]);
+    cel("--enforce=false").exits(2).complains("to only report, pass --monitor");
+    cel("--enforce").exits(0);
 }
 
 #[test]
 fn only_safe_spares_updates() {
-    assert_eq!(items(&policies("{}", &[])[0]["matchConditions"]).len(), 1);
-    assert_eq!(policies("{compatibility: strict}", &[])[0]["matchConditions"], Value::Null);
+    let spares = |settings| condition(&policies(settings, &[])[0], "skip-pod-updates-that-keep-the-spec").is_some();
+    assert_eq!([spares("{}"), spares("{compatibility: strict}")], [true, false]);
 }
 
 #[test]
@@ -100,11 +114,15 @@ fn settings_come_through_as_text() {
 fn nothing_is_printed_that_would_stop_a_policy_server() {
     for (flags, reason) in [
         (&["--module", "r.example/p:1", "--settings-json", "{pool: []}"][..], "did you mean \"pools\""),
-        (&["--module", "r.example/p:1", "--settings-json", "{plugins: []}"], "nothing to deploy"),
-        (&["--module", "artifacts/podfence.wasm"], "a cluster cannot read"),
-        (&["--module", "not a reference"], "is not a reference"),
+        (
+            &["--module", "r.example/p:1", "--settings-json", "{plugins: [], namespaceGuard: false}"],
+            "nothing to deploy",
+        ),
+        (&["--module", "artifacts/podfence.wasm", "--settings-json", "{}"], "a cluster cannot read"),
+        (&["--module", "not a reference", "--settings-json", "{}"], "is not a reference"),
         (&["settings.yaml"], "settings go after -s"),
-        (&[], "needs --module"),
+        (&["--settings-json", "{}"], "needs --module"),
+        (&["--module", "r.example/p:1"], "pass the settings with -s"),
     ] {
         assert_eq!(podfence(&[&["manifest"], flags].concat()).exits(2).complains(reason).stdout, "");
     }
@@ -145,13 +163,13 @@ fn the_cel_policies_hold_only_what_the_settings_need() {
     let selector =
         json!({"plugins": [], "pools": [{"name": "blue", "namespaces": ["blue-*"], "nodeSelector": "pool=blue"}]});
     let exclusive = json!({"pools": [podfence_e2e::objects::exclusive_pool("blue")]});
-    for (settings, most) in [(&exclusive, 1000), (&selector, 450)] {
+    for (settings, most) in [(&exclusive, 1200), (&selector, 600)] {
         let text = printed(settings.clone(), &[]);
         assert!(text.lines().count() <= most, "{} lines", text.lines().count());
         // A regular expression cannot be broken.
         assert_eq!(text.lines().find(|line| line.len() > if line.contains("r'") { 200 } else { 150 }), None);
     }
-    let text = printed(selector.clone(), &[]);
+    let text = printed(podfence_e2e::objects::merged(selector.clone(), json!({"namespaceGuard": false})), &[]);
     assert_eq!(["imagePullPolicy", "defaultTolerations", "nodeName"].map(|word| text.contains(word)), [false; 3]);
 
     // Applying them must replace every policy that an earlier release printed.
@@ -163,19 +181,36 @@ fn the_cel_policies_hold_only_what_the_settings_need() {
             .collect()
     };
     let mutating = ["pods", "daemon-sets", "namespaces"].map(|name| format!("M podfence-{name}"));
-    let validating = ["pods", "namespaces", "pod-warnings", "namespace-warnings", "daemon-set-warnings"];
+    let validating = [
+        "pods",
+        "namespaces",
+        "pod-warnings",
+        "namespace-warnings",
+        "daemon-set-warnings",
+        "bindings",
+        "binding-warnings",
+    ];
     assert_eq!(names(&[], Value::Null), mutating);
     assert_eq!(names(&[], "1".into()), validating.map(|name| format!("V podfence-{name}")));
     assert_eq!(names(&["--monitor"], "1".into()), mutating);
 }
 
 #[test]
-fn an_emptied_file_does_not_go_into_a_fence() {
+fn an_emptied_file_is_an_error_for_every_command() {
     let scratch = podfence_e2e::Scratch::default();
     let [empty, defaults] = [("empty.yaml", ""), ("defaults.yaml", "{}")].map(|(name, text)| scratch.write(name, text));
-    let advice = "empty.yaml is empty; write {} if the defaults are meant";
-    podfence(&["manifest", "--host", "cel", "--previous", &empty]).exits(2).complains(advice);
-    podfence(&["manifest", "--host", "cel", "--previous", &defaults]).exits(0);
-    podfence(&["install", "-s", &empty]).exits(2).complains(advice);
-    podfence(&["manifest", "--host", "cel", "-s", &empty]).exits(0).complains(advice);
+    let advice = "the settings are empty; write {}";
+    podfence(&["install", "-s", &empty]).exits(2).complains("empty.yaml").complains(advice);
+    podfence(&["settings", "check", &empty]).exits(1).complains(advice);
+    for command in [
+        &["manifest", "--host", "cel", "-s"][..],
+        &["manifest", "--host", "cel", "-s", &defaults, "--previous"],
+        &["run", "e2e/demo", "-s"],
+        &["audit", "e2e/cluster/dump.yaml", "-s"],
+        &["reach", "e2e/cluster/dump.yaml", "-s"],
+        &["reach", "e2e/cluster/dump.yaml", "-s", &defaults, "--since"],
+    ] {
+        podfence(&[command, &[&empty]].concat()).exits(2).complains("empty.yaml").complains(advice);
+        assert_ne!(podfence(&[command, &[&defaults]].concat()).code, 2, "{command:?}");
+    }
 }

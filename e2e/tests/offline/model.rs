@@ -77,8 +77,8 @@ fn what_the_input_lacks_is_named_and_does_not_count_as_passed() {
         ask(&["audit"], &objects).exits(0);
     }
     let sandboxed = [deployment("shop", "web", 1, json!({"runtimeClassName": "gvisor"}))];
-    ask(&["run"], &sandboxed).exits(0).complains("RuntimeClass \"gvisor\" is not in the input");
-    ask(&["run", "--strict"], &sandboxed).exits(2).complains("RuntimeClass \"gvisor\" is not in the input");
+    ask(&["run", "--strict=false"], &sandboxed).exits(0).complains("RuntimeClass \"gvisor\" is not in the input");
+    ask(&["run"], &sandboxed).exits(2).complains("RuntimeClass \"gvisor\" is not in the input");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn reach(objects: &[Value], settings: &Value, flags: &[&str]) -> Finished {
 }
 
 fn fenced() -> Value {
-    json!({"pools": [tenants_pool()], "bindingGuard": {}, "namespaceGuard": {}})
+    json!({"pools": [tenants_pool()]})
 }
 
 fn with_debug_exception(name: &str) -> Value {
@@ -112,11 +112,11 @@ fn sixty_fenced_tenants_fit_one_screen_and_so_does_a_hole_in_each() {
         .exits(0)
         .prints("no tenant reaches another's Nodes")
         .prints("takes on trust");
-    assert!(closed.stdout.lines().count() < 12 && !closed.stdout.contains("no bindingGuard"), "{}", closed.stdout);
-    reach(&tenants(2), &json!({"pools": [tenants_pool()]}), &[])
+    assert!(closed.stdout.lines().count() < 12 && !closed.stdout.contains("is off"), "{}", closed.stdout);
+    reach(&tenants(2), &merged(fenced(), json!({"bindingGuard": false, "namespaceGuard": false})), &[])
         .exits(0)
-        .prints("no bindingGuard")
-        .prints("no namespaceGuard");
+        .prints("since bindingGuard is off")
+        .prints("since namespaceGuard is off");
 
     let settings = with_debug_exception("debug");
     let open = reach(&tenants(60), &settings, &[])
@@ -179,13 +179,16 @@ fn a_change_fails_only_if_it_opens_or_weakens_something() {
     since(&open, &open, &[]).exits(0).prints("opens no Node");
     since(&open, &fenced(), &[]).exits(0).prints("lost: team-0 can no longer reach");
     for (patch, words) in [
-        (json!({"bindingGuard": null}), "bindingGuard is switched off"),
+        (json!({"bindingGuard": false}), "bindingGuard is switched off"),
         (json!({"namespaceGuard": {"trustedGroups": ["dev"]}}), "namespaceGuard.trustedGroups now has \"dev\""),
         (json!({"exempt": {"namespaces": ["tools"]}}), "tools can now reach"),
         (json!({"monitor": true}), "nothing is enforced"),
     ] {
         since(&fenced(), &merged(fenced(), patch), &[]).exits(1).prints(words);
     }
+    let listing = merged(fenced(), json!({"namespaceGuard": {"trustedUsers": ["ops"]}}));
+    since(&listing, &fenced(), &[]).exits(1).prints("namespaceGuard now trusts whoever may update namespaces");
+    since(&listing, &listing, &[]).exits(0);
 }
 
 #[test]

@@ -89,14 +89,14 @@ fn folders_are_read_recursively_and_in_order() {
     {
         scratch.write(file, pod("shop", name, json!({})).to_string());
     }
-    let run = podfence(&["run", &scratch.path(""), "-o", "json"])
+    let run = podfence(&["run", "--strict=false", &scratch.path(""), "-o", "json"])
         .exits(0)
         .complains("Namespace \"shop\" is not among the inputs");
     assert_eq!(
         items(&run.json()["results"]).iter().map(|result| &result["name"]).collect::<Vec<_>>(),
         ["first", "second", "third"]
     );
-    podfence(&["run", &scratch.path("notes.txt")]).exits(0).prints("Pod shop/x");
+    podfence(&["run", "--strict=false", &scratch.path("notes.txt")]).exits(0).prints("Pod shop/x");
 }
 
 #[test]
@@ -130,20 +130,21 @@ fn a_broken_document_is_shown_and_the_rest_is_evaluated() {
 
 #[test]
 fn settings_may_be_a_cluster_admission_policy() {
-    let flags = ["run", "-n", "blue", "-s", "artifacts/kubewarden.yaml", "-o", "yaml"];
+    let flags = ["run", "--strict=false", "-n", "blue", "-s", "artifacts/kubewarden.yaml", "-o", "yaml"];
     let printed = piped(&flags, "{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: a}]}}").exits(0);
     assert_eq!(documents(&printed.stdout)[0]["spec"]["nodeSelector"], json!({"pool": "blue"}));
 }
 
 #[test]
 fn a_doubtful_namespace_is_pointed_out_even_without_pods() {
-    let run = piped(&["run"], format!("{}{}", shop(), namespace("shop", json!({SELECTOR: "oops"})))).exits(0);
+    let run = piped(&["run", "--strict=false"], format!("{}{}", shop(), namespace("shop", json!({SELECTOR: "oops"}))))
+        .exits(0);
     run.complains("\"oops\" is not a key=value pair").complains("is given twice");
 }
 
 #[test]
 fn a_misspelt_annotation_is_pointed_out_and_an_unrelated_one_is_not() {
-    let notes = |annotations| piped(&["run"], namespace("shop", annotations).to_string()).exits(0);
+    let notes = |annotations| piped(&["run", "--strict=false"], namespace("shop", annotations).to_string()).exits(0);
     for (typo, meant) in [
         ("scheduler.alpha.kubernetes.io/nodeSelector", "node-selector"),
         ("scheduler.kubernetes.io/node-selector", "node-selector"),
@@ -164,7 +165,7 @@ fn a_misspelt_annotation_is_pointed_out_and_an_unrelated_one_is_not() {
 
 #[test]
 fn skipped_kinds_are_named() {
-    let run = piped(&["run"], "{apiVersion: apps/v1, kind: Deploymnet}").exits(0);
+    let run = piped(&["run"], "{apiVersion: apps/v1, kind: Deploymnet}").exits(2);
     run.prints("skipped  1 Deploymnet").complains("nothing was evaluated");
     piped(&["run", "-n", "Blue_Web"], "").exits(2).complains("is not a valid name");
 }
@@ -177,7 +178,7 @@ fn a_daemon_set_gets_its_warning() {
 
 #[test]
 fn the_user_decides_exemptions_for_pods_but_not_for_workloads() {
-    let input = format!("{}\n{}", pod("shop", "mine", json!({})), deployment("shop", "theirs", 1, json!({})));
+    let input = format!("{}{}{}", shop(), pod("shop", "mine", json!({})), deployment("shop", "theirs", 1, json!({})));
     let run = piped(&["run", "--as", "ci", "--settings-json", "{exempt: {users: [ci]}}"], input).exits(0);
     run.prints("exempt   Pod shop/mine").prints("changed  Deployment shop/theirs");
 }
@@ -199,7 +200,7 @@ fn hostile_names_stay_text_in_every_format() {
         );
     }
     piped(&["run", "-o", "junit"], &input).prints("&lt;/testcase&gt;&amp;").prints("failures=\"1\" errors=\"1\"");
-    let printed = piped(&["run", "-o", "yaml"], pod("shop", hostile, json!({})).to_string()).exits(0);
+    let printed = piped(&["run", "-o", "yaml"], format!("{}{}", shop(), pod("shop", hostile, json!({})))).exits(0);
     assert_eq!(documents(&printed.stdout).iter().map(|pod| &pod["metadata"]["name"]).collect::<Vec<_>>(), [hostile]);
 }
 

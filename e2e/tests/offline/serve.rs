@@ -81,6 +81,8 @@ fn head_of_answer(stream: &mut TcpStream) -> String {
     String::from_utf8_lossy(&buffer[..count]).to_lowercase()
 }
 
+const EMPTY: [&str; 6] = ["", " \n", "# pools:\n", "---\n", "null\n", "{kind: ConfigMap, data: {settings.yaml: ''}}"];
+
 fn in_pool(pool: &str) -> Value {
     json!({"plugins": [], "pools": [{"name": "all", "namespaces": ["*"], "nodeSelector": {"pool": pool}}]})
 }
@@ -104,8 +106,7 @@ fn settings_that_become_empty_do_not_open_the_fence() {
         let metric = format!("podfence_settings_current {state}");
         eventually(&metric, || when(served.metrics(), |it| it.contains(&metric)));
     };
-    let carriers = ["{kind: ConfigMap, data: {settings.yaml: ''}}", "{kind: ClusterAdmissionPolicy, spec: {}}"];
-    for empty in ["", " \n", "# pools:\n", "---\n", "null\n"].into_iter().chain(carriers) {
+    for empty in EMPTY {
         served.scratch.write("settings.yaml", empty);
         is_current(0);
         assert!(
@@ -117,18 +118,21 @@ fn settings_that_become_empty_do_not_open_the_fence() {
         served.scratch.write("settings.yaml", in_pool("old").to_string());
         is_current(1);
     }
-    assert_contains(&served.process.log(), "is empty; write {} if the defaults are meant");
+    assert_contains(&served.process.log(), "are empty; write {}");
 
     served.scratch.write("settings.yaml", "{}");
     eventually("the defaults", || when(served.admits("/mutate", "other"), |admits| *admits));
 }
 
 #[test]
-fn settings_that_were_empty_from_the_start_may_stay_so() {
-    let served = serve(&Value::Null, &[]);
-    served.scratch.write("settings.yaml", "# still nothing");
-    eventually("the reload", || when(served.process.log(), |log| log.contains("loaded the settings")));
-    assert_contains(&served.metrics(), "podfence_settings_current 1");
+fn it_does_not_start_on_empty_settings() {
+    let scratch = Scratch::default();
+    let kubeconfig = proxy::kubeconfig(&scratch, &proxy::serve(|_, _, _| proxy::reply(404, "{}")));
+    for empty in EMPTY {
+        let file = scratch.write("settings.yaml", empty);
+        let flags = ["serve", "-s", &file, "--listen", "127.0.0.1:0", "--kubeconfig", &kubeconfig];
+        cli::podfence(&flags).exits(2).complains("are empty; write {}");
+    }
 }
 
 #[test]

@@ -29,6 +29,8 @@ fn the_module_refuses_bad_settings_with_the_path_of_the_key() {
         ("exempt: []".into(), "exempt: expected an object, found a list"),
         ("exempt: {users: admin}".into(), "exempt.users: expected a list, found a string"),
         ("denyNodeName: 'true'".into(), "denyNodeName: expected a boolean, found a string"),
+        ("bindingGuard: 'off'".into(), "bindingGuard: expected"),
+        ("namespaceGuard: {trustedUser: [a]}".into(), "namespaceGuard.trustedUser: unknown key; did you mean"),
         ("podSecurity: {enforce: strict}".into(), "podSecurity.enforce: unknown value"),
         (
             "podNodeSelector: {whitelists: {a: {gpu: true}}}".into(),
@@ -102,7 +104,8 @@ fn check_shows_the_line() {
 fn check_points_out_what_undoes_isolation_or_refuses_every_pod() {
     let exclusive = "name: a, exclusive: true, taints: [{key: a, effect: NoSchedule}]";
     for (settings, warning) in [
-        ("namespaceGuard:".into(), "the guard is off"),
+        ("pools: [{name: a, namespaces: [kube-system], zones: [a]}]".into(), "set exempt.kubeSystem: false"),
+        ("exempt: {kubeSystem: false, namespaces: [kube-*]}".into(), "kubeSystem: false has no effect"),
         (format!("{{denyNodeName: false, pools: [{{{exclusive}, namespaces: [a]}}]}}"), "false has no effect"),
         ("pools: [{name: a, namespaces: [a], zones: []}]".into(), "has no selector, affinity, zones or taints"),
         (format!("pools: [{{{exclusive}, namespaceSelector: {{matchLabels: null}}}}]"), "every namespace is a member"),
@@ -157,13 +160,12 @@ fn a_fence_with_a_gap_gets_an_error_or_a_note() {
     }
     let chain = [pool("a", ""), pool("b", "onRequest: {replaces: [a]}"), pool("c", "onRequest: {replaces: [b]}")];
     for (settings, note) in [
-        (pools(&[pool("a", tainted)]), "whoever may create a Binding"),
+        (format!("bindingGuard: false\n{}", pools(&[pool("a", tainted)])), "whoever may create a Binding"),
         (pools(&chain), "keeps the selector of neither \"b\" nor \"a\""),
         ("bindingGuard: {trustedGroups: [system:authenticated]}".into(), "bindingGuard trusts everyone"),
         ("namespaceGuard: {trustedUsers: ['*']}".into(), "namespaceGuard trusts everyone"),
-        ("bindingGuard:".into(), "bindingGuard is blank"),
     ] {
         check(&settings).exits(0).complains(note);
     }
-    assert_eq!(check(&format!("bindingGuard: {{}}\n{}", pools(&[pool("a", tainted)]))).exits(0).stderr, "");
+    assert_eq!(check(&pools(&[pool("a", tainted)])).exits(0).stderr, "");
 }

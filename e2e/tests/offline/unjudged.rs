@@ -29,7 +29,7 @@ fn any_object_with_a_pod_template_is_judged() {
             custom("keda.sh/v1alpha1", "ScaledJob", json!({"jobTargetRef": template})),
         ]
     };
-    run(&kinds("prod"), &["--strict"]).exits(0).prints("3 admitted");
+    run(&kinds("prod"), &[]).exits(0).prints("3 admitted");
     let report = run(&kinds("dev"), &["-o", "json"]).exits(1).json();
     let outline = |it: &Value| json!([it["kind"], it["findings"][0]["rule"], it["findings"][0]["type"]]);
     let expected = ["Rollout", "Service", "ScaledJob"].map(|kind| json!([kind, "placement", "violation"]));
@@ -37,7 +37,7 @@ fn any_object_with_a_pod_template_is_judged() {
 }
 
 #[test]
-fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_a_strict_run() {
+fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_the_run() {
     let reference = json!({"workloadRef": {"kind": "Deployment", "name": "other"}});
     let good = deployment("shop", "web", 1, json!({}));
     for (object, note) in [
@@ -68,19 +68,21 @@ fn what_leads_to_pods_and_was_not_judged_is_named_and_fails_a_strict_run() {
             custom("argoproj.io/v1alpha1", "Rollout", reference.clone()),
             "Deployment \"other\", which is not in the input",
         ),
-        (custom("apps/v1", "Deploymnet", json!({})), "did you mean Deployment?"),
+        (custom("apps/v1", "Deploymnet", json!({})), "probably a misspelt Deployment"),
     ] {
         let (kind, objects) = (object["kind"].as_str().unwrap(), [object.clone(), good.clone()]);
-        run(&objects, &[]).exits(0).complains(note);
+        run(&objects, &[]).exits(2).complains(note).complains(&format!("is in the input, pass --skip-kind {kind}"));
         run(&objects, &["--strict"]).exits(2).complains(note);
-        run(&objects, &["--strict", "--skip-kind", kind]).exits(0);
+        run(&objects, &["--strict=false"]).exits(0).complains(note);
+        run(&objects, &["--skip-kind", kind]).exits(0);
     }
     let both = [custom("argoproj.io/v1alpha1", "Rollout", reference), deployment("shop", "other", 0, json!({}))];
-    run(&both, &["--strict"]).exits(0);
-    run(&[], &["--strict"]).exits(2).complains("nothing was evaluated");
+    run(&both, &[]).exits(0);
+    run(&[], &[]).exits(2).complains("nothing was evaluated");
     let elsewhere = [pod("elsewhere", "app", json!({}))];
-    run(&elsewhere, &["--strict"]).exits(2).complains("the rules depend on Namespace \"elsewhere\"");
-    run(&elsewhere, &["--strict", "--settings-json", "{plugins: [AlwaysPullImages]}"]).exits(0);
+    run(&elsewhere, &[]).exits(2).complains("Namespace \"elsewhere\"; add it to the input, or pass --from-cluster");
+    run(&elsewhere, &["--strict=false"]).exits(0).complains("Namespace \"elsewhere\" is not among the inputs");
+    run(&elsewhere, &["--settings-json", "{plugins: [AlwaysPullImages]}"]).exits(0);
 }
 
 #[test]
@@ -117,20 +119,23 @@ fn a_chart_or_a_kustomization_gets_one_message() {
     scratch.write("overlay/patch.yaml", "[{op: add}]");
     scratch.write("plain/all.json", list_of(&[namespace("shop", json!({})), pod("shop", "app", json!({}))]));
     let run = |flags: &[&str]| podfence(&[&["run", &scratch.path("")], flags].concat());
-    let notes = run(&[]).exits(0).complains("helm template").complains("kustomize build").stderr;
+    let notes = run(&["--strict=false"]).exits(0).complains("helm template").complains("kustomize build").stderr;
     assert_eq!(notes.lines().count(), 2, "{notes}");
-    run(&["--strict"]).exits(2).prints("1 admitted");
-    run(&["--strict", "--exclude", "chart/", "--exclude", "over*"]).exits(0).prints("1 admitted");
+    run(&[]).exits(2).prints("1 admitted");
+    run(&["--exclude", "chart/", "--exclude", "over*"]).exits(0).prints("1 admitted");
 }
 
 #[test]
 fn settings_are_read_back_from_what_manifest_printed() {
     let (scratch, settings) = (Scratch::default(), json!({"pools": [exclusive_pool("blue")]}).to_string());
-    for host in [&["kubewarden", "--module", "registry://example.com/p:1"][..], &["webhook"], &["gatekeeper"], &["cel"]]
-    {
+    let (kubewarden, gatekeeper) =
+        (["kubewarden", "--module", "registry://example.com/p:1"], ["gatekeeper", "--ca-bundle", "e2e/example-ca.crt"]);
+    for host in [&kubewarden[..], &["webhook"], &gatekeeper, &["cel"]] {
         let printed = podfence(&[&["manifest", "--settings-json", &settings, "--host"], host].concat()).exits(0).stdout;
         let flags = ["run", "-s", &scratch.write("printed.yaml", printed)];
-        piped(&flags, pod("blue", "app", json!({})).to_string()).exits(0).prints("pool: blue");
+        piped(&flags, list_of(&[namespace("blue", json!({})), pod("blue", "app", json!({}))]))
+            .exits(0)
+            .prints("pool: blue");
     }
 }
 
@@ -138,7 +143,6 @@ fn settings_are_read_back_from_what_manifest_printed() {
 fn slips_of_the_hand_are_named() {
     let check = |text: &str| piped(&["settings", "check", "-"], text);
     let pool = "- {name: a, namespaces: [a], nodeSelector: p=a}";
-    check(&format!("pools:\n{pool}\npools:\n{pool}")).exits(0).complains(":3").complains("\"pools\" is given twice");
     check("pools:\n- name: a\n \u{a0}namespaces: [a]\n  nodeSelector: p=a")
         .exits(1)
         .complains(":3")
@@ -152,4 +156,27 @@ fn slips_of_the_hand_are_named() {
     piped(&["run"], for_openshift.to_string()).complains("only OpenShift reads");
     let escaped = run(&[pod("shop", "a\u{9b}31m\u{202e}", json!({}))], &["-o", "json"]).prints("a\\u009b31m\\u202e");
     assert_eq!(escaped.json()["results"][0]["name"], "a\u{9b}31m\u{202e}");
+}
+
+#[test]
+fn a_repeated_key_in_the_settings_is_an_error() {
+    let scratch = Scratch::default();
+    let pool = |name: &str| format!("[{{name: {name}, namespaces: [{name}], nodeSelector: p={name}}}]");
+    let (first, second) = (pool("a"), pool("b"));
+    let check = |text: &str| piped(&["settings", "check", "-"], text);
+    check(&format!("pools: {first}\nplugins: []")).exits(0);
+    for repeating in [
+        format!("pools: {first}\nplugins: []\npools: {second}"),
+        format!("kind: ClusterAdmissionPolicy\nspec:\n  settings:\n    pools: {first}\n    pools: {second}"),
+        format!("kind: ConfigMap\ndata:\n  settings.yaml: |\n    pools: {first}\n    pools: {second}"),
+        r#"{"pools": [], "pools": []}"#.into(),
+    ] {
+        check(&repeating).exits(1).complains("\"pools\" is given twice");
+        let file = scratch.write("settings.yaml", &repeating);
+        podfence(&["manifest", "--host", "cel", "-s", &file]).exits(2).complains("\"pools\" is given twice");
+    }
+    let suite = format!(
+        "settings:\n  pools: {first}\n  pools: {second}\ncases: [{{name: a, pod: {{}}, expect: {{allowed: true}}}}]"
+    );
+    podfence(&["test", &scratch.write("suite.yaml", suite)]).exits(2).complains("\"pools\" is given twice");
 }

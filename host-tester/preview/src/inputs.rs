@@ -248,7 +248,9 @@ impl Inputs {
 
         let reference = custom::workload_ref(&object);
         let cause = match (meant, reference) {
-            (Some(meant), _) => Some(format!("is of a kind that no cluster serves; did you mean {}?", meant.kind)),
+            (Some(meant), _) => {
+                Some(format!("is of a kind that no cluster serves, probably a misspelt {}", meant.kind))
+            }
             (_, Some((kind, name))) => {
                 Some(format!("takes its template from {kind} {name:?}, which is not in the input"))
             }

@@ -95,3 +95,56 @@ pub fn is_mended_by(finding: &Finding, restored: &[Finding]) -> bool {
         _ => false,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::{Review, requiring, taint, term, toleration};
+
+    fn settings() -> Value {
+        let preferred =
+            json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term("a Exists")}]});
+        let pool = json!({
+            "name": "p",
+            "namespaces": ["shop"],
+            "nodeSelector": "pool=p",
+            "zones": ["a"],
+            "nodeAffinity": preferred,
+            "taints": [taint("pool=p:NoSchedule")],
+        });
+        json!({"pools": [pool], "podTolerationRestriction": {"default": [toleration("spot")]}})
+    }
+
+    fn manifest() -> Value {
+        let mut spec = requiring(&["disk Exists"]);
+        spec["nodeSelector"] = json!({"os": "linux"});
+        spec["tolerations"] = json!([toleration("spot=yes"), toleration("own")]);
+        spec["containers"] = json!([{"name": "app", "image": "app:1", "imagePullPolicy": "IfNotPresent"}]);
+        spec
+    }
+
+    #[test]
+    fn a_manifest_that_is_applied_again_gives_the_stored_pod() {
+        let stored = Review::of_pod(settings(), manifest()).admitted();
+        assert_ne!(stored["spec"], manifest());
+        assert_eq!(Review::of_pod(settings(), manifest()).updating(stored.clone()).admitted(), stored);
+    }
+
+    #[test]
+    fn what_was_the_pods_own_does_not_come_back() {
+        let (stored, mut changed) = (Review::of_pod(settings(), manifest()).admitted(), manifest());
+        (changed["nodeSelector"], changed["tolerations"]) = (json!({}), json!([]));
+        let spec = Review::of_pod(settings(), changed).updating(stored).admitted()["spec"].take();
+        assert_eq!(spec["nodeSelector"], json!({"pool": "p"}));
+        assert_eq!(spec["tolerations"], json!([toleration("spot"), toleration("pool=p:NoSchedule")]));
+    }
+
+    #[test]
+    fn the_validating_phase_refuses_what_was_not_put_back() {
+        let mut review =
+            Review::of_pod(settings(), manifest()).updating(Review::of_pod(settings(), manifest()).admitted());
+        review.settings["phase"] = "validate".into();
+        review.refused("the Pod lacks nodeSelector pool=p");
+    }
+}

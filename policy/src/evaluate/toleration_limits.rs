@@ -158,6 +158,23 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_field_counts_as_tolerating_everything_also_in_an_update() {
+        let with = |expression: Value, compatibility| {
+            let mut review = tolerating("spot", compatibility);
+            review.request["object"]["spec"]["tolerations"][0]["expression"] = expression;
+            review
+        };
+        let refusal = "with expression: \"true\"}, which podfence cannot interpret, tolerates taint pool=bank";
+        with("true".into(), "safe").refused(refusal);
+        with(Value::Null, "safe").admitted();
+        with("true".into(), "strict").admitted();
+        let stored = |expression| with(expression, "safe").request["object"].take();
+        with("true".into(), "safe").updating(stored("true".into())).admitted();
+        with("true".into(), "safe").updating(stored("false".into())).refused(refusal);
+        with("true".into(), "safe").updating(stored(Value::Null)).refused(refusal);
+    }
+
+    #[test]
     fn a_whitelist_spares_what_pools_grant_and_under_safe_what_kubernetes_adds() {
         let with = |text, mode| tolerating(text, mode).annotated("tolerationsWhitelist", r#"[{"key": "spot"}]"#);
         let automatic = "node.kubernetes.io/memory-pressure:NoSchedule";

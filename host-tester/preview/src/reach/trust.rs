@@ -20,7 +20,11 @@ pub fn assumptions(question: &Question, policy: &Policy) -> Vec<String> {
                 "The cluster enforces these settings in these namespaces{monitor}; podfence audit --verify shows that"
             ),
         ),
-        (true, "No tenant may label or taint Nodes, or create Pods in an exempt namespace".into()),
+        (
+            true,
+            "No tenant is trusted by a guard, or may label or taint Nodes, or create Pods in an exempt namespace"
+                .into(),
+        ),
         (
             Trust::of_binding_guard(settings).is_none(),
             "No tenant may create a Binding, since bindingGuard is off".into(),

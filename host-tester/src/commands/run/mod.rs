@@ -134,7 +134,7 @@ impl Args {
         let mut open = Vec::new();
         for (kind, note) in inputs.unjudged() {
             if !self.skip_kind.iter().any(|skipped| skipped.trim().eq_ignore_ascii_case(kind)) {
-                let fix = format!("add what it runs to the input, and pass --skip-kind {kind}");
+                let fix = format!("once what it runs is in the input, pass --skip-kind {kind}");
                 open.push(OpenQuestion { what: note.into(), fix });
             }
         }
