@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{
-    constraints::{Members, RuleSet, names_user},
+    constraints::{Members, RuleSet, Trust, names_user},
     kubernetes::{
         labels::{self, Labels},
         namespace::NAME_LABEL,
@@ -16,8 +16,9 @@ use crate::{
 pub fn about(exception: &Exception, settings: &Settings, rules: &RuleSet) -> Vec<String> {
     let idle = (!rules.is_touched_by(exception)).then(|| "lifts only rules that these settings do not use".to_owned());
     let is_by_label = exception.namespace_selector.iter().flat_map(labels::keys_of).any(|key| key != NAME_LABEL);
-    let unguarded = (is_by_label && settings.namespace_guard.is_none()).then(|| {
-        "goes by Namespace labels, so whoever may label a Namespace can claim it; set namespaceGuard".to_owned()
+    let unguarded = (is_by_label && Trust::of_namespace_guard(settings).is_none()).then(|| {
+        "goes by Namespace labels, so whoever may label a Namespace can claim it; remove namespaceGuard: false"
+            .to_owned()
     });
     let notes = idle.into_iter().chain(width(exception)).chain(unguarded);
     notes.map(|note| format!("exception {} {note}", Quoted(&exception.name))).collect()
@@ -92,7 +93,7 @@ mod tests {
     fn a_narrow_one_gets_no_note_unless_its_label_is_unguarded() {
         let by_label = json!({"namespaceSelector": {"matchLabels": {"wave": "later"}}});
         assert_eq!(notes(json!({"users": ["system:serviceaccount:storage:*"]}), Value::Null), "");
-        assert_eq!(notes(by_label.clone(), json!({})), "");
-        assert!(notes(by_label, Value::Null).ends_with("set namespaceGuard"));
+        assert_eq!(notes(by_label.clone(), Value::Null), "");
+        assert!(notes(by_label, false.into()).ends_with("remove namespaceGuard: false"));
     }
 }

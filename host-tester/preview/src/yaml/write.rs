@@ -61,6 +61,10 @@ fn block(out: &mut String, value: &Value, indent: usize, width: usize) {
     if let Some(line) = on_this_line(out, value, width) {
         return out.extend([&line, "\n"]);
     }
+    in_block_style(out, value, indent, width);
+}
+
+fn in_block_style(out: &mut String, value: &Value, indent: usize, width: usize) {
     let pad =
         |out: &mut String, index: usize| out.extend(std::iter::repeat_n(' ', if index == 0 { 0 } else { indent }));
     match value {
@@ -101,7 +105,8 @@ fn member_block(out: &mut String, key: &str, member: &Value, indent: usize, widt
         _ => (false, indent + 2),
     };
     let _ = if own_lines { write!(out, "\n{:inner$}", "") } else { write!(out, " ") };
-    block(out, member, inner, width);
+    // A list in flow style may not start at its key's indent, as one in block style does.
+    if member.is_array() { in_block_style(out, member, inner, width) } else { block(out, member, inner, width) }
 }
 
 fn suits_a_literal(text: &str) -> bool {
@@ -136,4 +141,24 @@ fn quoted(text: &str) -> String {
         };
     }
     quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::to_compact_documents;
+    use crate::documents;
+
+    #[test]
+    fn the_compact_form_reads_back_wherever_a_line_ends() {
+        for length in 100..150 {
+            let text = "a".repeat(length);
+            let value =
+                json!({"outer": [{"a long key": [[text]], "another": {"key": [text]}, "last": [{"key": text}]}]});
+            let written = to_compact_documents(std::slice::from_ref(&value));
+            let read: Vec<_> = documents(&written).map(|document| document.ok().map(|it| it.value)).collect();
+            assert_eq!(read, [Some(value)], "{written}");
+        }
+    }
 }
