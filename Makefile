@@ -20,7 +20,7 @@ DIST := dist/podfence-$(VERSION)
 ARCHITECTURES := amd64 arm64
 STATIC := $(TARGET)/static
 # The last release, to upgrade from.
-PREVIOUS := $(TARGET)/previous/3d4ef49
+PREVIOUS := $(TARGET)/previous/5035972
 
 .PHONY: help toolchain wasm build demo test e2e web playground test-web lint bench fuzz examples push image dist clean
 .PHONY: version release publish test-release e2e-node
@@ -99,7 +99,7 @@ lint: web ## Check formatting, lints and types, for the host and for wasm
 		--set certManager.enabled=true,monitoring.enabled=true,audit.enabled=true,audit.evict=true
 	cd $(WEB) && npm run lint
 
-bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, scale or shapes
+bench: build ## Measure what docs/performance.md reports; ONLY=server, latency, guards, scale or shapes
 	@.ci/install cluster
 	$(CARGO) build $(NATIVE) --example bench
 	"$(TARGET)/release/examples/bench" $(ONLY)

@@ -83,8 +83,15 @@ fn what_is_published_verifies_with_its_key_and_with_no_other() {
     run(&[&binary(), "pull", "--plain-http", policy, "-o", "pulled.wasm"]).exits(0);
     assert!(fs::read(scratch.path("pulled.wasm")).unwrap() == fs::read(module()).unwrap());
     let (chart, image) = (format!("oci://{team}/charts/podfence"), format!("{team}/podfence-server"));
-    let rendered =
-        run(&["helm", "template", &chart, "--plain-http", &format!("--set=image.repository={image}")]).exits(0);
+    let rendered = run(&[
+        "helm",
+        "template",
+        &chart,
+        "--plain-http",
+        "--set-json=settings={}",
+        &format!("--set=image.repository={image}"),
+    ])
+    .exits(0);
     assert_contains(&rendered.stdout, &format!("{image}:v{VERSION}"));
     for platform in ["linux/amd64", "linux/arm64"] {
         run(&["oras", "resolve", "--plain-http", "--platform", platform, &format!("{image}:v{VERSION}")]).exits(0);

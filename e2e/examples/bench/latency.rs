@@ -1,5 +1,7 @@
 //! What each mechanism adds to a dry-run create. Each has its own namespace, and they take turns.
 
+use std::time::Duration;
+
 use podfence_e2e::{
     cel,
     cluster::Cluster,
@@ -16,7 +18,7 @@ use crate::{percentile_ms, table, timed};
 const WARM_UP: usize = 100;
 const ROUNDS: usize = 1000;
 
-fn only(namespace: &str) -> Value {
+pub fn only(namespace: &str) -> Value {
     json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
 }
 
@@ -106,8 +108,31 @@ pub fn run() {
     compare(&cluster, &rows);
 }
 
+/// A POST that must succeed.
+pub struct Timed {
+    pub api: Client,
+    pub path: String,
+    pub body: String,
+}
+
+/// The times of each, from rounds in which they take turns in random order.
+pub fn in_turns(requests: &[Timed]) -> Vec<Vec<Duration>> {
+    let mut samples = vec![Vec::new(); requests.len()];
+    let (mut order, mut random) = (Vec::from_iter(0..requests.len()), fastrand::Rng::with_seed(1));
+    for round in 0..WARM_UP + ROUNDS {
+        random.shuffle(&mut order);
+        for &index in &order {
+            let Timed { api, path, body } = &requests[index];
+            let (response, took) = timed(|| api.send("POST", path, body));
+            assert!(response.is_ok(), "{}", response.text);
+            samples[index].extend((round >= WARM_UP).then_some(took));
+        }
+    }
+    samples
+}
+
 fn compare(cluster: &Cluster, rows: &[Row]) {
-    let mut pods = Vec::new();
+    let mut requests = Vec::new();
     for Row { name, namespace: within, api, .. } in rows {
         let has_pool = ["blue-", "team-", "selector"].iter().any(|prefix| within.starts_with(prefix));
         cluster.store(&if has_pool { namespace(within, json!({})) } else { annotated_namespace(within) });
@@ -119,19 +144,10 @@ fn compare(cluster: &Cluster, rows: &[Row]) {
                 it.is_ok() && is_placed(&it.ok()["spec"]) != matches!(*within, "none" | "idle")
             })
         });
-        pods.push(pod.to_string());
+        let path = format!("/api/v1/namespaces/{within}/pods?dryRun=All");
+        requests.push(Timed { api: Client::clone(api), path, body: pod.to_string() });
     }
-    let mut samples = vec![Vec::new(); rows.len()];
-    let (mut order, mut random) = (Vec::from_iter(0..rows.len()), fastrand::Rng::with_seed(1));
-    for round in 0..WARM_UP + ROUNDS {
-        random.shuffle(&mut order);
-        for &index in &order {
-            let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", rows[index].namespace);
-            let (response, took) = timed(|| rows[index].api.send("POST", &path, &pods[index]));
-            assert!(response.is_ok());
-            samples[index].extend((round >= WARM_UP).then_some(took));
-        }
-    }
+    let mut samples = in_turns(&requests);
 
     table(&["Mechanism", "Median", "Added", "p99", "Ratio"]);
     let medians: Vec<_> = samples.iter_mut().map(|samples| percentile_ms(samples, 50)).collect();

@@ -1,5 +1,6 @@
 //! `make bench`: prints the tables of docs/performance.md. An argument picks one of them.
 
+mod guards;
 mod latency;
 mod scale;
 mod server;
@@ -9,9 +10,13 @@ use std::time::{Duration, Instant};
 
 fn main() {
     let only = std::env::args().nth(1);
-    for (name, run) in
-        [("server", server::run as fn()), ("latency", latency::run), ("scale", scale::run), ("shapes", shapes::run)]
-    {
+    for (name, run) in [
+        ("server", server::run as fn()),
+        ("latency", latency::run),
+        ("guards", guards::run),
+        ("scale", scale::run),
+        ("shapes", shapes::run),
+    ] {
         if only.as_ref().is_none_or(|only| only == name) {
             run();
         }

@@ -15,7 +15,8 @@ pub fn run() {
         ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
         ("`audit`, the same", 2_000, 1, |at, n| on_tenants(at, "audit", own_pools(n), n)),
         ("Gatekeeper export, the same", 2_000, 0, |at, n| {
-            words(&["manifest", "--host", "gatekeeper", "-s", &at.write("s.json", own_pools(n).to_string())])
+            let settings = at.write("s.json", own_pools(n).to_string());
+            words(&["manifest", "--host", "gatekeeper", "--ca-bundle", "e2e/example-ca.crt", "-s", &settings])
         }),
         ("`audit`, one pool for N tenants", 10_000, 1, |at, n| {
             on_tenants(at, "audit", json!({"pools": [tenants_pool()]}), n)
@@ -189,5 +190,6 @@ fn preferred_terms(scratch: &Scratch, count: usize) -> Vec<String> {
     };
     let settings = json!({"pools": [{"name": "all", "namespaces": ["*"], "nodeAffinity": preferring("ours")}]});
     let pod = pod("shop", "app", json!({"affinity": {"nodeAffinity": preferring("theirs")}}));
-    words(&["run", &scratch.write("a.json", pod.to_string()), "-s", &scratch.write("s.json", settings.to_string())])
+    let objects = list_of(&[namespace("shop", json!({})), pod]);
+    words(&["run", &scratch.write("a.json", objects), "-s", &scratch.write("s.json", settings.to_string())])
 }

@@ -159,3 +159,17 @@ fn run_takes_namespaces_from_the_cluster_and_judges_writes_to_them() {
     run(&[namespace("shop", json!({SELECTOR: "env=dev"})), app]).exits(1).prints("Namespace shop").prints("env: prod");
     run(&[pod("typo", "app", json!({}))]).exits(2).complains("Namespace \"typo\"");
 }
+
+#[test]
+fn run_asks_the_cluster_whom_the_guard_trusts() {
+    let cluster = Cluster::start(&[]);
+    cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
+    cluster.bind("ops", "cluster-admin");
+    let run = |flags: &[&str]| {
+        let from_cluster = ["run", "--from-cluster", "--kubeconfig", &cluster.kubeconfig("admin")];
+        piped(&[&from_cluster[..], flags].concat(), namespace("shop", json!({SELECTOR: "env=dev"})).to_string())
+    };
+    run(&["--as", "dev"]).exits(1).prints("update namespaces");
+    run(&[]).exits(0);
+    eventually("the role", || when(run(&["--as", "ops"]).code, |code| *code == 0));
+}

@@ -8,16 +8,22 @@ use podfence_e2e::{
     cluster::Cluster,
     documents,
     generate::Generator,
+    http::path_of,
     items,
-    objects::{DEFAULTS, WHITELIST, merged, namespace, pod, requiring, term, with_defaults, workload},
-    reference::{Pair, Request, difference, fixtures, is_admitted},
+    objects::{
+        DEFAULTS, WHITELIST, exclusive_pool, merged, namespace, pod, requiring, tenants_pool, term, with_defaults,
+        workload,
+    },
+    reference::{CLUSTER_WIDE, Pair, Request, difference, fixtures, is_admitted},
 };
 use podfence_policy::Policy;
 use serde_json::{Value, json};
 
+use crate::verify::other_hosts::store_all;
+
 fn use_settings(pair: &mut Pair, settings: &Value) {
     pair.refer_to(settings);
-    let mut policies = cel::policies(settings, &["--exclude-namespace", ""]);
+    let mut policies = cel::policies(settings, &[]);
     let witnesses = with_witnesses(&mut policies);
     policies.iter().chain(&witnesses).for_each(|object| pair.tested.replace(object));
     cel::settle(&pair.tested);
@@ -72,7 +78,7 @@ fn settings(random: &mut Generator, round: usize) -> Value {
         "alwaysPullImages": {"exceptImages": random.one_in(3).then_some(["*:5000/app*"])},
         "exempt": {"groups": ["exempt"]},
         "mutateDaemonSets": random.one_in(2),
-        "namespaceGuard": random.one_in(2).then(|| json!({"trustedUsers": ["admin"]})),
+        "namespaceGuard": random.guard("admin"),
         "podSecurity": {"warn": random.one_in(2).then_some("baseline")},
     });
     merged(random.tenant_settings(), others)
@@ -124,7 +130,11 @@ fn request(random: &mut Generator, name: &str, namespaces: &[Value]) -> Request 
             if random.one_in(2) { random.tenant_namespace(&name) } else { namespace(&name, json!({})) }
         }
     };
-    let groups = if random.one_in(20) { json!(["exempt"]) } else { json!([]) };
+    let groups = match random.pick(&Vec::from_iter(0..20)) {
+        0 => json!(["exempt"]),
+        1..5 => json!([CLUSTER_WIDE]),
+        _ => json!([]),
+    };
     let user = json!({"username": random.pick(&["tenant", "dev", "admin"]), "groups": groups});
     let body =
         json!({"namespace": within, "userInfo": user, "object": object, "oldObject": old, "subResource": subresource});
@@ -341,4 +351,37 @@ fn odd_annotations_are_read_as_the_module_reads_them() {
         admitted += usize::from(is_admitted(&answers[1]));
     }
     assert!((60..440).contains(&admitted), "{admitted}");
+}
+
+/// No API server that exists takes these in a Pod, so the fence is pointed at a custom resource of that kind.
+#[test]
+fn an_unknown_toleration_counts_as_tolerating_everything() {
+    let cluster = Cluster::start(&cel::FLAGS);
+    let future = |name, tolerations| {
+        merged(pod("default", name, json!({"tolerations": tolerations})), json!({"apiVersion": "future.example/v1"}))
+    };
+    let stored = future("stored", json!([{"key": "spot", "operator": "Exists", "expression": "false"}]));
+    store_all(&cluster, std::slice::from_ref(&stored));
+    let whitelisted = json!({"plugins": ["PodTolerationRestriction"], "podTolerationRestriction": {"whitelist": [{"operator": "Exists"}]}});
+    for (settings, reason) in [
+        (json!({"plugins": [], "pools": [exclusive_pool("blue")]}), "of exclusive pool \"blue\""),
+        (json!({"plugins": [], "pools": [tenants_pool()]}), "of exclusive pool \"tenants\""),
+        (whitelisted, "is not covered by"),
+    ] {
+        let mut fence = cel::policies(&settings, &[]);
+        fence[6]["spec"]["matchConstraints"]["resourceRules"][0]["apiGroups"] = json!(["future.example"]);
+        fence[6..8].iter().for_each(|object| cluster.replace(object));
+        cel::settle(&cluster);
+        let create = |toleration| cluster.api.dry_run(&future("new", json!([toleration])));
+        create(json!({"key": "spot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60})).ok();
+        create(json!({"key": "spot", "operator": "Matches", "value": "b.*"})).refused(reason);
+        create(json!({"key": "spot", "operator": "Exists", "expression": "true"})).refused(reason);
+        create(json!({"key": "po*", "operator": "Exists"})).refused(reason);
+
+        let update = |patch| cluster.api.patch(&format!("{}?dryRun=All", path_of(&stored)), &patch);
+        update(json!({"metadata": {"labels": {"edited": "yes"}}})).ok();
+        let both =
+            ["false", "true"].map(|expression| json!({"key": "spot", "operator": "Exists", "expression": expression}));
+        update(json!({"spec": {"tolerations": both}})).refused(reason);
+    }
 }

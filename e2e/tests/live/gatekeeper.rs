@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use podfence_e2e::{
-    Scratch, assert_contains,
+    Scratch, assert_contains, cel,
     cli::finish,
     cluster::Cluster,
     http::{Client, Response, collection, path_of},
@@ -12,13 +12,12 @@ use podfence_e2e::{
     process::{Process, eventually, free_port, when},
     reference::{Pair, fixtures, is_admitted},
     root,
-    webhook::{Server, configuration, manifests},
+    webhook::{Server, configuration, for_gatekeeper, manifests},
 };
 use serde_json::{Value, json};
 
 fn rego(scratch: &Scratch) -> String {
-    let template =
-        manifests(&["--host", "gatekeeper"], "{}").into_iter().find(|object| object["kind"] == "ConstraintTemplate");
+    let template = for_gatekeeper(&[], "{}").into_iter().find(|object| object["kind"] == "ConstraintTemplate");
     scratch.write("forward.rego", template.unwrap()["spec"]["targets"][0]["rego"].as_str().unwrap())
 }
 
@@ -146,7 +145,7 @@ fn define_gatekeepers_kinds(cluster: &Cluster) {
     }
 }
 
-fn start_gatekeeper(cluster: &Cluster) -> Process {
+pub fn start(cluster: &Cluster) -> Process {
     define_gatekeepers_kinds(cluster);
     cluster.store(&namespace("gatekeeper-system", json!({})));
     cluster.store(&pod("gatekeeper-system", "gatekeeper", json!({})));
@@ -168,31 +167,62 @@ fn start_gatekeeper(cluster: &Cluster) -> Process {
     let probes = Client::new(format!("http://{health}"), &cluster.authority, None);
     process.until(|| when(probes.get("/readyz"), Response::is_ok));
 
-    let rule = json!({
-        "apiGroups": ["", "apps", "batch"],
-        "apiVersions": ["*"],
-        "resources": ["*", "pods/ephemeralcontainers"],
-        "operations": ["CREATE", "UPDATE"],
-    });
-    // The condition that docs/gatekeeper.md has users add.
-    let condition =
-        json!({"name": "no-pod-updates", "expression": "request.operation != 'UPDATE' || request.kind.kind != 'Pod'"});
-    let mutating = json!({"rules": [rule], "matchConditions": [condition]});
-    cluster.store(&configuration("mutate", true, &format!("https://127.0.0.1:{port}/v1/mutate"), &mutating, cluster));
-    cluster.store(&configuration(
-        "admit",
-        false,
-        &format!("https://127.0.0.1:{port}/v1/admit"),
-        &json!({"rules": [rule]}),
-        cluster,
-    ));
+    // As in Gatekeeper's own manifest, but for the groups that no test writes to.
+    let rule = |resources: &[&str]| json!([{"apiGroups": ["", "apps", "batch"], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]}]);
+    let selector = json!({"matchExpressions": [
+        {"key": "admission.gatekeeper.sh/ignore", "operator": "DoesNotExist"},
+        {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["gatekeeper-system"]},
+    ]});
+    let mutating = json!({"rules": rule(&["*"]), "matchConditions": documented_conditions()});
+    let validating = json!({"rules": rule(&["*", "pods/ephemeralcontainers", "pods/binding"])});
+    for (name, route, matching) in [("mutation", "mutate", mutating), ("validation", "admit", validating)] {
+        let matching = merged(matching, json!({"namespaceSelector": selector, "failurePolicy": "Ignore"}));
+        let url = format!("https://127.0.0.1:{port}/v1/{route}");
+        let mut registered = configuration(name, route == "mutate", &url, &matching, cluster);
+        registered["webhooks"][0]["name"] = format!("{name}.gatekeeper.sh").into();
+        cluster.store(&registered);
+    }
     process
+}
+
+/// Those that the manual has users add to Gatekeeper's mutating webhook.
+fn documented_conditions() -> Value {
+    let page = std::fs::read_to_string(root().join("docs/gatekeeper.md")).unwrap();
+    let patch = page.split("--patch '").nth(1).unwrap().split('\'').next().unwrap();
+    podfence_e2e::documents(patch)[0]["webhooks"][0]["matchConditions"].clone()
+}
+
+/// Returns the objects, once Gatekeeper acts on them.
+pub fn apply_export(cluster: &Cluster, server: &Server, name: &str, settings: &Value) -> Vec<Value> {
+    let (url, ca) = (format!("{}/gatekeeper", server.client.url), cluster.scratch.path("ca.crt"));
+    let of_the_server = ["--host", "gatekeeper", "--name", name, "--provider-url", &url, "--ca-bundle", &ca];
+    let of_the_cluster = ["--from-cluster", "--kubeconfig", &cluster.kubeconfig("admin")];
+    let objects = manifests(&[&of_the_server[..], &of_the_cluster].concat(), &settings.to_string());
+    for object in &objects {
+        eventually("its kind", || when(cluster.api.get(&collection(object)), Response::is_ok));
+        cluster.replace(object);
+    }
+    let reports = |object: &&Value| {
+        ["Assign", "AssignMetadata", "ModifySet", "Podfence"].iter().any(|kind| object["kind"] == *kind)
+    };
+    for object in objects.iter().filter(reports) {
+        let stored = || cluster.api.get(&path_of(object)).ok();
+        eventually("Gatekeeper", || when(stored(), |it| it["status"]["byPod"][0]["enforced"] == true));
+    }
+    objects
+}
+
+/// So that every verdict on a Pod is Gatekeeper's own.
+fn unbind_the_policy_for_pods(cluster: &Cluster, objects: &[Value]) {
+    let binding = objects.iter().find(|object| object["kind"] == "ValidatingAdmissionPolicyBinding").unwrap();
+    cluster.api.send("DELETE", &path_of(binding), "").ok();
+    cel::settle(cluster);
 }
 
 #[test]
 #[ignore = "needs gatekeeper on PATH"]
 fn the_real_gatekeeper_places_refuses_and_audits() {
-    let cluster = Cluster::start(&[]);
+    let cluster = Cluster::start(&cel::FLAGS);
     cluster.store(&namespace("shop", json!({SELECTOR: "env=prod"})));
     cluster.store(&namespace("blue", json!({})));
     let old = cluster.store(&pod("shop", "from-before", json!({})));
@@ -205,27 +235,10 @@ fn the_real_gatekeeper_places_refuses_and_audits() {
         &settings,
         &["--module", &module(), "--client-ca-file", &cluster.scratch.path("ca.crt")],
     );
-    let gatekeeper = start_gatekeeper(&cluster);
+    let gatekeeper = start(&cluster);
 
-    let (url, ca, kubeconfig) =
-        (format!("{}/gatekeeper", server.client.url), cluster.scratch.path("ca.crt"), cluster.kubeconfig("admin"));
-    let flags = [
-        "--host",
-        "gatekeeper",
-        "--provider-url",
-        &url,
-        "--ca-bundle",
-        &ca,
-        "--from-cluster",
-        "--kubeconfig",
-        &kubeconfig,
-    ];
-    let objects = manifests(&flags, &settings.to_string());
-    for object in &objects {
-        eventually("the Constraint's kind", || when(cluster.api.dry_run(object), |response| response.status != 404))
-            .ok();
-        cluster.store(object);
-    }
+    let objects = apply_export(&cluster, &server, "podfence", &settings);
+    unbind_the_policy_for_pods(&cluster, &objects);
 
     let secretive =
         json!({"containers": [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "hunter2"}]}]});
@@ -269,8 +282,7 @@ fn the_real_gatekeeper_places_refuses_and_audits() {
 #[ignore = "needs gatekeeper on PATH"]
 fn suggested_settings_take_over_from_assign_rules() {
     let cluster = Cluster::start(&[]);
-    let (_gatekeeper, taints) =
-        (start_gatekeeper(&cluster), json!([{"key": "owner", "value": "acme", "effect": "NoSchedule"}]));
+    let (_gatekeeper, taints) = (start(&cluster), json!([{"key": "owner", "value": "acme", "effect": "NoSchedule"}]));
     cluster.add_node("acme-1", json!({"owner": "acme"}), taints.clone());
     cluster.add_node("shared-1", json!({}), json!([]));
     cluster.store(&namespace("acme", json!({})));
@@ -307,7 +319,7 @@ fn suggested_settings_take_over_from_assign_rules() {
 }
 
 /// docs/gatekeeper.md and docs/recipes.md list these. Beside them, a Pod may be refused for what mutators cannot add.
-const KNOWN_DIFFERENCES: [&str; 14] = [
+const KNOWN_DIFFERENCES: [&str; 11] = [
     "refused: a member's Pod that requests a GPU goes to them",
     "refused: so does one that requests a slice of one",
     "refused: and one that claims a device",
@@ -316,9 +328,6 @@ const KNOWN_DIFFERENCES: [&str; 14] = [
     "refused: a Pod asks for spot by its label",
     "left Pending: one that demands such a node is refused",
     "left Pending: the refusal names the pool whose value is demanded",
-    "admitted: a tenant may not bind",
-    "admitted: unless it goes by the Pod, which a Binding does not show",
-    "admitted: the guard also holds on the status subresource, which stores labels too",
     "refused: unless the Pod covers it, so that it is never added",
     "left Pending: a selector outside the zones is refused rather than left Pending",
     "left Pending: where an annotation is at fault, it is named instead of the Pod",
@@ -327,44 +336,18 @@ const KNOWN_DIFFERENCES: [&str; 14] = [
 #[test]
 #[ignore = "needs gatekeeper on PATH"]
 fn the_export_gives_the_fixtures_the_modules_verdicts() {
-    let mut pair = Pair::start(&[]);
-    let _gatekeeper = start_gatekeeper(&pair.tested);
-    let (ca, kubeconfig) = (pair.tested.scratch.path("ca.crt"), pair.tested.kubeconfig("admin"));
+    let mut pair = Pair::start(&cel::FLAGS);
+    let _gatekeeper = start(&pair.tested);
     let (mut applied, mut same, mut stricter, mut different) = (Vec::new(), 0, Vec::new(), Vec::new());
     for (round, group) in fixtures().into_iter().enumerate() {
         group.namespaces.iter().for_each(|namespace| pair.store(namespace));
         pair.refer_to(&group.settings);
         let (cluster, server) = (&pair.tested, Server::start(&pair.tested, &group.settings, &[]));
-        let (url, name) = (format!("{}/gatekeeper", server.client.url), format!("round-{round}"));
-        let flags = [
-            "--host",
-            "gatekeeper",
-            "--name",
-            &name,
-            "--provider-url",
-            &url,
-            "--ca-bundle",
-            &ca,
-            "--exclude-namespace",
-            "",
-        ];
-        let objects = manifests(
-            &[&flags[..], &["--from-cluster", "--kubeconfig", &kubeconfig]].concat(),
-            &group.settings.to_string(),
-        );
         for old in applied.iter().filter(|old: &&Value| old["kind"] != "ConstraintTemplate") {
             cluster.api.as_user("bypass").send("DELETE", &path_of(old), "").ok();
         }
-        for object in &objects {
-            eventually("its kind", || when(cluster.api.get(&collection(object)), Response::is_ok));
-            cluster.replace(object);
-        }
-        for object in objects.iter().filter(|it| it["kind"] != "ConstraintTemplate" && it["kind"] != "Provider") {
-            eventually("Gatekeeper", || {
-                when(cluster.api.get(&path_of(object)).ok(), |it| it["status"]["byPod"][0]["enforced"] == true)
-            });
-        }
-        applied = objects;
+        applied = apply_export(cluster, &server, &format!("round-{round}"), &group.settings);
+        cel::settle(cluster);
 
         for request in &group.requests {
             let Some([ours, theirs]) = pair.ask(request) else { continue };

@@ -1,6 +1,6 @@
 //! The module under Kubewarden's own programs. `make e2e ONLY=--ignored` runs these.
 
-use std::process::Command;
+use std::{cell::RefCell, process::Command};
 
 use base64::Engine;
 use podfence_e2e::{
@@ -11,12 +11,13 @@ use podfence_e2e::{
     module,
     objects::{SELECTOR, exclusive_pool, merged, namespace, pod, review_of},
     process::{eventually, when},
+    reference::{assumed_rights, with_real_rights},
     registry::Registry,
     root,
     suites::suites,
     webhook::{PolicyServer, configuration, manifests},
 };
-use podfence_policy::{Namespaces, Reply};
+use podfence_policy::{Authorizer, Namespaces, Policy, Reply, Right, kubernetes::User};
 use podfence_preview::suite::{Case, Suite};
 use serde_json::{Value, json};
 
@@ -38,6 +39,35 @@ fn check(case: &Case, response: &Value) {
         "mutated_object": mutated,
     });
     assert_eq!(case.failures(serde_json::from_str::<Reply>(&reply.to_string()).unwrap()), [""; 0], "{}", case.name);
+}
+
+/// Writes down what the policy asks for, as kwctl replays it.
+struct Recorder<'a> {
+    case: &'a Case,
+    exchanges: RefCell<Vec<Value>>,
+}
+
+impl Authorizer for Recorder<'_> {
+    fn allows(&self, user: &User, right: Right) -> Result<bool, String> {
+        let allowed = self.case.rights.allows(user, right)?;
+        let attributes = json!({"verb": right.verb, "resource": right.resource, "subresource": right.subresource});
+        let review = json!({"user": user.username, "groups": user.groups, "resource_attributes": attributes});
+        let request = format!("!KubernetesCanI {}", json!({"request": review, "disable_cache": false}));
+        let response = json!({"type": "Success", "payload": json!({"allowed": allowed}).to_string()});
+        self.exchanges.borrow_mut().push(json!({"type": "Exchange", "request": request, "response": response}));
+        Ok(allowed)
+    }
+}
+
+/// kwctl wants them in the order in which they are asked for. `lookup` is the one for the Namespace.
+fn exchanges(case: &Case, namespaces: &dyn Namespaces, lookup: &Value) -> Value {
+    let recorder = Recorder { case, exchanges: RefCell::default() };
+    let look_up = |name: &str| {
+        recorder.exchanges.borrow_mut().push(lookup.clone());
+        namespaces.get(name)
+    };
+    Policy::new(&case.settings.to_string()).unwrap().review_with(&case.request.to_string(), &look_up, &recorder);
+    recorder.exchanges.take().into()
 }
 
 #[test]
@@ -70,10 +100,8 @@ fn the_fixtures_pass_under_kwctl() {
             let request = format!(
                 "!KubernetesGetResource {{api_version: v1, kind: Namespace, name: {name:?}, namespace: null, disable_cache: false}}"
             );
-            let replay = scratch.write(
-                "replay.yml",
-                json!([{"type": "Exchange", "request": request, "response": response}]).to_string(),
-            );
+            let lookup = json!({"type": "Exchange", "request": request, "response": response});
+            let replay = scratch.write("replay.yml", exchanges(case, &namespaces, &lookup).to_string());
             let request = scratch.write("request.json", case.request.to_string());
             let flags = ["--allow-context-aware", "--replay-host-capabilities-interactions", &replay];
             check(
@@ -94,6 +122,7 @@ fn the_fixtures_pass_under_kwctl() {
 #[ignore = "needs policy-server on PATH"]
 fn the_fixtures_pass_under_policy_server() {
     let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
+    assumed_rights().iter().for_each(|object| drop(cluster.store(object)));
     let template = manifests(&["--module", &registry.push_module()], "{}").remove(0);
     let mut count = 0;
     // Suites use the same names for different Namespaces, and the server caches them: each gets its own.
@@ -117,7 +146,7 @@ fn the_fixtures_pass_under_policy_server() {
         for (index, case) in cases.iter().enumerate() {
             check(
                 case,
-                &server.client.post(&format!("/validate/case-{index}"), &review_of(case.request.clone())).ok()["response"],
+                &server.client.post(&format!("/validate/case-{index}"), &review_of(with_real_rights(case))).ok()["response"],
             );
             count += 1;
         }
@@ -129,10 +158,8 @@ fn the_fixtures_pass_under_policy_server() {
 #[ignore = "needs policy-server on PATH"]
 fn the_generated_policies_enforce_through_a_real_api_server() {
     let (registry, cluster) = (Registry::start(None), Cluster::start(&[]));
-    let policies = manifests(
-        &["--module", &registry.push_module(), "--enforce"],
-        &json!({"pools": [exclusive_pool("blue")]}).to_string(),
-    );
+    let policies =
+        manifests(&["--module", &registry.push_module()], &json!({"pools": [exclusive_pool("blue")]}).to_string());
     let server = PolicyServer::start(&cluster, &policies, &[&registry.address]);
     // What Kubewarden's controller would do.
     for policy in &policies {

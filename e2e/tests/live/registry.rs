@@ -148,7 +148,7 @@ fn the_image_is_pushed_unpacked_and_run() {
     );
     let mut inside = Command::new("unshare");
     inside
-        .args(["--map-root-user", "--root", &scratch.path("root"), ENTRYPOINT, "run"])
+        .args(["--map-root-user", "--root", &scratch.path("root"), ENTRYPOINT, "run", "--strict=false"])
         .env("LD_LIBRARY_PATH", "/usr/lib");
     finish(&mut inside, pod("shop", "app", json!({})).to_string()).exits(0).prints("imagePullPolicy: Always");
 }

@@ -118,7 +118,7 @@ fn the_manifests_pass_a_server_side_dry_run() {
     let mut objects = manifests(&["--host", "webhook", "--image", "registry.example/podfence-server:1"], "{}");
     cluster.api.create(&objects.remove(0)).ok();
     objects.retain(|object| object["apiVersion"] != "cert-manager.io/v1");
-    assert_eq!(objects.len(), 12);
+    assert_eq!(objects.len(), 13);
     for object in &objects {
         cluster.api.dry_run(object).ok();
     }

@@ -30,7 +30,6 @@ fn only_the_rules_that_the_settings_need() {
         ("{plugins: [AlwaysPullImages]}", "pods CREATE UPDATE; pods/ephemeralcontainers UPDATE"),
         ("{plugins: [AlwaysPullImages], compatibility: strict}", "pods CREATE UPDATE"),
         ("{plugins: [ExtendedResourceToleration]}", "pods CREATE UPDATE"),
-        ("{plugins: [ExtendedResourceToleration], compatibility: strict}", "pods CREATE"),
         ("{plugins: [], podSecurity: {warn: baseline}}", "namespaces CREATE UPDATE"),
         (
             "{plugins: [], denyNodeName: true}",

@@ -136,16 +136,21 @@ fn it_outlasts_a_deleted_secret_and_a_forced_upgrade() {
 #[test]
 fn a_restart_does_not_turn_lost_settings_into_the_defaults() {
     let site = installed();
-    let emptied = json!({"data": {"settings.yaml": ""}});
-    site.cluster.api.patch(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/podfence"), &emptied).ok();
+    let empty = |name: &str| {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/{name}");
+        site.cluster.api.patch(&path, &json!({"data": {"settings.yaml": ""}})).ok();
+    };
+    empty("podfence");
     site.wait_for_metric("podfence_settings_current 0");
     site.create(json!({"pool": "other"})).refused("requires pool=blue");
     site.create(json!({})).ok();
 
+    // With the last good ones lost too, there is nothing to start with.
+    empty("podfence-last-good");
     let [settings, register] = ["settings-config-map", "register"].map(|flag| format!("--{flag}={NAMESPACE}/podfence"));
     cli::podfence(&["serve", &settings, &register, "--kubeconfig", &site.cluster.kubeconfig("admin")])
         .exits(2)
-        .complains("is empty; write {}");
+        .complains("are empty; write {}");
 }
 
 #[test]

@@ -34,7 +34,8 @@ const CONFIGURATIONS: [&str; 2] = [
 ];
 
 fn template(values: &Value) -> Finished {
-    let values = merged(json!({"image": {"repository": "registry.example/podfence-server"}}), values.clone());
+    let values =
+        merged(json!({"image": {"repository": "registry.example/podfence-server"}, "settings": {}}), values.clone());
     helm(&["template", "podfence", "artifacts/chart", "--values", "-"], &values, "/dev/null")
 }
 
@@ -48,7 +49,7 @@ fn values(pool: &str, tag: &str) -> Value {
     json!({
         "image": {"repository": "registry.example/podfence-server", "tag": tag},
         "ports": {"service": 9443},
-        "excludeNamespaces": ["kube-system", "cloud-*"],
+        "excludeNamespaces": ["cloud-*"],
         "settings": {"pools": pools, "exceptions": [wave]},
     })
 }
@@ -204,7 +205,8 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
             api.dry_run(&pod(namespace, "app", json!({}))).ok()["spec"]["containers"][0]["imagePullPolicy"].take()
         };
         assert_eq!([cached("shop"), cached("cloud-agents")], ["Always", "IfNotPresent"]);
-        verify_notices_what_a_restart_would_lack(&site.cluster, &values("old", "v1")["settings"]);
+        let in_force = merged(values("old", "v1")["settings"].take(), json!({"exempt": {"namespaces": ["cloud-*"]}}));
+        verify_notices_what_a_restart_would_lack(&site.cluster, &in_force);
 
         let before = site.replicas();
         assert_eq!(nodes_of(&before), ["a", "b"], "the image runs on no other");
@@ -219,6 +221,19 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
         let contradictory = json!({"settings": {"pools": [{"name": "nobody's"}]}});
         deploy("upgrade", &merged(values("new", "v1"), contradictory)).exits(0);
         site.wait_for_metric("podfence_settings_current 0");
+        // The replicas that come up now have never seen valid settings.
+        finish(&mut site.cluster.kubectl(&["-n", NAMESPACE, "rollout", "restart", "deployment/podfence"]), "").exits(0);
+        site.wait_for_rollout();
+        assert!(
+            site.replicas()
+                .iter()
+                .all(|replica| !before.iter().any(|old| old["metadata"]["uid"] == replica["metadata"]["uid"]))
+        );
+        site.wait_for_metric("podfence_settings_current 0");
+        site.wait_until_placed("shop", "new");
+
+        let only_the_image = json!({"image": values("new", "v2")["image"]});
+        deploy("upgrade", &only_the_image).exits(1).complains("set settings");
 
         deploy("upgrade", &values("newest", "v2")).exits(0);
         site.wait_for_rollout();
@@ -304,11 +319,13 @@ fn the_chart_renders_what_manifest_prints() {
         let chart = charts.iter_mut().find(is_it).unwrap_or_else(|| panic!("the chart lacks {printed}"));
         // What the server needs only to register its own webhooks.
         match printed["kind"].as_str().unwrap() {
-            "ClusterRole" | "Role" => chart["rules"].as_array_mut().unwrap().truncate(1),
+            "ClusterRole" | "Role" => chart["rules"].as_array_mut().unwrap().truncate(2),
             "Deployment" => {
                 chart["spec"]["template"]["spec"]["containers"][0]["args"].as_array_mut().unwrap().truncate(7)
             }
-            "ConfigMap" => _ = chart["data"].as_object_mut().unwrap().remove("exclude-namespaces"),
+            "ConfigMap" if printed["data"].is_object() => {
+                _ = chart["data"].as_object_mut().unwrap().remove("exclude-namespaces")
+            }
             _ => {}
         }
         assert_eq!(chart, printed);

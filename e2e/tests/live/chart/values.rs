@@ -6,8 +6,9 @@ use podfence_e2e::{
     Scratch,
     cli::{finish, helm},
     documents, items,
-    objects::{requiring, term},
+    objects::{merged, requiring, term},
     root,
+    webhook::manifests,
 };
 use serde_json::{Value, json};
 
@@ -82,7 +83,7 @@ fn it_can_be_a_conditional_subchart_with_names_of_its_own() {
         .exits(0);
     let render = |mut values: Value| {
         values["image"] = json!({"repository": "registry.example/podfence-server"});
-        values["audit"] = json!({"enabled": true, "evict": true});
+        (values["audit"], values["settings"]) = (json!({"enabled": true, "evict": true}), json!({}));
         (values["monitoring"], values["certManager"]) = (json!({"enabled": true}), json!({"enabled": true}));
         let args = ["template", "platform", &scratch.path(""), "--values", "-"];
         helm(&args, &json!({"podfence": values}), "/dev/null").exits(0).stdout
@@ -117,9 +118,28 @@ fn null_values_mean_the_defaults() {
     let required = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": null}});
     for affinity in [Value::Null, json!({"nodeAffinity": null}), required] {
         let image = json!({"repository": "registry.example/podfence-server"});
-        let values = json!({"image": image, "affinity": affinity, "nodeSelector": null, "settings": null});
+        let values = json!({"image": image, "affinity": affinity, "nodeSelector": null, "settings": {}});
         let rendered = helm(&["template", "podfence", "artifacts/chart", "--values", "-"], &values, "/dev/null");
         assert_eq!(rendered.exits(0).stdout, template(&json!({})).stdout);
+    }
+}
+
+#[test]
+fn excluded_namespaces_join_the_settings_as_they_do_in_a_manifest() {
+    for (exempt, excluded, expected) in [
+        (Value::Null, "kube-system", Value::Null),
+        (Value::Null, "kube-system,gke-*", json!({"namespaces": ["gke-*"]})),
+        (json!({"namespaces": ["a"]}), "b,a", json!({"namespaces": ["a", "b"]})),
+        (json!({"kubeSystem": false}), "kube-system", json!({"kubeSystem": false, "namespaces": ["kube-system"]})),
+    ] {
+        let settings = merged(json!({}), json!({"exempt": exempt}));
+        let values = json!({"settings": settings, "excludeNamespaces": Vec::from_iter(excluded.split(','))});
+        let printed = manifests(&["--host", "webhook", "--exclude-namespace", excluded], &settings.to_string());
+        for config_map in
+            [rendered("ConfigMap", values), printed.into_iter().find(|it| it["kind"] == "ConfigMap").unwrap()]
+        {
+            assert_eq!(documents(config_map["data"]["settings.yaml"].as_str().unwrap())[0]["exempt"], expected);
+        }
     }
 }
 

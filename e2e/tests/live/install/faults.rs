@@ -11,7 +11,7 @@ use podfence_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{in_pool, install, installed, start, under_load, uninstall, verify, versions};
+use super::{OBJECTS, in_pool, install, installed, start, under_load, uninstall, verify, versions};
 
 /// The path of the object of this kind that is for Pods.
 fn for_pods(kind: &str) -> String {
@@ -42,17 +42,17 @@ fn an_interrupted_change_is_finished_by_any_later_one() {
     let pools = under_load(&cluster, |enforcing| {
         enforcing(true);
         // Each run gets one write further than the last, and has other settings.
-        for allowed in 1..=7 {
+        for allowed in 1..=8 {
             let before = versions(&cluster);
             was_cut_off(install(&cut_off_after(&cluster, allowed), &in_pool(&format!("p{allowed}")), &[]));
             assert_ne!(versions(&cluster), before);
         }
         install(&admin, &in_pool("last"), &[]).exits(0);
     });
-    // The fourth of the eight writes is the mutating policy.
-    assert_eq!(json!(pools), json!(["first", "p4", "p5", "p6", "p7", "last"]));
+    // The fifth of the nine writes is the mutating policy.
+    assert_eq!(json!(pools), json!(["first", "p5", "p6", "p7", "p8", "last"]));
     verify(&cluster, &in_pool("last")).exits(0);
-    assert_eq!(versions(&cluster).len(), 16);
+    assert_eq!(versions(&cluster).len(), OBJECTS);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_run_that_could_not_see_its_last_step_in_force_is_not_taken_for_finished() {
 
     let again = install(&cluster.kubeconfig("admin"), &in_pool("old"), &[]).exits(0).prints("installed and enforcing");
     assert!(!again.stdout.contains("step") && !again.stdout.contains("nothing to change"), "{}", again.stdout);
-    assert_eq!(versions(&cluster).len(), 16);
+    assert_eq!(versions(&cluster).len(), OBJECTS);
 }
 
 #[test]

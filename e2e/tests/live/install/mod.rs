@@ -14,11 +14,15 @@ use podfence_e2e::{
     cel,
     cli::{Finished, finish, podfence},
     cluster::Cluster,
+    documents,
     objects::{exclusive_pool, list_of, merged, namespace, pod},
     process::{eventually, when},
+    root,
 };
 use serde_json::{Value, json};
 
+/// Ten policies, each with its binding.
+const OBJECTS: usize = 20;
 const KINDS: [&str; 4] = [
     "v1beta1/mutatingadmissionpolicies",
     "v1beta1/mutatingadmissionpolicybindings",
@@ -100,7 +104,7 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
         enforcing(true);
         let settled = versions(&cluster);
         install(&admin, &old, &[]).exits(0).prints("nothing to change");
-        assert_eq!((versions(&cluster), settled.len()), (settled, 16));
+        assert_eq!((versions(&cluster), settled.len()), (settled, OBJECTS));
 
         install(&admin, &in_pool("new"), &[]).exits(0).prints("+     pool: new").prints("admit Pods of both settings");
         verify(&cluster, &in_pool("new")).exits(0);
@@ -196,4 +200,36 @@ fn one_commit_is_safe_if_its_waves_are_applied_in_order() {
     });
     assert_eq!(json!(pools), json!([null, "old", "new"]));
     verify(&cluster, &in_pool("new")).exits(0);
+}
+
+#[test]
+fn an_upgrade_from_the_last_release_keeps_its_guard_and_refuses_no_pod() {
+    let cluster = start();
+    cluster.store(&namespace("cloud-agents", json!({})));
+    // It has `bindingGuard: {}`, and was printed with --exclude-namespace 'kube-system,cloud-*'.
+    let released = root().join("e2e/released/5035972-cel.yaml").display().to_string();
+    documents(&std::fs::read_to_string(&released).unwrap()).iter().for_each(|object| cluster.replace(object));
+    cel::settle(&cluster);
+    let admin = cluster.kubeconfig("admin");
+    let verify = || podfence(&["audit", "--verify", "--ignore=unsatisfiable", "-s", &released, "--kubeconfig", &admin]);
+    verify().exits(1).prints("podfence-bindings is missing").prints("podfence-namespaces matches nothing");
+
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "app"}, "target": {"name": "n1"}});
+    let ((running, ended), api) = (channel::<()>(), cluster.api.as_user("tenant"));
+    let pools = under_load(&cluster, |enforcing| {
+        enforcing(true);
+        let others = thread::spawn(move || {
+            while ended.try_recv() == Err(TryRecvError::Empty) {
+                // This user has every right, and is not listed.
+                api.post("/api/v1/namespaces/shop/bindings", &binding).refused("may not bind");
+                api.dry_run(&pod("cloud-agents", "app", json!({}))).ok();
+                thread::sleep(std::time::Duration::from_millis(15));
+            }
+        });
+        podfence(&["install", "-s", &released, "--kubeconfig", &admin]).exits(0).prints("step 1: guard Bindings");
+        drop(running);
+        others.join().unwrap();
+    });
+    assert_eq!(json!(pools), json!(["old"]));
+    verify().exits(0);
 }

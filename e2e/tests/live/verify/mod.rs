@@ -1,6 +1,6 @@
 //! `audit --verify` passes what is installed as it should be, and nothing else.
 
-mod other_hosts;
+pub mod other_hosts;
 mod sabotage;
 
 use podfence_e2e::{
@@ -8,7 +8,6 @@ use podfence_e2e::{
     cli::{Finished, podfence},
     cluster::Cluster,
     generate::{Generator, RUNTIME_CLASSES},
-    http::path_of,
     items,
     objects::{WHITELIST, exclusive_pool, merged, namespace, pod, requiring, runtime_class, taints, term},
     process::eventually,
@@ -108,32 +107,12 @@ fn an_error_is_never_taken_for_a_refusal() {
 }
 
 #[test]
-fn an_installation_of_the_first_releases_is_verified_as_far_as_it_can_be() {
-    let (cluster, settings) = (cluster(&cel::FLAGS), settings());
-    let mut policies = cel::policies(&settings, &[]);
-    for object in &mut policies {
-        let carried = object["metadata"]["annotations"]["podfence/settings"].take();
-        object["metadata"]["annotations"] = merged(json!({}), json!({"podfence/settings": carried}));
-        // Another compiler wrote them.
-        if let Some(Value::String(expression)) = object.pointer_mut("/spec/variables/0/expression") {
-            expression.push(' ');
-        }
-        cluster.replace(object);
-    }
-    assert_contains(&passes(&cluster, "admin", &settings)["limits"].to_string(), "their expressions were only probed");
-    let other = merged(settings.clone(), json!({"mutateDaemonSets": true}));
-    verify(&cluster, "admin", &other, &[]).exits(1).prints("carries other settings: it lacks mutateDaemonSets: true");
-    cluster.api.send("DELETE", &path_of(&policies[9]), "").ok();
-    verify(&cluster, "admin", &settings, &[]).exits(1).prints("Binding podfence-namespaces is missing");
-}
-
-#[test]
 fn reserved_labels_classes_and_bindings_are_probed() {
     let cluster = cluster(&cel::FLAGS);
     cluster.store(&runtime_class("gvisor", Value::Null));
-    let open = json!({"pools": [exclusive_pool("blue")]});
+    let open = json!({"pools": [exclusive_pool("blue")], "bindingGuard": false});
     let pool = merged(exclusive_pool("blue"), json!({"reservedLabel": "pool", "runtimeClassName": "gvisor"}));
-    let closed = json!({"pools": [pool], "allowedPriorityClasses": [], "bindingGuard": {}});
+    let closed = json!({"pools": [pool], "allowedPriorityClasses": []});
     cel::install(&cluster, &open, &[]);
     let said = unenforced(&verify(&cluster, "tenant", &closed, &["-o", "json"]).exits(1).json());
     for phrase in [
@@ -147,7 +126,14 @@ fn reserved_labels_classes_and_bindings_are_probed() {
     }
     cel::install(&cluster, &closed, &[]);
     passes(&cluster, "tenant", &closed);
-    verify(&cluster, "admin", &closed, &[]).exits(2).complains("cannot verify the Binding guard");
+    passes(&cluster, "admin", &closed);
+
+    let reads = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
+    cluster.grant("nobody", None, json!([reads, {"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}]));
+    verify(&cluster, "nobody", &closed, &[])
+        .exits(2)
+        .complains("cannot verify the Binding guard")
+        .complains("cannot verify the Namespace guard");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use podfence_e2e::{
     http::path_of,
     objects::{exclusive_pool, merged},
     process::{eventually, when},
-    webhook::manifests,
+    webhook::{for_gatekeeper, manifests},
 };
 use serde_json::{Value, json};
 
@@ -16,8 +16,8 @@ fn settings() -> Value {
     json!({"pools": [exclusive_pool("blue")]})
 }
 
-/// Defines their kinds first.
-fn store_all(cluster: &Cluster, objects: &[Value]) {
+/// Defines their kinds first, unless Kubernetes has them.
+pub fn store_all(cluster: &Cluster, objects: &[Value]) {
     for object in objects {
         let (path, (group, version)) =
             (podfence_e2e::http::collection(object), object["apiVersion"].as_str().unwrap().split_once('/').unwrap());
@@ -29,7 +29,7 @@ fn store_all(cluster: &Cluster, objects: &[Value]) {
             "metadata": {"name": format!("{plural}.{group}")},
             "spec": {
                 "group": group,
-                "scope": "Cluster",
+                "scope": if object["metadata"]["namespace"].is_string() { "Namespaced" } else { "Cluster" },
                 "names": {"kind": object["kind"], "plural": plural},
                 "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
             },
@@ -41,7 +41,8 @@ fn store_all(cluster: &Cluster, objects: &[Value]) {
 /// What is said about the installed objects.
 fn flaws(cluster: &Cluster) -> String {
     let report = verify(cluster, "admin", &settings(), &["-o", "json", "-n", "blue"]).json();
-    unenforced(&report).lines().filter(|line| line.starts_with("cluster: ")).collect()
+    let is_about_objects = |line: &&str| line.starts_with("cluster: ") && !line.contains("the cluster admits");
+    unenforced(&report).lines().filter(is_about_objects).collect()
 }
 
 /// Each patch is noticed in these words, and so is the deletion of each object.
@@ -77,7 +78,7 @@ fn configuration(half: &str, name: &str, webhook: Value, namespace: &str) -> Val
 #[test]
 fn kubewardens_policies_and_webhooks_are_compared() {
     let cluster = cluster(&[]);
-    let mut objects = manifests(&["--module", "registry.example/podfence:v1", "--enforce"], &settings().to_string());
+    let mut objects = manifests(&["--module", "registry.example/podfence:v1"], &settings().to_string());
     store_all(&cluster, &objects);
     for (policy, half) in objects.clone().iter().zip(["Mutating", "Validating"]) {
         let (spec, name) = (&policy["spec"], format!("clusterwide-{}", policy["metadata"]["name"].as_str().unwrap()));
@@ -118,8 +119,7 @@ fn kubewardens_policies_and_webhooks_are_compared() {
 #[test]
 fn gatekeepers_objects_are_compared() {
     let cluster = cluster(&[]);
-    let flags = ["--host", "gatekeeper", "--ca-bundle", &cluster.scratch.path("ca.crt")];
-    let mut objects = manifests(&flags, &settings().to_string());
+    let mut objects = for_gatekeeper(&[], &settings().to_string());
     store_all(&cluster, &objects);
     for (half, name) in [("Mutating", "mutation"), ("Validating", "validation")] {
         objects.push(configuration(half, name, json!({"name": format!("{name}.gatekeeper.sh")}), "gatekeeper-system"));
@@ -135,11 +135,13 @@ fn gatekeepers_objects_are_compared() {
             ("Provider", json!({"metadata": {"annotations": {"podfence/settings": "{}"}}}), "carries other settings"),
             ("ConstraintTemplate", json!({"spec": {"targets": [{"rego": "package podfence"}]}}), "has other Rego"),
             ("Assign", json!({"spec": {"match": {"name": "only-this"}}}), "has an extra spec.match.name"),
-            (
-                "ValidatingWebhookConfiguration",
-                json!({"webhooks": [open]}),
-                "validation.gatekeeper.sh has failurePolicy: \"Ignore\"",
-            ),
+            ("ValidatingAdmissionPolicyBinding", json!({"spec": {"policyName": "other"}}), "has spec.policyName"),
         ],
     );
+
+    // It may fail open only because a policy beside it holds Pods meanwhile, and none can under `strict`.
+    cluster.replace(&merged(objects.last().unwrap().clone(), json!({"webhooks": [open]})));
+    assert_eq!(flaws(&cluster), "");
+    verify(&cluster, "admin", &merged(settings(), json!({"compatibility": "strict"})), &["-n", "blue"])
+        .prints("validation.gatekeeper.sh has failurePolicy: \"Ignore\"");
 }

@@ -108,7 +108,8 @@ fn weaker_settings() -> Vec<(Value, &'static str)> {
         (without("/pools/3"), "does not get nodeSelector spot=yes"),
         (merged(settings(), shared), "of exclusive pool \"red\""),
         (without("/allowedNodeLabels"), "the Pod chooses nodes by"),
-        (without("/namespaceGuard"), "setting namespaceGuard leaves that"),
+        (merged(settings(), json!({"namespaceGuard": false})), "setting namespaceGuard leaves that"),
+        (merged(settings(), json!({"bindingGuard": false})), "may not bind"),
         (without("/podSecurity"), "a new Namespace does not get label pod-security.kubernetes.io/warn=baseline"),
     ]
 }
@@ -137,7 +138,7 @@ fn every_sabotage_of_the_cel_policies_is_noticed() {
     for (flags, phrases) in [
         (&["--monitor"][..], ["as in monitor mode", "does not get"]),
         (&["--previous", &previous], ["still admits what the previous settings admit", "admits a Pod"]),
-        (&["--exclude-namespace", "bl*"], ["blue: the cel installation", "leaves this namespace out"]),
+        (&["--exclude-namespace", "bl*"], ["an extra \"bl*\" in exempt.namespaces", "blue: the cluster admits a Pod"]),
     ] {
         cel::install(&cluster, &settings(), flags);
         is_told_apart(&cluster, phrases);
@@ -153,13 +154,12 @@ fn every_sabotage_of_the_webhooks_is_noticed() {
     let configurations = server.sound_configurations(&cluster);
     sabotage_each(&cluster, &configurations);
 
-    // As GKE Autopilot stores it, and with the open scopes of earlier releases.
+    // As GKE Autopilot stores it.
     let with_term_for = |namespace: &str| {
         let mut changed = configurations[0].clone();
         let webhook = &mut changed["webhooks"][0];
         let term = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [namespace]});
         webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(term);
-        webhook["rules"].as_array_mut().unwrap().iter_mut().for_each(|rule| rule["scope"] = "*".into());
         cluster.replace(&changed);
     };
     with_term_for("gke-gmp-system");
