@@ -92,7 +92,7 @@ lint: web ## Check formatting, lints and types, for the host and for wasm
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- --deny warnings
 	$(CARGO) clippy --locked --workspace --test live --test release --test node -- --deny warnings
 	$(CARGO) clippy --locked --target wasm32-unknown-unknown --all-targets --features podfence-policy/wapc \
-		--package podfence-policy --package podfence-preview --package podfence-web -- --deny warnings
+		--package podfence-policy --package podfence-model --package podfence-input --package podfence-web -- --deny warnings
 	env shellcheck .ci/* e2e/tests/node/init
 	env actionlint .github/workflows/release.yml
 	env helm lint --strict artifacts/chart --set image.repository=registry.example/podfence-server --set-json 'settings={}' \
@@ -111,7 +111,7 @@ fuzz: export RUSTFLAGS := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage
 fuzz: toolchain ## Fuzz each parser with libFuzzer; SECONDS=60 for each, BYTES=4096 at most, ONLY=settings picks some
 	for parser in $(or $(ONLY),annotations exceptions variables requests settings manifests suites); do \
 		mkdir -p "$(TARGET)/corpus/$$parser" && PARSER=$$parser \
-		$(CARGO) run --locked --release --target host-tuple --package podfence-preview --features fuzz --example fuzz -- \
+		$(CARGO) run --locked --release --target host-tuple --package podfence-input --features fuzz --example fuzz -- \
 			-max_total_time=$(or $(SECONDS),60) -max_len=$(or $(BYTES),4096) -timeout=5 -artifact_prefix="$(TARGET)/" -print_final_stats=1 \
 			"$(TARGET)/corpus/$$parser" e2e/demo e2e/recipes e2e/suites || exit; \
 	done

@@ -1,11 +1,60 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podfence-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+  annotations: {argocd.argoproj.io/sync-options: "Prune=false,Delete=false", kustomize.toolkit.fluxcd.io/prune: disabled}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: podfence-cel, namespace: podfence-system, labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence}}
+data:
+  settings.yaml: |
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+  installation.yaml: |
+    name: podfence
+    host: cel
+    version: "0.1.0"
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: "69d2b0f7d06d9e07a7bbf51c2961e74c299a0aa68365af437d0d2775115d32ac"
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: ba991931ee0cfb8acdc36f35b4eff4e27897337c11e727a7e304144e1ba00d30
+    podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
   matchConstraints:
     resourceRules:
@@ -273,13 +322,7 @@ kind: MutatingAdmissionPolicyBinding
 metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
-  annotations:
-    podfence/settings: |
-      {"pools": [{"name": "blue","namespaces": ["blue","blue-*"],"nodeSelector": "pool=blue","taints": [{
-      "key": "pool","value": "blue","effect": "NoSchedule"}],"exclusive": true},{"name": "red","namespaces": ["red",
-      "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
-      "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
-      {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}]}
+  annotations: {podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {policyName: podfence-pods}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -287,6 +330,7 @@ kind: MutatingAdmissionPolicy
 metadata:
   name: podfence-daemon-sets
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
+  annotations: {podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
   reinvocationPolicy: Never
@@ -297,6 +341,7 @@ kind: MutatingAdmissionPolicyBinding
 metadata:
   name: podfence-daemon-sets
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
+  annotations: {podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {policyName: podfence-daemon-sets}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -304,6 +349,7 @@ kind: MutatingAdmissionPolicy
 metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
+  annotations: {podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
   reinvocationPolicy: Never
@@ -314,6 +360,7 @@ kind: MutatingAdmissionPolicyBinding
 metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: mutating}
+  annotations: {podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {policyName: podfence-namespaces}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -322,9 +369,10 @@ metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: eccef947fa36f799519b2c7be02c170e70a9a266331058221f940e73929a1ae0
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: c2ed8a17dc31f277bb7bed659adbce4aefb296e3f2326ecfd99dab0b631eedad
     argocd.argoproj.io/sync-wave: "1"
+    podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
   matchConstraints:
     resourceRules:
@@ -796,7 +844,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-pods
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Deny], policyName: podfence-pods}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -805,9 +854,10 @@ metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: a5f4b871d7ff6b12938485ebd1cf5764b302b4090cbbd272fc0cc08387cf322e
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: "25d651b4e1834c97acfd60bd7ca12b4c298009e80c39e5cf2c3fa30de8aea2d5"
     argocd.argoproj.io/sync-wave: "1"
+    podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
   matchConstraints:
     resourceRules:
@@ -930,7 +980,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-namespaces
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Deny], policyName: podfence-namespaces}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -938,7 +989,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: podfence-pod-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
   validations: [{expression: "true"}]
@@ -948,7 +1000,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-pod-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Warn, Audit], policyName: podfence-pod-warnings}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -956,7 +1009,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: podfence-namespace-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
   validations: [{expression: "true"}]
@@ -966,7 +1020,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-namespace-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Warn, Audit], policyName: podfence-namespace-warnings}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -975,9 +1030,10 @@ metadata:
   name: podfence-daemon-set-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: "16995c4542a3d8466036ccd751d4185b00168ce4aa2dc4bcdc744139a8afb12d"
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: de690b22d7b7f40e1ac9595c4079c48d2eb87f2493291c320692933533da2dbe
     argocd.argoproj.io/sync-wave: "1"
+    podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
   matchConstraints:
     resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE]}]
@@ -1120,7 +1176,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-daemon-set-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Warn, Audit], policyName: podfence-daemon-set-warnings}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1129,9 +1186,10 @@ metadata:
   name: podfence-bindings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: "352a231ba63af92df9da0a08c8e117d22cc74471abaad9df86c02c7318552fce"
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: e4e765d9109500f1b4c83d5aa710aeba0268ba00368bf7efd234ebad02ad2ff6
     argocd.argoproj.io/sync-wave: "1"
+    podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
   matchConstraints:
     resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: ["*"]}]
@@ -1165,7 +1223,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-bindings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Deny], policyName: podfence-bindings}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1173,7 +1232,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: podfence-binding-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [unused.invalid], apiVersions: [v1], resources: [unused], operations: [CREATE]}]}
   validations: [{expression: "true"}]
@@ -1183,5 +1243,6 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: podfence-binding-warnings
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
-  annotations: {argocd.argoproj.io/sync-wave: "1"}
+  annotations:
+    {argocd.argoproj.io/sync-wave: "1", podfence/digest: "sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981"}
 spec: {validationActions: [Warn, Audit], policyName: podfence-binding-warnings}

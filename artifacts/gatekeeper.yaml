@@ -1,9 +1,82 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podfence-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfence-gatekeeper
+  namespace: podfence-system
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+data:
+  settings.yaml: |
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+  installation.yaml: |
+    name: podfence
+    host: gatekeeper
+    namespace: podfence-system
+    providerUrl: https://podfence.podfence-system.svc/gatekeeper
+    caBundle: |
+      -----BEGIN CERTIFICATE-----
+      MIIBmzCCAUGgAwIBAgIUTsDVWl+6ILzeAqdNlkXxg2+LgHYwCgYIKoZIzj0EAwIw
+      IjEgMB4GA1UEAwwXcmVwbGFjZSB0aGlzIGV4YW1wbGUgQ0EwIBcNMjYxMjMxMDIw
+      OTA3WhgPMjEyNjEyMDcwMjA5MDdaMCIxIDAeBgNVBAMMF3JlcGxhY2UgdGhpcyBl
+      eGFtcGxlIENBMFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAExnRjXTQGDCK9b+to
+      02Qd9VJoypa/iKFfe8p/fQkM6sNY63xSQP3IlxT1u1COOlazgxeYfB1gWECLHOTB
+      6LUTRqNTMFEwHQYDVR0OBBYEFPYc8REMOj+mFXKjfw76WKkptOmaMB8GA1UdIwQY
+      MBaAFPYc8REMOj+mFXKjfw76WKkptOmaMA8GA1UdEwEB/wQFMAMBAf8wCgYIKoZI
+      zj0EAwIDSAAwRQIgDnGqepcG4lnfUJXrz1rGwIiA7Avt3wQXtCHapQjEFtMCIQDS
+      4zsCyF5BJuWvf9MsGZwznl61X2z96V3PyeruX+f0kQ==
+      -----END CERTIFICATE-----
+    version: "0.1.0"
+---
 apiVersion: mutations.gatekeeper.sh/v1
 kind: Assign
 metadata:
   name: podfence-always-6a8b54b0
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     excludedNamespaces:
@@ -30,6 +103,9 @@ metadata:
   name: podfence-always-cfaa05d1
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     excludedNamespaces:
@@ -56,6 +132,9 @@ metadata:
   name: podfence-always-2d278466
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     excludedNamespaces:
@@ -82,6 +161,9 @@ metadata:
   name: podfence-pool-blue-8bef6923
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -111,6 +193,9 @@ metadata:
   name: podfence-pool-blue-8a82695d
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -142,6 +227,9 @@ metadata:
   name: podfence-pool-red-24b0e54c
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -171,6 +259,9 @@ metadata:
   name: podfence-pool-red-e518c852
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -202,6 +293,9 @@ metadata:
   name: podfence-pool-green-3a0642bb
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -231,6 +325,9 @@ metadata:
   name: podfence-pool-green-95352507
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   match:
     namespaces:
@@ -263,8 +360,10 @@ metadata:
   labels:
     app.kubernetes.io/managed-by: podfence
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: "0ddac8e5922892879c159331b067cbc39d9ef49f2e1148ce0b4a23e352e77c37"
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: "8c553dbe52d07e453abdd5910c140ce57560a761ef0bc588f14e95e53cfc70c8"
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   matchConstraints:
     resourceRules:
@@ -750,6 +849,9 @@ metadata:
   name: podfence-gatekeeper-pods
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   validationActions:
   - Deny
@@ -771,8 +873,10 @@ metadata:
   labels:
     app.kubernetes.io/managed-by: podfence
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: "667b7dbf25b7ee05d123bd4c654537eb25c5d983f0069b5aa808ff63a40ceba4"
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: "26dbf183237f976ef991cae05ef58314a5b2bcbbfc788766cafb983b0e5ff308"
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   matchConstraints:
     resourceRules:
@@ -934,6 +1038,9 @@ metadata:
   name: podfence-gatekeeper-namespaces
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   validationActions:
   - Deny
@@ -945,6 +1052,9 @@ metadata:
   name: podfence-gatekeeper-namespace-warnings
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   matchConstraints:
     resourceRules:
@@ -965,6 +1075,9 @@ metadata:
   name: podfence-gatekeeper-namespace-warnings
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   validationActions:
   - Warn
@@ -978,8 +1091,10 @@ metadata:
   labels:
     app.kubernetes.io/managed-by: podfence
   annotations:
-    podfence/settings-digest: sha256:44b0cee104c8f11293ab91493d1f142df1c4e12f1003638a08c4e82776425281
-    podfence/seal: e31ddd200633b6796384a78d2951aa923a9a99e6c54a9df7f10c9c7b8f859fb1
+    podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
+    podfence/seal: "12468d5b09a1053fabb64e342acd3550c44e5df1ca8f55e48dbfd54d6aaaf8a0"
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   matchConstraints:
     resourceRules:
@@ -1031,6 +1146,9 @@ metadata:
   name: podfence-gatekeeper-bindings
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   validationActions:
   - Deny
@@ -1042,6 +1160,9 @@ metadata:
   name: podfence-gatekeeper-binding-warnings
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   matchConstraints:
     resourceRules:
@@ -1062,6 +1183,9 @@ metadata:
   name: podfence-gatekeeper-binding-warnings
   labels:
     app.kubernetes.io/managed-by: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   validationActions:
   - Warn
@@ -1073,12 +1197,7 @@ kind: Provider
 metadata:
   name: podfence
   annotations:
-    podfence/settings: |
-      {"pools": [{"name": "blue","namespaces": ["blue","blue-*"],"nodeSelector": "pool=blue","taints": [{
-      "key": "pool","value": "blue","effect": "NoSchedule"}],"exclusive": true},{"name": "red","namespaces": ["red",
-      "red-*"],"nodeSelector": "pool=red","taints": [{"key": "pool","value": "red","effect": "NoSchedule"}],
-      "exclusive": true},{"name": "green","namespaces": ["green","green-*"],"nodeSelector": "pool=green","taints": [
-      {"key": "pool","value": "green","effect": "NoSchedule"}],"exclusive": true}]}
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
     podfence/server-namespace: podfence-system
 spec:
   url: https://podfence.podfence-system.svc/gatekeeper
@@ -1158,6 +1277,9 @@ apiVersion: constraints.gatekeeper.sh/v1beta1
 kind: Podfence
 metadata:
   name: podfence
+  annotations:
+    podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
+    podfence/server-namespace: podfence-system
 spec:
   enforcementAction: deny
   match:

@@ -1,10 +1,73 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podfence-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfence-kubewarden
+  namespace: podfence-system
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+data:
+  settings.yaml: |
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+  installation.yaml: |
+    name: podfence
+    host: kubewarden
+    module: registry://registry.example/podfence:v0.1.0
+    policyServer: default
+    enforce: true
+    version: "0.1.0"
+---
 apiVersion: policies.kubewarden.io/v1
 kind: ClusterAdmissionPolicy
 metadata:
   name: podfence
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
+    podfence/digest: sha256:0031e5cf37faf4de7f0072590d2cb51d8563c44b1b6c95383af9fc9e88c9a8ea
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0
@@ -141,9 +204,13 @@ apiVersion: policies.kubewarden.io/v1
 kind: ClusterAdmissionPolicy
 metadata:
   name: podfence-validate
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
   annotations:
     io.kubewarden.policy.category: Multi-tenancy
     io.kubewarden.policy.severity: high
+    podfence/digest: sha256:0031e5cf37faf4de7f0072590d2cb51d8563c44b1b6c95383af9fc9e88c9a8ea
 spec:
   policyServer: default
   module: registry://registry.example/podfence:v0.1.0

@@ -4,6 +4,58 @@ metadata:
   name: podfence-system
   labels:
     pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfence
+  namespace: podfence-system
+  labels:
+    app.kubernetes.io/name: podfence
+    app.kubernetes.io/instance: podfence
+data:
+  settings.yaml: |
+    pools:
+    - name: blue
+      namespaces:
+      - blue
+      - blue-*
+      nodeSelector: pool=blue
+      taints:
+      - key: pool
+        value: blue
+        effect: NoSchedule
+      exclusive: true
+    - name: red
+      namespaces:
+      - red
+      - red-*
+      nodeSelector: pool=red
+      taints:
+      - key: pool
+        value: red
+        effect: NoSchedule
+      exclusive: true
+    - name: green
+      namespaces:
+      - green
+      - green-*
+      nodeSelector: pool=green
+      taints:
+      - key: pool
+        value: green
+        effect: NoSchedule
+      exclusive: true
+  installation.yaml: |
+    name: podfence
+    host: webhook
+    namespace: podfence-system
+    image: registry.example/podfence-server:v0.1.0
+    version: "0.1.0"
+  exclude-namespaces: kube-system
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -36,6 +88,18 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  resourceNames:
+  - podfence
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -79,6 +143,15 @@ rules:
   verbs:
   - get
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  resourceNames:
+  - podfence-certificate
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -110,49 +183,16 @@ description: New Pods wait for podfence, so it is scheduled first.
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: podfence
+  name: podfence-last-good
   labels:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
   namespace: podfence-system
-data:
-  settings.yaml: |
-    pools:
-    - name: blue
-      namespaces:
-      - blue
-      - blue-*
-      nodeSelector: pool=blue
-      taints:
-      - key: pool
-        value: blue
-        effect: NoSchedule
-      exclusive: true
-    - name: red
-      namespaces:
-      - red
-      - red-*
-      nodeSelector: pool=red
-      taints:
-      - key: pool
-        value: red
-        effect: NoSchedule
-      exclusive: true
-    - name: green
-      namespaces:
-      - green
-      - green-*
-      nodeSelector: pool=green
-      taints:
-      - key: pool
-        value: green
-        effect: NoSchedule
-      exclusive: true
 ---
 apiVersion: v1
-kind: ConfigMap
+kind: Secret
 metadata:
-  name: podfence-last-good
+  name: podfence-certificate
   labels:
     app.kubernetes.io/name: podfence
     app.kubernetes.io/instance: podfence
@@ -243,8 +283,8 @@ spec:
         - "--listen=[$(POD_IP)]:8443"
         - "--probe-listen=[$(POD_IP)]:8080"
         - "--shutdown-delay=5"
-        - "--cert-file=/run/podfence/tls.crt"
-        - "--key-file=/run/podfence/tls.key"
+        - "--register=podfence-system/podfence"
+        - "--service-port=443"
         env:
         - name: POD_IP
           valueFrom:
@@ -277,14 +317,6 @@ spec:
           capabilities:
             drop:
             - ALL
-        volumeMounts:
-        - name: tls
-          mountPath: /run/podfence
-          readOnly: true
-      volumes:
-      - name: tls
-        secret:
-          secretName: podfence-tls
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -302,65 +334,6 @@ spec:
       app.kubernetes.io/name: podfence
       app.kubernetes.io/instance: podfence
 ---
-apiVersion: cert-manager.io/v1
-kind: Issuer
-metadata:
-  name: podfence-root
-  labels:
-    app.kubernetes.io/name: podfence
-    app.kubernetes.io/instance: podfence
-  namespace: podfence-system
-spec:
-  selfSigned: {}
----
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata:
-  name: podfence-ca
-  labels:
-    app.kubernetes.io/name: podfence
-    app.kubernetes.io/instance: podfence
-  namespace: podfence-system
-spec:
-  isCA: true
-  commonName: podfence-ca
-  secretName: podfence-ca
-  duration: "87600h"
-  privateKey:
-    algorithm: ECDSA
-    rotationPolicy: Never
-  issuerRef:
-    name: podfence-root
----
-apiVersion: cert-manager.io/v1
-kind: Issuer
-metadata:
-  name: podfence-ca
-  labels:
-    app.kubernetes.io/name: podfence
-    app.kubernetes.io/instance: podfence
-  namespace: podfence-system
-spec:
-  ca:
-    secretName: podfence-ca
----
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata:
-  name: podfence
-  labels:
-    app.kubernetes.io/name: podfence
-    app.kubernetes.io/instance: podfence
-  namespace: podfence-system
-spec:
-  dnsNames:
-  - podfence.podfence-system.svc
-  secretName: podfence-tls
-  privateKey:
-    algorithm: ECDSA
-  issuerRef:
-    name: podfence-ca
----
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -370,112 +343,8 @@ metadata:
     app.kubernetes.io/instance: podfence
   annotations:
     admissions.enforcer/disabled: "true"
-    cert-manager.io/inject-ca-from: podfence-system/podfence
-webhooks:
-- name: mutate.podfence.podfence-system.svc
-  admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: podfence
-      namespace: podfence-system
-      port: 443
-      path: /mutate
-  sideEffects: None
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  objectSelector: {}
-  timeoutSeconds: 5
-  reinvocationPolicy: IfNeeded
-  rules:
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods/ephemeralcontainers
-    operations:
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods/binding
-    - bindings
-    operations:
-    - "*"
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - namespaces
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Cluster
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - namespaces/status
-    - namespaces/finalize
-    operations:
-    - UPDATE
-    scope: Cluster
-  - apiGroups:
-    - apps
-    apiVersions:
-    - v1
-    resources:
-    - deployments
-    - statefulsets
-    - daemonsets
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - batch
-    apiVersions:
-    - v1
-    resources:
-    - jobs
-    - cronjobs
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  namespaceSelector:
-    matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values:
-      - kube-system
-      - podfence-system
-  matchConditions:
-  - name: skip-pod-updates-that-keep-the-spec
-    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
-  - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
-  - name: skip-namespace-status-that-keeps-the-metadata
-    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
-  - name: skip-trusted-namespace-writes
-    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"
+    argocd.argoproj.io/sync-wave: "1"
+    podfence/server-namespace: podfence-system
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -486,108 +355,5 @@ metadata:
     app.kubernetes.io/instance: podfence
   annotations:
     admissions.enforcer/disabled: "true"
-    cert-manager.io/inject-ca-from: podfence-system/podfence
-webhooks:
-- name: validate.podfence.podfence-system.svc
-  admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: podfence
-      namespace: podfence-system
-      port: 443
-      path: /validate
-  sideEffects: None
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  objectSelector: {}
-  timeoutSeconds: 5
-  rules:
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods/ephemeralcontainers
-    operations:
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - pods/binding
-    - bindings
-    operations:
-    - "*"
-    scope: Namespaced
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - namespaces
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Cluster
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    resources:
-    - namespaces/status
-    - namespaces/finalize
-    operations:
-    - UPDATE
-    scope: Cluster
-  - apiGroups:
-    - apps
-    apiVersions:
-    - v1
-    resources:
-    - deployments
-    - statefulsets
-    - daemonsets
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  - apiGroups:
-    - batch
-    apiVersions:
-    - v1
-    resources:
-    - jobs
-    - cronjobs
-    operations:
-    - CREATE
-    - UPDATE
-    scope: Namespaced
-  namespaceSelector:
-    matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values:
-      - kube-system
-      - podfence-system
-  matchConditions:
-  - name: skip-pod-updates-that-keep-the-spec
-    expression: "request.operation != 'UPDATE' || request.kind.kind != 'Pod' || object.spec.?nodeName != oldObject.spec.?nodeName || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations || object.spec.?hostNetwork != oldObject.spec.?hostNetwork || object.spec.?initContainers != oldObject.spec.?initContainers || object.spec.?containers != oldObject.spec.?containers || object.spec.?ephemeralContainers != oldObject.spec.?ephemeralContainers || object.spec.?volumes != oldObject.spec.?volumes || object.spec.?resources != oldObject.spec.?resources"
-  - name: skip-trusted-bindings
-    expression: "request.kind.kind != 'Binding' || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && ((request.userInfo.?username.orValue('') in ['system:kube-scheduler', 'system:serviceaccount:kube-system:daemon-set-controller'] || request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters')) || (authorizer.group('').resource('pods').subresource('binding').check('create').allowed() || authorizer.group('').resource('bindings').check('create').allowed())))"
-  - name: skip-namespace-status-that-keeps-the-metadata
-    expression: "request.kind.kind != 'Namespace' || !has(request.subResource) || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations"
-  - name: skip-trusted-namespace-writes
-    expression: "(request.kind.kind != 'Namespace' || ['scheduler.alpha.kubernetes.io/node-selector', 'scheduler.alpha.kubernetes.io/defaultTolerations', 'scheduler.alpha.kubernetes.io/tolerationsWhitelist'].exists(key, object.metadata.?annotations[?key].hasValue() && (oldObject == null || object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]))) || !(!(request.?name.orValue('') == 'podfence-dry-run-as-tenant' && request.?dryRun.orValue(false)) && (request.userInfo.?groups.orValue([]).exists(name, name == 'system:masters') || authorizer.group('').resource('namespaces').check('update').allowed()))"
+    argocd.argoproj.io/sync-wave: "1"
+    podfence/server-namespace: podfence-system

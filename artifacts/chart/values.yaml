@@ -1,4 +1,5 @@
-# Required: podfence's settings, as in settings.yaml. `{}` means the defaults. The server reloads them without a restart.
+# Required: podfence's settings, here or with --set-file settings=settings.yaml. `{}` means the defaults.
+# The server reloads them without a restart.
 # settings: {}
 
 # Added to the settings' exempt.namespaces. `*` at an end is a wildcard. The server's own namespace is always left out.

@@ -7,7 +7,7 @@ use crate::{
     http::path_of,
     objects::{merged, namespace},
     process::{eventually, when},
-    webhook::manifests,
+    webhook::{manifests, printed},
 };
 
 /// For the API server, which has mutating policies only as a beta.
@@ -17,12 +17,23 @@ pub const FLAGS: [&str; 2] =
 pub const MUTATING: &str = "MutatingAdmissionPolicy";
 pub const VALIDATING: &str = "ValidatingAdmissionPolicy";
 
+const HOST: [&str; 4] = ["--host", "cel", "--kubernetes-version", "1.34"];
+
 pub fn policies(settings: &Value, flags: &[&str]) -> Vec<Value> {
-    manifests(&[&["--host", "cel", "--kubernetes-version", "1.34"], flags].concat(), &settings.to_string())
+    manifests(&[&HOST, flags].concat(), &settings.to_string())
+}
+
+/// With the record and its Namespace.
+pub fn manifest(settings: &Value, flags: &[&str]) -> Vec<Value> {
+    printed(&[&HOST, flags].concat(), &settings.to_string())
 }
 
 pub fn install(cluster: &Cluster, settings: &Value, flags: &[&str]) {
-    policies(settings, flags).iter().for_each(|object| cluster.replace(object));
+    for object in manifest(settings, flags) {
+        if object["kind"] != "Namespace" || !cluster.api.get(&path_of(&object)).is_ok() {
+            cluster.replace(&object);
+        }
+    }
     settle(cluster);
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use podfence_deploy::object::{collection_of as collection, path_of};
 use serde_json::Value;
 use ureq::{
     Agent,
@@ -124,25 +125,6 @@ impl Client {
     pub fn list(&self, path: &str) -> Vec<Value> {
         crate::items(&self.get(path).ok()["items"]).to_vec()
     }
-}
-
-pub fn collection(object: &Value) -> String {
-    let (version, kind) =
-        (object["apiVersion"].as_str().expect("apiVersion"), object["kind"].as_str().expect("kind").to_lowercase());
-    let root = if version.contains('/') { "apis" } else { "api" };
-    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/")).unwrap_or_default();
-    let is_gatekeepers = version.starts_with("mutations.") || version.starts_with("constraints.");
-    let plural = match kind.strip_suffix('y') {
-        _ if is_gatekeepers => kind,
-        Some(stem) => format!("{stem}ies"),
-        None if kind.ends_with('s') => format!("{kind}es"),
-        None => format!("{kind}s"),
-    };
-    format!("/{root}/{version}/{scope}{plural}")
-}
-
-pub fn path_of(object: &Value) -> String {
-    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().expect("a name"))
 }
 
 impl Response {

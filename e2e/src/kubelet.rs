@@ -3,7 +3,7 @@
 //! Each gets its container's arguments, a token of its service account, and a loopback address of its own.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc, Mutex,
         mpsc::{RecvTimeoutError, Sender, channel},
@@ -47,7 +47,8 @@ struct State {
     scratch: Scratch,
     containers: HashMap<String, Container>,
     service: Relay,
-    is_routed: bool,
+    /// The addresses that the Service has had.
+    routed: HashSet<String>,
 }
 
 impl Kubelet {
@@ -64,7 +65,7 @@ impl Kubelet {
                 scratch: Scratch::default(),
                 containers: HashMap::new(),
                 service: relay,
-                is_routed: false,
+                routed: HashSet::new(),
             };
             while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
                 state.sync();
@@ -139,10 +140,11 @@ impl State {
 
     fn route(&mut self) {
         let service = self.api.list(&format!("/api/v1/namespaces/{NAMESPACE}/services")).pop();
-        if let Some(spec) = service.as_ref().map(|service| &service["spec"]).filter(|_| !self.is_routed) {
+        if let Some(spec) = service.as_ref().map(|service| &service["spec"]) {
             let address = format!("{}:{}", spec["clusterIP"].as_str().expect("an address"), spec["ports"][0]["port"]);
-            self.service.listen(&address);
-            self.is_routed = true;
+            if self.routed.insert(address.clone()) {
+                self.service.listen(&address);
+            }
         }
         let ready = self.containers.values().filter(|it| service.is_some() && it.is_ready && !it.is_stopping);
         let ready = ready.map(|container| format!("{}:8443", container.address).parse().expect("an address")).collect();

@@ -44,7 +44,7 @@ pub fn module() -> String {
 
 /// Every document of YAML or JSON text.
 pub fn documents(text: &str) -> Vec<Value> {
-    podfence_preview::documents(text).map(|document| document.expect("sound YAML").value).collect()
+    podfence_input::documents(text).map(|document| document.expect("sound YAML").value).collect()
 }
 
 /// The items of a list, and none of null.

@@ -115,7 +115,7 @@ impl Meter {
         };
         let (instructions, memory) = run().expect("no trap");
         let call = store.into_data();
-        let reply = podfence_preview::json::parse(&String::from_utf8(call.reply).expect("UTF-8"));
+        let reply = podfence_model::json::parse(&String::from_utf8(call.reply).expect("UTF-8"));
         Measured { reply: reply.expect("a JSON reply"), instructions, memory, lookups: call.lookups }
     }
 

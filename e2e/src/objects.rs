@@ -1,6 +1,6 @@
 //! Kubernetes objects for tests, with only what a test cares about spelt out.
 
-use podfence_preview::{User, create_request, pod_of};
+use podfence_model::{User, create_request, pod_of};
 use serde_json::{Value, json};
 
 pub const SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";

@@ -1,7 +1,7 @@
 //! A cluster in which the module decides. Other hosts are held against its answers.
 
+use podfence_input::suite::Case;
 use podfence_policy::{AssumedRights, Namespaces, kubernetes::tolerations::is_covered};
-use podfence_preview::suite::Case;
 use serde_json::{Value, json};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use podfence_preview::suite::Suite;
+use podfence_input::suite::Suite;
 
 use crate::root;
 
@@ -16,7 +16,7 @@ pub fn suites() -> Vec<Suite> {
         let text = fs::read_to_string(path).expect("a file");
         let beside = |name: &str| fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string());
         let suites =
-            podfence_preview::documents(&text).map(|it| Suite::read(&it.expect("YAML"), &beside).expect("a suite"));
+            podfence_input::documents(&text).map(|it| Suite::read(&it.expect("YAML"), &beside).expect("a suite"));
         suites.collect::<Vec<_>>()
     };
     paths.iter().flat_map(read).collect()

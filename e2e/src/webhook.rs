@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use podfence_deploy::{Coverage, Settings, hosts::webhook::Service, object::kind_of};
+use podfence_policy::settings::Phase;
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,8 +12,9 @@ use crate::{
     documents,
     http::{Client, Response, path_of},
     items,
+    kubelet::NAMESPACE,
     objects::pod,
-    pki::Authority,
+    pki::{Authority, Identity},
     process::{Process, eventually, free_port, when},
 };
 
@@ -35,8 +38,10 @@ impl Server {
         }
         let (cert, key) = cluster.authority.issue().save(&scratch);
         let [address, probes] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
-        let mut command =
-            cli::command(&["serve", "--settings-json", &settings, "--cert-file", &cert, "--key-file", &key]);
+        let mut command = cli::command(&["serve", "--cert-file", &cert, "--key-file", &key]);
+        if !flags.contains(&"--settings-config-map") {
+            command.args(["--settings-json", &settings]);
+        }
         command.args(["--listen", &address, "--probe-listen", &probes, "--kubeconfig", &cluster.kubeconfig("nobody")]);
         let mut server = Self {
             process: Process::start(command.args(flags)),
@@ -49,10 +54,9 @@ impl Server {
         server
     }
 
-    /// The configurations that `podfence manifest` prints, pointed at this process.
+    /// The configurations that it would register, pointed at this process.
     pub fn configurations(&self, cluster: &Cluster) -> Vec<Value> {
-        let mut configurations = manifests(&["--host", "webhook"], &self.settings);
-        configurations.retain(|object| object["webhooks"].is_array());
+        let mut configurations = registered_configurations(&self.settings);
         for configuration in &mut configurations {
             let webhook = &mut configuration["webhooks"][0];
             let route = webhook["clientConfig"]["service"]["path"].as_str().expect("a path");
@@ -106,8 +110,29 @@ impl Server {
     }
 }
 
-pub fn manifests(flags: &[&str], settings: &str) -> Vec<Value> {
+/// All that `manifest` prints.
+pub fn printed(flags: &[&str], settings: &str) -> Vec<Value> {
     documents(&cli::podfence(&[&["manifest", "--settings-json", settings], flags].concat()).exits(0).stdout)
+}
+
+/// Only the host's objects, without the record and its Namespace.
+pub fn manifests(flags: &[&str], settings: &str) -> Vec<Value> {
+    let mut objects = printed(flags, settings);
+    let record = objects.iter().position(|object| object["kind"] == "ConfigMap").expect("a record");
+    objects.split_off(record + 1)
+}
+
+/// Those that a server in podfence-system registers.
+pub fn registered_configurations(settings: &str) -> Vec<Value> {
+    let mut configurations = manifests(&["--host", "webhook"], settings);
+    configurations.retain(|object| kind_of(object).ends_with("WebhookConfiguration"));
+    let settings = Settings::from_json(documents(settings).remove(0)).expect("valid settings");
+    let service = Service { namespace: NAMESPACE.into(), name: "podfence".into(), port: 443 };
+    for (configuration, phase) in configurations.iter_mut().zip([Phase::Mutate, Phase::Validate]) {
+        let coverage = Coverage { settings: &settings, server_namespace: Some(NAMESPACE) };
+        configuration["webhooks"] = json!([service.webhook_for(phase, coverage).expect("a webhook")]);
+    }
+    configurations
 }
 
 /// What `manifest --host gatekeeper` prints for a server that nothing will call.
@@ -153,6 +178,24 @@ pub struct PolicyServer {
 impl PolicyServer {
     /// `policies` are ClusterAdmissionPolicies; `insecure` is a registry without TLS.
     pub fn start(cluster: &Cluster, policies: &[Value], insecure: &[&str]) -> Self {
+        Launcher::new(cluster).start(policies, insecure)
+    }
+}
+
+/// All that a policy-server needs of a cluster, for a thread that cannot borrow it.
+pub struct Launcher {
+    identity: Identity,
+    kubeconfig: String,
+    client: Client,
+}
+
+impl Launcher {
+    pub fn new(cluster: &Cluster) -> Self {
+        let client = Client::new(String::new(), &cluster.authority, None);
+        Self { identity: cluster.authority.issue(), kubeconfig: cluster.kubeconfig("admin"), client }
+    }
+
+    pub fn start(&self, policies: &[Value], insecure: &[&str]) -> PolicyServer {
         let scratch = Scratch::default();
         let entry = |policy: &Value| {
             let spec = &policy["spec"];
@@ -160,7 +203,7 @@ impl PolicyServer {
                 "module": spec["module"],
                 "policyMode": spec["mode"],
                 "allowedToMutate": spec["mutating"],
-                "contextAwareResources": spec["contextAwareResources"],
+                "contextAwareResources": items(&spec["contextAwareResources"]),
                 "hostCapabilities": ["kubernetes/can_i", "kubernetes/get_resource"],
                 "settings": spec["settings"],
             });
@@ -168,7 +211,7 @@ impl PolicyServer {
         };
         let policies = scratch.write("policies.yml", policies.iter().map(entry).collect::<Value>().to_string());
         let sources = scratch.write("sources.yml", json!({"insecure_sources": insecure}).to_string());
-        let (cert, key) = cluster.authority.issue().save(&scratch);
+        let (cert, key) = self.identity.save(&scratch);
         let [port, probe_port] = [(); 2].map(|()| free_port().to_string());
         let mut process = Process::start(
             Command::new("policy-server")
@@ -183,11 +226,12 @@ impl PolicyServer {
                     "warn",
                 ])
                 .args(["--policies", &policies, "--sources-path", &sources, "--cert-file", &cert, "--key-file", &key])
-                .env("KUBECONFIG", cluster.kubeconfig("admin"))
+                .env("KUBECONFIG", &self.kubeconfig)
                 .current_dir(scratch.path("")),
         );
-        let client = Client::new(format!("https://127.0.0.1:{port}"), &cluster.authority, None);
+        let mut client = self.client.clone();
+        client.url = format!("https://127.0.0.1:{port}");
         process.until(|| when(client.get("/"), |response| response.status != 0));
-        Self { client, _process: process, _scratch: scratch }
+        PolicyServer { client, _process: process, _scratch: scratch }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use podfence_preview::{Text, documents};
+use podfence_input::{Text, documents};
 use serde_json::Value;
 
 /// `-` is standard input.

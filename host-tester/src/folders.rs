@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use globset::GlobSet;
-use podfence_preview::{Diagnostic, Inputs, documents};
+use podfence_input::{Diagnostic, Inputs, documents};
 use serde_json::Value;
 use walkdir::WalkDir;
 

@@ -5,7 +5,7 @@ use clap::Command;
 const TASKS: [(&str, &[&str]); 5] = [
     ("Write and try settings", &["settings", "run", "test"]),
     ("Look at a cluster", &["audit", "reach", "explain"]),
-    ("Enforce", &["install", "uninstall", "manifest", "serve"]),
+    ("Enforce", &["install", "status", "uninstall", "manifest", "serve"]),
     ("Ship the Kubewarden module", &["push", "pull", "inspect", "annotate"]),
     ("Other", &["completions", "help"]),
 ];

@@ -1,7 +1,7 @@
 //! Results as JUnit XML, for CI systems.
 
 use anyhow::Result;
-use podfence_preview::text::one_line;
+use podfence_model::text::one_line;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::terminal::{self, Inert};

@@ -6,6 +6,7 @@ mod engine;
 mod files;
 mod folders;
 mod help;
+mod installation_args;
 mod junit;
 mod metadata;
 mod options;
@@ -34,7 +35,7 @@ enum Command {
     Run(commands::run::Args),
     /// Run fixture suites
     Test(commands::test::Args),
-    /// Check, suggest or import settings, or print their schema
+    /// Check, get, suggest or import settings, or print their schema
     #[command(subcommand)]
     Settings(commands::settings::Command),
     /// Add Kubewarden's metadata to a module
@@ -45,9 +46,11 @@ enum Command {
     Push(commands::artifact::Push),
     /// Download a module from an OCI registry
     Pull(commands::artifact::Pull),
-    /// Put the CEL policies into a cluster, or change them, in the safe order
+    /// Put podfence into a cluster, change it or go back, in the safe order
     Install(commands::install::Install),
-    /// Take the CEL policies out of a cluster, in the safe order
+    /// Say what is installed, and whether it is whole and enforcing
+    Status(commands::status::Args),
+    /// Take podfence out of a cluster, in the safe order
     Uninstall(commands::install::Uninstall),
     /// Print what to apply to a cluster, for any host
     Manifest(commands::manifest::Args),
@@ -113,6 +116,7 @@ fn main() -> ExitCode {
         Command::Push(args) => args.run(),
         Command::Pull(args) => args.run(),
         Command::Install(args) => args.run(),
+        Command::Status(args) => args.run(),
         Command::Uninstall(args) => args.run(),
         Command::Manifest(args) => args.run(),
         Command::Serve(args) => args.run(),

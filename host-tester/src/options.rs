@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use podfence_client::Target;
-use podfence_export::{Installation, Settings, excluded_namespaces};
-use podfence_policy::{kubernetes::is_namespace_name, settings::Exempt};
-use podfence_preview::Text;
+use podfence_deploy::Settings;
+use podfence_input::Text;
+use podfence_policy::kubernetes::is_namespace_name;
 
 use crate::{
     engine::{Module, Runtime},
     files,
     registry::Registry,
+    source::Cluster,
     terminal,
 };
 
@@ -31,6 +32,24 @@ impl SettingsArgs {
         Settings::read(&self.text()?, terminal::note)
     }
 
+    /// Those that are given, or else those in force in the cluster, or else the defaults. Also says whose they are.
+    pub fn load_or_installed(&self, cluster: Option<&Cluster>) -> Result<(Settings, String)> {
+        if self.is_given() {
+            let name = self.settings.as_deref().map_or("--settings-json".into(), files::name);
+            return Ok((self.load()?, name));
+        }
+        let Some(cluster) = cluster else { return Ok((self.load()?, "the defaults, since -s is not given".into())) };
+        let unknown = "cannot tell which settings are installed, so pass them with -s";
+        let installed = cluster.installed(None).context(unknown)?;
+        let Some(current) = installed.current().context(unknown)? else {
+            return Ok((self.load()?, "the defaults, since podfence is not installed and -s is not given".into()));
+        };
+        let revision = installed.found().revision_of(&current.digest()).map(|number| format!(", revision {number}"));
+        let origin =
+            format!("those installed as {} ({}{})", current.name, current.host.kind(), revision.unwrap_or_default());
+        Ok((current.settings, origin))
+    }
+
     pub fn load_file(path: PathBuf) -> Result<Settings> {
         Self { settings: Some(path), settings_json: None }.load()
     }
@@ -45,38 +64,6 @@ impl SettingsArgs {
             return Ok(Text { name: "--settings-json".into(), content });
         };
         files::read_text(path)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct InstallationArgs {
-    #[command(flatten)]
-    settings: SettingsArgs,
-    /// The name of the objects
-    #[arg(long, default_value = "podfence", value_parser = object_name)]
-    name: String,
-    /// Add these to the settings' exempt.namespaces (`*` at an end is a wildcard)
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    exclude_namespace: Vec<String>,
-    /// Only report: refuse nothing and change nothing
-    #[arg(long)]
-    monitor: bool,
-}
-
-impl InstallationArgs {
-    pub fn load(&self) -> Result<Installation> {
-        let excluded = excluded_namespaces(self.exclude_namespace.iter().map(String::as_str))?;
-        // Forgetting them would remove every pool.
-        ensure!(self.settings.is_given(), "pass the settings with -s; --settings-json '{{}}' means the defaults");
-        let settings = self.settings.load()?.exempting(&excluded)?;
-        let understood = settings.policy.settings();
-        if self.exclude_namespace == [""] && understood.exempt.has_namespace(Exempt::KUBE_SYSTEM) {
-            terminal::note(
-                "--exclude-namespace '' has no effect; to hold kube-system to the rules, set exempt.kubeSystem: false",
-            );
-        }
-        let monitor = self.monitor || understood.monitor;
-        Ok(Installation { name: self.name.clone(), settings, own_namespace: None, monitor })
     }
 }
 

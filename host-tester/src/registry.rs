@@ -12,7 +12,7 @@ use oci_client::{
     secrets::RegistryAuth,
 };
 use podfence_client::block_on;
-use podfence_preview::text::one_line;
+use podfence_model::text::one_line;
 use podfence_server::read_certificates;
 
 #[derive(clap::Args)]

@@ -8,10 +8,8 @@ use std::{
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use podfence_preview::{
-    Diagnostic, Problem,
-    text::{inert_json, is_hazard, one_line},
-};
+use podfence_input::{Diagnostic, Problem};
+use podfence_model::text::{inert_json, is_hazard, one_line};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -87,6 +85,13 @@ fn forgive_closed_pipe(result: std::io::Result<()>) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to standard output"),
     }
+}
+
+/// The first line of a report, which says whose settings it is about.
+pub fn print_origin_of_settings(origin: &str) -> Result<()> {
+    let mut page = Page::default();
+    page.line(&[(FAINT, &format!("settings: {origin}"))]);
+    page.print()
 }
 
 pub fn note(text: &str) {

@@ -43,7 +43,6 @@ pub mod kubernetes;
 mod kubewarden;
 pub mod limits;
 mod notes;
-mod placement;
 mod policy;
 mod reply;
 pub mod settings;
@@ -52,12 +51,13 @@ mod testing;
 mod text;
 
 pub use constraints::{Demand, Namespaces};
+pub use findings::Topic;
 pub use kubernetes::{
     AssumedRights, Authorizer, Right,
     labels::Labels,
     tolerations::{Effect, Taint},
     workload::Workload,
 };
-pub use placement::Placement;
 pub use policy::{Policy, complete_pod};
 pub use reply::{Change, FindingType, Reply, ReportedFinding, Verdict};
+pub use text::did_you_mean;

@@ -18,7 +18,6 @@ use crate::{
         workload::{self, Workload},
     },
     limits,
-    placement::Placement,
     reply::{Explain, Reply, Target},
     settings::{Compatibility, Phase, Settings, SettingsError},
 };
@@ -64,11 +63,6 @@ impl Policy {
     /// Its rules as they are for one Namespace.
     pub fn rules_of<'a>(&'a self, namespace: &'a str, namespaces: &'a dyn Namespaces) -> NamespaceRules<'a> {
         NamespaceRules::new(&self.settings, &self.rules, namespace, namespaces)
-    }
-
-    /// Where the Pods of the Namespace `name` are put, or why that is unknown. Exemptions are not applied.
-    pub fn placement(&self, name: &str, namespaces: &dyn Namespaces) -> Result<Placement<'_>, String> {
-        Placement::of(&self.settings, &self.rules_of(name, namespaces)).map_err(|error| error.to_string())
     }
 
     /// Answers an AdmissionRequest, given as JSON, where there is no authorizer: its user is a tenant.

@@ -40,3 +40,22 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) ->
     }
     shown.join(separator)
 }
+
+/// The candidate that `written` is the fewest edits away from, whatever the case, if that is within its `most_edits`.
+pub fn did_you_mean<'a>(
+    written: &str,
+    candidates: &mut dyn Iterator<Item = &'a str>,
+    most_edits: fn(&str) -> usize,
+) -> Option<&'a str> {
+    let (written, mut nearest) = (written.to_ascii_lowercase(), None);
+    for candidate in candidates.filter(|it| it.len().abs_diff(written.len()) <= most_edits(it)) {
+        let lower = candidate.to_ascii_lowercase();
+        let edits = strsim::osa_distance(&written, &lower);
+        // `Nod` is as near to Pod as to Node.
+        let rank = (edits, written.bytes().next() != lower.bytes().next());
+        if edits <= most_edits(candidate) && nearest.is_none_or(|(best, _)| rank < best) {
+            nearest = Some((rank, candidate));
+        }
+    }
+    nearest.map(|(_, candidate)| candidate)
+}

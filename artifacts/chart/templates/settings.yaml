@@ -1,8 +1,16 @@
 {{- /* An upgrade that forgets the values must not remove every pool. */}}
-{{- if not (kindIs "map" .Values.settings) }}
-{{- fail "set settings, in a values file or with --reuse-values; --set-json 'settings={}' means the defaults" }}
+{{- $settings := .Values.settings }}
+{{- if kindIs "string" $settings }}
+{{- $settings = ternary (fromYaml $settings) nil (regexMatch "(?m)^[^#]*[{:]" $settings) }}
 {{- end }}
-{{- $settings := deepCopy .Values.settings }}
+{{- if not (kindIs "map" $settings) }}
+{{- fail "set settings, with --set-file settings=settings.yaml, in a values file or with --reuse-values; {} means the defaults" }}
+{{- end }}
+{{- with $settings.Error }}
+{{- fail (print "the settings are not valid: " .) }}
+{{- end }}
+{{- $written := deepCopy $settings }}
+{{- $settings = deepCopy $settings }}
 {{- $exempt := $settings.exempt | default dict }}
 {{- $implied := ternary (list) (list "kube-system") (eq (toString $exempt.kubeSystem) "false") }}
 {{- range $name := .Values.excludeNamespaces }}
@@ -15,7 +23,18 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
 data:
+  {{- if and (kindIs "string" .Values.settings) (deepEqual $settings $written) }}
+  {{- /* As it is written, so that the server notices what Helm does not, such as a repeated key. */}}
+  settings.yaml: {{ toJson .Values.settings }}
+  {{- else }}
   settings.yaml: | {{- toYaml $settings | nindent 4 }}
+  {{- end }}
+  installation.yaml: |
+    name: {{ include "podfence.name" . | quote }}
+    host: webhook
+    namespace: {{ .Release.Namespace | quote }}
+    image: {{ include "podfence.image" . }}
+    version: {{ .Chart.AppVersion | quote }}
   {{- /* During an upgrade, the replicas that are on their way out leave out only these. */}}
   exclude-namespaces: {{ concat $implied .Values.excludeNamespaces | uniq | join "," | quote }}
 ---

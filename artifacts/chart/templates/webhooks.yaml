@@ -8,6 +8,8 @@ metadata: {{- include "podfence.global" $ | nindent 2 }}
     admissions.enforcer/disabled: "true"
     # So that Argo CD deletes it before the server.
     argocd.argoproj.io/sync-wave: "1"
+    # Where podfence status finds the record. The server adds its digest.
+    podfence/server-namespace: {{ $.Release.Namespace | quote }}
 ---
 {{- end }}
 apiVersion: v1

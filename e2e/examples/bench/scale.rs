@@ -13,7 +13,7 @@ use podfence_e2e::{
     objects::{annotated_namespace, exclusive_pool, merged, service_pod, taints, with_defaults, workload},
     process::memory_kib,
 };
-use podfence_preview::yaml;
+use podfence_input::yaml;
 use serde_json::{Value, json};
 
 use crate::{table, timed};

@@ -283,7 +283,9 @@ fn the_api_server_compiles_whatever_is_left_after_folding() {
         let flags =
             ["manifest", "--host", "cel", "--kubernetes-version", "1.34", "--settings-json", &settings.to_string()];
         let run = podfence(&[&flags[..], if round % 4 == 0 { &["--monitor"] } else { &[] }].concat());
-        assert!(run.code == 0 || run.code == 2, "{settings}\n{}", run.stderr);
+        // Taking parts away can leave settings invalid, or with nothing to do.
+        let is_deployable = Policy::new(&settings.to_string()).is_ok() && !run.stderr.contains("nothing to deploy");
+        assert_eq!(run.code, if is_deployable { 0 } else { 2 }, "{settings}\n{}", run.stderr);
         printed += usize::from(run.code == 0);
         for policy in documents(&run.stdout).iter().filter(|it| it["spec"]["variables"].is_array()) {
             let response = cluster.api.dry_run(policy);

@@ -12,7 +12,7 @@ use podfence_e2e::{
     process::{Process, eventually, free_port, when},
     reference::{Pair, fixtures, is_admitted},
     root,
-    webhook::{Server, configuration, for_gatekeeper, manifests},
+    webhook::{Server, configuration, for_gatekeeper, printed},
 };
 use serde_json::{Value, json};
 
@@ -197,7 +197,9 @@ pub fn apply_export(cluster: &Cluster, server: &Server, name: &str, settings: &V
     let (url, ca) = (format!("{}/gatekeeper", server.client.url), cluster.scratch.path("ca.crt"));
     let of_the_server = ["--host", "gatekeeper", "--name", name, "--provider-url", &url, "--ca-bundle", &ca];
     let of_the_cluster = ["--from-cluster", "--kubeconfig", &cluster.kubeconfig("admin")];
-    let objects = manifests(&[&of_the_server[..], &of_the_cluster].concat(), &settings.to_string());
+    let mut objects = printed(&[&of_the_server[..], &of_the_cluster].concat(), &settings.to_string());
+    // The Namespace may be there already.
+    cluster.api.as_user("bypass").create(&objects.remove(0));
     for object in &objects {
         eventually("its kind", || when(cluster.api.get(&collection(object)), Response::is_ok));
         cluster.replace(object);

@@ -17,8 +17,8 @@ use podfence_e2e::{
     suites::suites,
     webhook::{PolicyServer, configuration, manifests},
 };
+use podfence_input::suite::{Case, Suite};
 use podfence_policy::{Authorizer, Namespaces, Policy, Reply, Right, kubernetes::User};
-use podfence_preview::suite::{Case, Suite};
 use serde_json::{Value, json};
 
 /// Holds a host's AdmissionResponse against a case.
@@ -181,7 +181,7 @@ fn the_generated_policies_enforce_through_a_real_api_server() {
 
     // As the audit scanner replays it: with no user, and bound by now.
     let bound = merged(stored, json!({"spec": {"nodeName": "blue-1"}}));
-    let replay = |pod| review_of(podfence_preview::create_request(pod, "blue", &podfence_preview::User::AUDIT));
+    let replay = |pod| review_of(podfence_model::create_request(pod, "blue", &podfence_model::User::AUDIT));
     let passes = |pod| server.client.post("/audit/podfence-validate", &replay(pod)).ok()["response"]["allowed"].take();
     assert_eq!([passes(bound.clone()), passes(merged(bound, json!({"spec": {"nodeSelector": null}})))], [true, false]);
 }

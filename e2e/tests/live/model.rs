@@ -14,11 +14,9 @@ use podfence_e2e::{
     webhook::Server,
     world::{NAMESPACES, World},
 };
+use podfence_input::Inputs;
+use podfence_model::{ApiServer, Fleet, Forecast, Moment, Obstacle, Scheduler, User};
 use podfence_policy::Policy;
-use podfence_preview::{
-    Inputs, User,
-    model::{ApiServer, Fleet, Forecast, Moment, Obstacle, Scheduler},
-};
 use serde_json::{Value, json};
 
 const WORKLOADS: usize = 64;
@@ -224,7 +222,7 @@ fn foresee(world: &World) -> BTreeMap<String, Result<Foreseen, String>> {
     let subjects = std::mem::take(&mut inputs.subjects);
     let (fleet, api_server) =
         (Fleet::new(&inputs.nodes, &inputs.surroundings), ApiServer::new(&inputs.surroundings, policy.settings()));
-    let foresee = |subject: podfence_preview::Subject| {
+    let foresee = |subject: podfence_model::Subject| {
         let explained = subject.admit(api_server, &|request| Ok(policy.review(request, &inputs.namespaces))).unwrap();
         let [_, admitted] = explained.replicas(&inputs.namespaces, &inputs.surroundings);
         let foreseen = admitted.map(|replicas| Foreseen {

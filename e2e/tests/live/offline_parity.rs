@@ -10,7 +10,7 @@ use podfence_e2e::{
     process::{eventually, when},
     webhook::Server,
 };
-use podfence_preview::yaml;
+use podfence_input::yaml;
 use serde_json::{Value, json};
 
 const SCALARS: &str = "yes no Y n on OFF yEs tRUE True ~ null Null nULL 0644 089 0o17 0x1F -0X1f 0b101 -0b11 1_000 _1 1_ +12 -0 \

@@ -9,8 +9,8 @@ use podfence_e2e::{
     process::{eventually, when},
     webhook::Server,
 };
+use podfence_model::nodes::{Needs, Node};
 use podfence_policy::Policy;
-use podfence_preview::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
 const NAMESPACES: [&str; 3] = ["t-1", "t-2", "guest-1"];

@@ -16,7 +16,7 @@ use podfence_e2e::{
     objects::{SELECTOR, creating, merged, namespace, pod, review_of},
     process::{eventually, free_port, when},
     root,
-    webhook::{Server, configuration, manifests, pod_creation},
+    webhook::{Server, configuration, pod_creation, printed},
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
@@ -115,10 +115,9 @@ fn a_client_ca_keeps_others_out() {
 #[test]
 fn the_manifests_pass_a_server_side_dry_run() {
     let cluster = Cluster::start(&[]);
-    let mut objects = manifests(&["--host", "webhook", "--image", "registry.example/podfence-server:1"], "{}");
+    let mut objects = printed(&["--host", "webhook", "--image", "registry.example/podfence-server:1"], "{}");
     cluster.api.create(&objects.remove(0)).ok();
-    objects.retain(|object| object["apiVersion"] != "cert-manager.io/v1");
-    assert_eq!(objects.len(), 13);
+    assert_eq!(objects.len(), 14);
     for object in &objects {
         cluster.api.dry_run(object).ok();
     }

@@ -38,6 +38,8 @@ fn the_charts_schema_holds_that_of_the_settings() {
         (serde_json::from_str(&read(path)).unwrap(), settings.as_object_mut().unwrap());
     members.shift_remove("$schema");
     values["definitions"] = members.shift_remove("definitions").unwrap();
+    // `--set-file` gives them as text.
+    settings["type"] = serde_json::json!(["object", "string"]);
     values["properties"]["settings"] = settings;
     assert_current(path, &format!("{values:#}\n"));
     assert_eq!(documents(&read("artifacts/chart/Chart.yaml"))[0]["appVersion"], env!("CARGO_PKG_VERSION"));

@@ -8,10 +8,8 @@ use podfence_e2e::{
     items, module,
     objects::*,
 };
-use podfence_preview::{
-    nodes::{Needs, Node},
-    yaml,
-};
+use podfence_input::yaml;
+use podfence_model::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
 fn dump(objects: &[Value]) -> Value {
@@ -217,7 +215,7 @@ fn each_tenant_of_a_pool_with_variables_has_its_own_nodes() {
 fn a_nightly_job_can_choose_its_namespaces_and_findings() {
     let objects = [replica("shop", "a", json!({"nodeName": "dev-1"})), namespace("other", json!({}))];
     let audit = |flags: &[&str]| audit(dump(&objects).to_string(), Value::Null, flags);
-    assert!(audit(&["-n", "sh*"]).exits(1).stdout.starts_with("summary: 2 findings\n"));
+    assert!(audit(&["-n", "sh*"]).exits(1).stdout.starts_with("settings: --settings-json\nsummary: 2 findings\n"));
     audit(&["-n", "other"]).exits(0);
     audit(&["-n", "typo"]).exits(2).complains("matches no namespace");
     audit(&["--ignore", "changed"]).exits(1).prints("1 finding,");
@@ -240,7 +238,7 @@ fn the_summary_fits_one_screen_however_many_tenants_there_are() {
     let text = audit(dump(&objects).to_string(), Value::Null, &[]).exits(1).stdout;
     let summary = text.split("\n\n").next().unwrap();
     assert_contains(summary, "300 trespassing   t0, t1, t10 and 297 more");
-    assert_eq!(summary.lines().count(), 2);
+    assert_eq!(summary.lines().count(), 3);
 }
 
 #[test]

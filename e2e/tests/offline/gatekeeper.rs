@@ -112,7 +112,7 @@ fn exceptions_are_left_out_of_mutators_or_listed() {
         "namespaceSelector": {"matchExpressions": [{"key": "wave", "operator": "NotIn", "values": ["later"]}]},
         "excludedNamespaces": ["blue-ci", "kube-system", "podfence-system"],
     });
-    assert_eq!(objects[0]["spec"]["match"], expected);
+    assert_eq!(objects.iter().find(|it| it["kind"] == "Assign").unwrap()["spec"]["match"], expected);
     let constraints = objects.iter().filter(|object| object["kind"] == "Podfence");
     let actions = constraints.map(|it| json!([it["spec"]["enforcementAction"], it["spec"]["parameters"]["ask"]]));
     assert_eq!(actions.collect::<Value>(), json!([["deny", null], ["warn", "warnings"]]));

@@ -14,6 +14,7 @@ mod model;
 mod module;
 mod properties;
 mod reach;
+mod record;
 mod run;
 mod serve;
 mod settings;

@@ -1,6 +1,11 @@
 //! `podfence manifest` for Kubewarden and for the webhook.
 
-use podfence_e2e::{assert_contains, cli::podfence, items, webhook::manifests};
+use podfence_e2e::{
+    assert_contains,
+    cli::podfence,
+    items,
+    webhook::{manifests, registered_configurations},
+};
 use serde_json::{Value, json};
 
 fn policies(settings: &str, flags: &[&str]) -> Vec<Value> {
@@ -80,8 +85,8 @@ fn the_exempt_namespaces_are_the_ones_that_the_host_is_not_asked_about() {
     for wrong in ["*", "a*b", "Upper-*"] {
         podfence(&["manifest", "--exclude-namespace", wrong]).exits(2).complains("with * at an end");
     }
-    let webhook = manifests(&["--host", "webhook", "-n", "fence"], "{}").pop().unwrap();
-    assert_eq!(excluded(&webhook["webhooks"][0]), json!(["kube-system", "fence"]));
+    let webhook = registered_configurations("{}").pop().unwrap();
+    assert_eq!(excluded(&webhook["webhooks"][0]), json!(["kube-system", "podfence-system"]));
 }
 
 #[test]
@@ -173,7 +178,7 @@ fn the_cel_policies_hold_only_what_the_settings_need() {
 
     // Applying them must replace every policy that an earlier release printed.
     let names = |flags: &[&str], wave: Value| -> Vec<_> {
-        let objects = podfence_e2e::documents(&printed(selector.clone(), flags)).into_iter().step_by(2);
+        let objects = podfence_e2e::documents(&printed(selector.clone(), flags)).into_iter().skip(2).step_by(2);
         let of_wave = objects.filter(|it| it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] == wave);
         of_wave
             .map(|it| format!("{:.1} {}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap()))
@@ -210,6 +215,7 @@ fn an_emptied_file_is_an_error_for_every_command() {
         &["reach", "e2e/cluster/dump.yaml", "-s", &defaults, "--since"],
     ] {
         podfence(&[command, &[&empty]].concat()).exits(2).complains("empty.yaml").complains(advice);
-        assert_ne!(podfence(&[command, &[&defaults]].concat()).code, 2, "{command:?}");
+        let with_defaults = podfence(&[command, &[&defaults]].concat());
+        assert_eq!(with_defaults.code, i32::from(command[0] == "run" || command[0] == "audit"), "{command:?}");
     }
 }

@@ -7,8 +7,8 @@ use podfence_e2e::{
     meter::Meter,
     objects::{ZONE, creating, merged, with_defaults},
 };
+use podfence_model::nodes::{Needs, Node};
 use podfence_policy::{Effect, Policy, Taint};
-use podfence_preview::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
 struct World {

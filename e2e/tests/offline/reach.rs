@@ -10,12 +10,9 @@ use podfence_e2e::{
     objects::{exclusive_pool, list_of, merged, namespace, node, taints, tenant, tenants_pool},
     root,
 };
+use podfence_input::Inputs;
+use podfence_model::{ApiServer, Fleet, User, reach::Question};
 use podfence_policy::Policy;
-use podfence_preview::{
-    Inputs, User,
-    model::{ApiServer, Fleet},
-    reach::Question,
-};
 use serde_json::{Value, json};
 
 /// Whether a witness does something, so that the search can be judged as if it had not tried that.

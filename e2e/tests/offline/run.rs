@@ -6,7 +6,7 @@ use podfence_e2e::{
     documents, items, module,
     objects::{SELECTOR, deployment, namespace, pod, workload},
 };
-use podfence_preview::yaml;
+use podfence_input::yaml;
 use serde_json::{Value, json};
 
 fn shop() -> Value {

@@ -5,8 +5,8 @@ use podfence_e2e::{
     items,
     objects::{creating, merged, pod, requiring, term, with_defaults},
 };
+use podfence_model::nodes::{Needs, Node};
 use podfence_policy::Policy;
-use podfence_preview::nodes::{Needs, Node};
 use serde_json::{Value, json};
 
 const RUNS: [Option<&str>; 4] = [None, Some("green"), Some("gpu"), Some("spot")];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use http::{Method, header};
 use kube::Client;
-use podfence_preview::User;
+use podfence_model::User;
 use serde_json::{Value, json};
 
 use crate::errors::{ApiError, NoAnswer, status_of};

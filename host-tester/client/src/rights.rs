@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::Client;
+use podfence_model::text::one_line;
 use podfence_policy::{Authorizer, Right, kubernetes::User};
-use podfence_preview::text::one_line;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 

@@ -7,8 +7,8 @@ use axum::{
     http::{StatusCode, header::CONTENT_LENGTH},
 };
 use futures_util::StreamExt;
+use podfence_model::json::count_values;
 use podfence_policy::limits::REQUEST_BYTES;
-use podfence_preview::json::count_values;
 use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 
 use super::{

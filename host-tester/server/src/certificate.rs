@@ -6,7 +6,7 @@ use anyhow::{Error, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use podfence_client::{self as cluster, Client, status_of};
-use podfence_export::webhooks::Service;
+use podfence_deploy::hosts::webhook::Service;
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::json;
 

@@ -41,7 +41,7 @@ use axum::{
 use axum_server::{Handle, Server, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
 use hyper_util::rt::TokioTimer;
 use podfence_client::Target;
-use podfence_export::webhooks::Service;
+use podfence_deploy::hosts::webhook::Service;
 use podfence_policy::settings::Phase;
 
 use connections::Bounded;

@@ -4,15 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use podfence_client::{self as cluster, Client};
-use podfence_export::webhook::LAST_GOOD_SUFFIX;
-use podfence_preview::{SETTINGS_FILE, Text};
-use serde_json::json;
+use podfence_deploy::{
+    Installation,
+    hosts::webhook::last_good_name,
+    record::{EXCLUDED_KEY, INSTALLATION_FILE},
+};
+use podfence_input::{SETTINGS_FILE, Text};
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::{files, versions::LEAD};
-
-/// The ConfigMap's key for more exempt namespaces, separated by commas.
-const EXCLUDED_KEY: &str = "exclude-namespaces";
 
 /// Where the settings come from.
 pub enum Origin {
@@ -37,11 +38,25 @@ pub struct Written {
     pub text: Text,
     /// What the chart adds to the exempt namespaces, separated by commas.
     pub excluded: String,
+    /// The rest of the record, if these are part of one.
+    pub installation: Option<String>,
 }
 
 impl From<Text> for Written {
     fn from(text: Text) -> Self {
-        Self { text, excluded: String::new() }
+        Self { text, excluded: String::new(), installation: None }
+    }
+}
+
+impl Written {
+    fn to_config_map(&self) -> Value {
+        let data = json!({SETTINGS_FILE: self.text.content, EXCLUDED_KEY: self.excluded, INSTALLATION_FILE: self.installation});
+        json!({"data": data})
+    }
+
+    /// That of the installation which these are the record of.
+    pub fn digest_of_record(&self) -> Option<String> {
+        Installation::from_record(&self.to_config_map()).ok().map(|installation| installation.digest())
     }
 }
 
@@ -55,7 +70,8 @@ async fn read_config_map(client: &Client, namespace: &str, name: &str) -> Result
     let data = &found.with_context(|| format!("cannot read {name}"))?["data"];
     let content = data[SETTINGS_FILE].as_str().with_context(|| format!("{name} has no key {SETTINGS_FILE}"))?;
     let excluded = data[EXCLUDED_KEY].as_str().unwrap_or_default().into();
-    Ok(Written { text: Text { name, content: content.into() }, excluded })
+    let installation = data[INSTALLATION_FILE].as_str().map(Into::into);
+    Ok(Written { text: Text::decode(name, content.as_bytes())?, excluded, installation })
 }
 
 impl Origin {
@@ -77,13 +93,13 @@ impl Origin {
     /// What any replica last passed to `keep`.
     pub(crate) async fn last_good(&self) -> Option<Written> {
         let Self::ConfigMap { client, namespace, name } = self else { return None };
-        read_config_map(client, namespace, &format!("{name}{LAST_GOOD_SUFFIX}")).await.ok()
+        read_config_map(client, namespace, &last_good_name(name)).await.ok()
     }
 
-    pub(crate) async fn keep(&self, Written { text, excluded }: &Written) -> Result<()> {
+    pub(crate) async fn keep(&self, written: &Written) -> Result<()> {
         let Self::ConfigMap { client, namespace, name } = self else { return Ok(()) };
-        let name = format!("{name}{LAST_GOOD_SUFFIX}");
-        let data = json!({"data": {SETTINGS_FILE: text.content, EXCLUDED_KEY: excluded}});
+        let name = last_good_name(name);
+        let data = written.to_config_map();
         let stored = async { timeout(LEAD, cluster::patch(client, &path_of(namespace, &name), &data)).await? }.await;
         stored.map(drop).with_context(|| format!("cannot write ConfigMap {namespace}/{name}"))
     }

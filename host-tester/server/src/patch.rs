@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use podfence_preview::json;
+use podfence_model::json;
 use serde_json::{Map, Value, value::RawValue};
 
 pub fn between(before: &RawValue, after: &RawValue) -> Option<json_patch::Patch> {

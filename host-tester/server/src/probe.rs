@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use podfence_client::{self as cluster, Client, Method};
-use podfence_export::webhooks::Service;
+use podfence_deploy::hosts::webhook::Service;
 use podfence_policy::Reply;
 use serde_json::{Value, json, value::RawValue};
 
@@ -13,8 +13,6 @@ pub const ROUTE: &str = "reachable";
 const MARK: &str = "podfence/probe";
 const SENT: &str = "sent";
 const ANSWERED: &str = "answered";
-/// Replicas of earlier releases send no mark, and both expect and give a refusal in these words.
-const REFUSAL: &str = "podfence is reachable";
 
 pub fn webhook(service: &Service) -> Value {
     let Service { namespace, name, .. } = service;
@@ -40,7 +38,6 @@ pub async fn is_reached(client: &Client, service: &Service) -> Result<bool> {
     let marked = json!({"metadata": {"annotations": {MARK: SENT}}});
     match cluster::try_out(client, Method::PATCH, &secret_path(service), &marked).await?.outcome {
         Ok(secret) => Ok(secret["metadata"]["annotations"][MARK] == ANSWERED),
-        Err(error) if error.message.contains(REFUSAL) => Ok(true),
         Err(error) => Err(secret_error(error.into(), service)),
     }
 }
@@ -51,7 +48,9 @@ pub fn reply_to(secret: Option<&RawValue>) -> Reply {
         *secret.get_mut("metadata")?.get_mut("annotations")?.get_mut(MARK)? = ANSWERED.into();
         serde_json::value::to_raw_value(&secret).ok()
     };
-    let Some(secret) = answered() else { return Reply::refuse(403, REFUSAL.into()) };
+    let Some(secret) = answered() else {
+        return Reply::refuse(403, "this route answers only the server's own probe".into());
+    };
     let mut reply = Reply::default();
     (reply.accepted, reply.mutated_object) = (true, Some(secret));
     reply

@@ -66,8 +66,8 @@ struct Key {
 }
 
 fn verdict(reviewer: &Reviewer, key: &str) -> Option<Value> {
-    podfence_preview::json::count_values(key).ok().filter(|values| *values <= MOST_VALUES)?;
-    let Key { request, ask } = Key::deserialize(podfence_preview::json::parse(key).ok()?).ok()?;
+    podfence_model::json::count_values(key).ok().filter(|values| *values <= MOST_VALUES)?;
+    let Key { request, ask } = Key::deserialize(podfence_model::json::parse(key).ok()?).ok()?;
     let mut request = Value::from(request);
     // Gatekeeper's audit sends a stored object with no operation and no user.
     if request["operation"].as_str().is_none_or(str::is_empty) {

@@ -1,4 +1,4 @@
-//! `--register`: the server fills in two webhook configurations that the chart leaves empty.
+//! `--register`: the server fills in two webhook configurations that were installed empty.
 //!
 //! So the webhooks follow the settings, no Pod waits for a server that has yet to start, and nothing that the chart
 //! renders ever changes. They fail closed only once the API server has shown that it can reach the server.
@@ -11,9 +11,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use axum_server::tls_rustls::RustlsConfig;
 use podfence_client::{self as cluster, Client};
-use podfence_export::{difference, webhooks::Service};
+use podfence_deploy::{Coverage, difference, hosts::webhook::Service, record::DIGEST};
+use podfence_model::{items, text::one_line};
 use podfence_policy::settings::Phase;
-use podfence_preview::{items, text::one_line};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -118,8 +118,9 @@ impl Registration {
             webhook
         };
         let version = versions.in_force();
+        let coverage = Coverage { settings: &version.settings, server_namespace: Some(&self.service.namespace) };
         // Settings that switch everything off need no webhook.
-        let wanted = |phase| Vec::from_iter(self.service.webhook_for(phase, &version.installation).map(trusting));
+        let wanted = |phase| Vec::from_iter(self.service.webhook_for(phase, coverage).map(trusting));
         let mut mutators = wanted(Phase::Mutate);
         mutators.push(trusting(probe::webhook(&self.service)));
 
@@ -129,11 +130,12 @@ impl Registration {
         if !is_proven && fails_closed(&mutators[0]) {
             trust.show_newest()?;
             mutators[0]["failurePolicy"] = "Ignore".into();
-            self.set(Phase::Mutate, &mutating, mutators, &mut memory.mutating).await?;
+            self.set(Phase::Mutate, &mutating, mutators, None, &mut memory.mutating).await?;
             bail!("Pods may pass unchecked until the API server has reached the server once");
         }
-        self.set(Phase::Mutate, &mutating, mutators, &mut memory.mutating).await?;
-        self.set(Phase::Validate, &validating, wanted(Phase::Validate), &mut memory.validating).await?;
+        let digest = version.digest_of_record.as_deref();
+        self.set(Phase::Mutate, &mutating, mutators, digest, &mut memory.mutating).await?;
+        self.set(Phase::Validate, &validating, wanted(Phase::Validate), digest, &mut memory.validating).await?;
         trust.show_newest()
     }
 
@@ -146,13 +148,22 @@ impl Registration {
         cluster::get(&self.client, &self.path(phase)).await.context("cannot get a webhook configuration")
     }
 
-    async fn set(&self, phase: Phase, stored: &Value, webhooks: Vec<Value>, last: &mut Written) -> Result<()> {
+    /// `digest` tells `podfence status` which record these webhooks enforce.
+    async fn set(
+        &self,
+        phase: Phase,
+        stored: &Value,
+        webhooks: Vec<Value>,
+        digest: Option<&str>,
+        last: &mut Written,
+    ) -> Result<()> {
         let stored_webhooks = items(&stored["webhooks"]);
         last.version = stored["metadata"]["resourceVersion"].clone();
-        if stored_webhooks == webhooks || (last.sent == webhooks && last.stored == stored_webhooks) {
+        let has_webhooks = stored_webhooks == webhooks || (last.sent == webhooks && last.stored == stored_webhooks);
+        if has_webhooks && stored["metadata"]["annotations"][DIGEST].as_str() == digest {
             return Ok(());
         }
-        let patch = json!({"metadata": {"resourceVersion": last.version}, "webhooks": webhooks});
+        let patch = json!({"metadata": {"resourceVersion": last.version, "annotations": {DIGEST: digest}}, "webhooks": webhooks});
         let answer = cluster::patch(&self.client, &self.path(phase), &patch).await;
         let answer = answer.context("cannot update a webhook configuration")?;
         if let Some(difference) = difference::in_manifest("webhooks", &patch["webhooks"], &answer["webhooks"]) {

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::Result;
 use podfence_client::{Client, ClusterRights};
-use podfence_export::attestation::{Attestation, PROBE_NAME};
+use podfence_deploy::attestation::{Attestation, PROBE_NAME};
+use podfence_model::{Engine, SharedAuthorizer, SharedNamespaces};
 use podfence_policy::{FindingType, Reply, ReportedFinding, Verdict, settings::Phase};
-use podfence_preview::{Engine, SharedAuthorizer, SharedNamespaces};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::runtime::Handle;
@@ -100,7 +100,7 @@ impl Reviewer {
     }
 
     pub fn is_monitoring(&self) -> bool {
-        self.versions.in_force().installation.monitor
+        self.versions.in_force().settings.is_monitoring()
     }
 
     /// As a webhook. Validation then allows for another replica, which may have mutated by other rules.
@@ -119,7 +119,7 @@ impl Reviewer {
 
     pub fn attestation(&self, phase: Phase) -> Attestation {
         let version = self.versions.in_force();
-        Attestation { phase, digest: (!version.installation.monitor).then(|| version.digest.clone()) }
+        Attestation { phase, digest: (!version.settings.is_monitoring()).then(|| version.digest.clone()) }
     }
 
     pub fn review(&self, phase: Phase, monitor: bool, request: &str, identity: &Identity) -> Reply {
@@ -150,7 +150,7 @@ impl Reviewer {
         let is_namespace = kind.kind == "Namespace";
         let states = if is_namespace { vec![String::new()] } else { self.namespaces.counted_states(namespace) };
         for version in self.versions.counted() {
-            if version.installation.monitor {
+            if version.settings.is_monitoring() {
                 return admitted();
             }
             let mut lookups =
@@ -186,7 +186,7 @@ impl Reviewer {
         if monitor {
             reply = reply.monitored(phase);
         }
-        for rule in would_be_violations(&reply).map(|finding| finding.rule.as_str()).collect::<BTreeSet<_>>() {
+        for rule in would_be_violations(&reply).map(|finding| finding.rule.name()).collect::<BTreeSet<_>>() {
             self.metrics.record_would_refuse(namespace, rule);
         }
         reply

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
-use podfence_preview::text::one_line;
+use podfence_model::text::one_line;
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::CryptoProvider,

@@ -10,7 +10,7 @@ use anyhow::Result;
 use axum_server::tls_rustls::RustlsConfig;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use podfence_client::Client;
-use podfence_export::webhooks::Service;
+use podfence_deploy::hosts::webhook::Service;
 use serde_json::Value;
 
 use super::{certificate::Certificates, files, tls};

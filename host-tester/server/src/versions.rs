@@ -12,9 +12,9 @@ use std::{
 };
 
 use anyhow::Result;
-use podfence_export::{Installation, Settings, excluded_namespaces};
+use podfence_deploy::{Settings, excluded_namespaces};
+use podfence_model::{Engine, text::one_line};
 use podfence_policy::limits::AFFINITY_TERMS;
-use podfence_preview::{Engine, text::one_line};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -32,7 +32,9 @@ const KEEP_RETRY: u32 = 30;
 pub struct Version {
     pub mutate: Box<dyn Engine>,
     pub validate: Box<dyn Engine>,
-    pub installation: Installation,
+    pub settings: Settings,
+    /// That of the whole installation, if the settings came from a record.
+    pub digest_of_record: Option<String>,
     pub digest: String,
     /// The most copies that the pools can make of a Pod's affinity term.
     pub most_copies: usize,
@@ -55,26 +57,22 @@ pub struct Loader {
     pub runtime: Box<dyn Runtime>,
     /// Only report, whatever they say.
     pub monitor: bool,
-    /// The server's own, if it registers its webhooks: its Pods cannot wait for it.
-    pub own_namespace: Option<String>,
 }
 
 impl Loader {
-    fn compile(&self, Written { text, excluded }: &Written) -> Result<Version> {
-        let settings = Settings::read(text, |note| tracing::warn!(note, "about the settings"))?;
-        let settings = settings.exempting(&excluded_namespaces(excluded.split(','))?)?;
+    fn compile(&self, written: &Written) -> Result<Version> {
+        let settings = Settings::read(&written.text, |note| tracing::warn!(note, "about the settings"))?;
+        let settings = settings.exempting(&excluded_namespaces(written.excluded.split(','))?)?;
+        let monitor = self.monitor || settings.is_monitoring();
+        let settings = settings.with_monitor(monitor)?;
         let lists = settings.policy.settings().pools.iter().flat_map(|pool| pool.required_terms());
         Ok(Version {
             mutate: self.runtime.engine_for(&settings.in_phase("mutate"))?,
             validate: self.runtime.engine_for(&settings.in_phase("validate"))?,
             digest: settings.digest(),
             most_copies: lists.fold(1, |copies, terms| AFFINITY_TERMS.min(copies * terms.len())),
-            installation: Installation {
-                name: String::new(),
-                own_namespace: self.own_namespace.clone(),
-                monitor: self.monitor || settings.policy.settings().monitor,
-                settings,
-            },
+            digest_of_record: written.digest_of_record(),
+            settings,
             seen: Instant::now(),
         })
     }
@@ -105,7 +103,7 @@ impl Versions {
         let (first, written) = loader.first_version().await?;
         tracing::info!(
             engine = loader.runtime.name(),
-            monitor = first.installation.monitor,
+            monitor = first.settings.is_monitoring(),
             digest = first.digest,
             "starting"
         );
@@ -154,7 +152,7 @@ impl Versions {
 
     fn reload(&self, loader: &Loader, written: &Written) -> Result<()> {
         let version = loader.compile(written)?;
-        tracing::info!(digest = version.digest, monitor = version.installation.monitor, "loaded the settings");
+        tracing::info!(digest = version.digest, monitor = version.settings.is_monitoring(), "loaded the settings");
         let mut all = self.counted();
         all.push(version.into());
         *self.all.write().unwrap_or_else(PoisonError::into_inner) = all;

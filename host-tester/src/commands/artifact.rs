@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use podfence_preview::{Text, yaml};
+use podfence_input::{Text, yaml};
 
 use crate::{Exit, engine::Module, files, metadata::Metadata, options::read_module, registry::Registry, terminal};
 

@@ -1,17 +1,20 @@
 //! `podfence explain`
 
 use anyhow::{Context, Result};
-use podfence_audit::{
-    Audit, Loaded, Snapshot,
-    explain::{AppliedException, Explanation, NodeGroup, PodState},
+use podfence_model::text::{count, some_of};
+use podfence_ops::{
+    audit::{
+        Audit,
+        explain::{AppliedException, Explanation, NodeGroup, PodState},
+    },
+    reader::{Extent, Snapshot},
 };
-use podfence_policy::Workload;
-use podfence_preview::text::{count, some_of};
+use podfence_policy::{Workload, constraints};
 
 use crate::{
     Exit,
     options::{ModuleArgs, SettingsArgs, namespace_name},
-    source::Source,
+    source::SourceArgs,
     terminal::{self, BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG},
 };
 
@@ -21,7 +24,7 @@ pub struct Args {
     #[arg(value_name = "KIND/NAME", value_parser = target)]
     target: Target,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// Its namespace
     #[arg(short, long, default_value = "default", value_parser = namespace_name)]
     namespace: String,
@@ -55,11 +58,11 @@ fn target(text: &str) -> Result<Target> {
         Some(Workload::ReplicaSet) => "rs",
         Some(Workload::ReplicationController) => "rc",
     };
-    let is_meant = |kind: &Option<Workload>| {
+    let is_named = |kind: &Option<Workload>| {
         let long = kind.map_or("Pod", |kind| kind.group_and_kind().1);
         written == short(*kind) || written.trim_end_matches('s').eq_ignore_ascii_case(long)
     };
-    let kind = Workload::ALL.map(Some).into_iter().chain([None]).find(is_meant);
+    let kind = Workload::ALL.map(Some).into_iter().chain([None]).find(is_named);
     Ok(Target {
         kind: kind.context("this is no built-in kind of workload; name one of its Pods instead")?,
         name: name.into(),
@@ -68,17 +71,17 @@ fn target(text: &str) -> Result<Target> {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let settings = self.settings.load()?;
+        let source = self.source.open()?;
+        let (settings, origin) = self.settings.load_or_installed(source.cluster.as_ref())?;
         let engine = self.module.load()?.with_settings(&settings.in_phase("mutate"))?;
-        let empty = || Snapshot::new(settings.policy.settings());
-        let (Loaded { snapshot, .. }, _) =
-            self.source.load(empty, Some(&self.namespace), &podfence_client::runtime()?)?;
+        let empty = || Snapshot::new(&[settings.policy.settings()]);
+        let snapshot = source.read(Extent::Workloads(Some(&self.namespace)), empty)?.objects;
         let audit = Audit::new(&snapshot, &settings.policy, &engine, None)?;
         let explanation = audit.explain(self.target.kind, &self.target.name, &self.namespace)?;
         explanation.unknown.iter().for_each(|note| terminal::note(note));
         match self.output.as_str() {
             "json" => terminal::print_json(&explanation),
-            _ => text(&explanation).print(),
+            _ => terminal::print_origin_of_settings(&origin).and_then(|()| text(&explanation).print()),
         }?;
         let fits_nowhere = explanation.nodes.first().is_some_and(|best| !best.reasons.is_empty());
         let has_failed = !explanation.allowed || fits_nowhere || !explanation.pending.is_empty();
@@ -126,22 +129,22 @@ fn text(explanation: &Explanation) -> Page {
 }
 
 fn rules(Explanation { allowed, findings, given, outdated, .. }: &Explanation, page: &mut Page) {
-    let mut section = |heading: &str, entries: Vec<[&str; 3]>| {
+    let mut section = |heading: &str, entries: Vec<(&str, &str, &constraints::Source)>| {
         if !entries.is_empty() {
             page.line(&[]);
             page.line(&[(STRONG, heading)]);
         }
-        for [message, rule, source] in entries {
+        for (message, rule, source) in entries {
             page.line(&[(PLAIN, &format!("  {message}")), (FAINT, &format!("  <- {source} ({rule})"))]);
         }
     };
-    section("The rules give such a Pod", given.iter().map(|it| [&*it.message, it.rule, &it.source]).collect());
+    section("The rules give such a Pod", given.iter().map(|it| (&*it.message, it.rule, &it.source)).collect());
     let heading = match (allowed, outdated) {
         (false, _) => "A new Pod would be refused",
         (true, true) => "Added to a new Pod, but not all of it to this older one",
         (true, false) => "Added",
     };
-    section(heading, findings.iter().map(|it| [&*it.message, &it.rule, &it.source]).collect());
+    section(heading, findings.iter().map(|it| (&*it.message, it.rule.name(), &it.source)).collect());
     if findings.is_empty() && given.is_empty() {
         page.line(&[(PLAIN, "  nothing is added to it")]);
     }

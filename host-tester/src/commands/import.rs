@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use podfence_policy::Policy;
-use podfence_preview::{documents, items, yaml};
+use podfence_input::{documents, yaml};
+use podfence_model::items;
+use podfence_policy::{Policy, did_you_mean};
 use serde_json::{Value, json};
 
 use crate::{
@@ -46,9 +47,8 @@ impl Args {
         };
 
         for name in enabled.iter().filter(|name| !PLUGINS.contains(name)) {
-            let is_near = |plugin: &&str| strsim::osa_distance(&plugin.to_lowercase(), &name.to_lowercase()) <= 2;
-            if let Some(meant) = PLUGINS.into_iter().find(is_near) {
-                bail!("there is no plugin {name}; did you mean {meant}?");
+            if let Some(plugin) = did_you_mean(name, &mut PLUGINS.into_iter(), |_| 2) {
+                bail!("there is no plugin {name}; did you mean {plugin}?");
             }
         }
 

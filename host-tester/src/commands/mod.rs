@@ -10,4 +10,5 @@ pub mod reach;
 pub mod run;
 pub mod serve;
 pub mod settings;
+pub mod status;
 pub mod test;

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use podfence_export::webhooks::Service;
+use podfence_deploy::hosts::webhook::Service;
 use podfence_server::{Listeners, Loader, Origin, TlsFiles};
 
 use crate::{
@@ -92,7 +92,6 @@ impl Args {
             _ => Origin::Fixed(self.settings.text()?),
         };
         let service = self.register.map(|(namespace, name)| Service { namespace, name, port: self.service_port });
-        let own_namespace = service.as_ref().map(|service| service.namespace.clone());
         let listeners = Listeners {
             main: self.listen,
             probes: self.probe_listen,
@@ -102,7 +101,7 @@ impl Args {
             ca_bundle: self.ca_bundle,
         };
         terminal::log_as_json(self.log_level);
-        let loader = Loader { origin, runtime, monitor: self.monitor, own_namespace };
+        let loader = Loader { origin, runtime, monitor: self.monitor };
         threads.block_on(podfence_server::serve(loader, &cluster, listeners))?;
         Ok(Exit::Passed)
     }

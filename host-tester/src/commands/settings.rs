@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use podfence_audit::{Loaded, Snapshot};
+use anyhow::{Context, Result, ensure};
+use podfence_input::{Diagnostic, yaml};
+use podfence_model::text::count;
+use podfence_ops::reader::{Extent, Snapshot};
 use podfence_policy::settings::Settings;
-use podfence_preview::{Diagnostic, text::count};
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
 use super::import;
 use crate::{
     Exit,
-    options::{ModuleArgs, SettingsArgs},
-    source::Source,
+    options::{ClusterArgs, ModuleArgs, SettingsArgs, object_name},
+    source::{Cluster, SourceArgs},
     terminal,
 };
 
@@ -29,8 +30,19 @@ pub enum Command {
         #[command(flatten)]
         module: ModuleArgs,
     },
+    /// Print the settings in force in a cluster
+    Get {
+        /// Those of this revision, as `status --history` lists it
+        #[arg(long, value_name = "N")]
+        revision: Option<u32>,
+        /// The name that it was installed with, if the cluster has several
+        #[arg(long, value_parser = object_name)]
+        name: Option<String>,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
     /// Print settings that describe a cluster as it runs
-    Suggest(Source),
+    Suggest(SourceArgs),
     /// Print the settings' JSON Schema
     Schema,
     /// Turn an API server's AdmissionConfiguration into settings
@@ -43,6 +55,7 @@ impl Command {
             Self::Check { file, settings, module } => {
                 check(SettingsArgs { settings: file.or(settings.settings), ..settings }, &module)
             }
+            Self::Get { revision, name, cluster } => get(revision, name.as_deref(), &cluster),
             Self::Suggest(source) => suggest(&source),
             Self::Schema => terminal::print_json(&schema()).map(|()| Exit::Passed),
             Self::Import(args) => args.run(),
@@ -63,10 +76,19 @@ fn check(settings: SettingsArgs, module: &ModuleArgs) -> Result<Exit> {
     terminal::print("the settings are valid\n").map(|()| Exit::Passed)
 }
 
-fn suggest(source: &Source) -> Result<Exit> {
-    let (Loaded { snapshot, .. }, _) = source.load(Snapshot::with_app_labels, None, &podfence_client::runtime()?)?;
+fn get(revision: Option<u32>, name: Option<&str>, cluster: &ClusterArgs) -> Result<Exit> {
+    let installed = Cluster::connect(cluster)?.installed(name)?;
+    let installation = match revision {
+        Some(number) => installed.check_all_was_read().and_then(|()| installed.found().revision(number).cloned())?,
+        None => installed.current()?.with_context(|| format!("{} is not installed", installed.name))?,
+    };
+    terminal::print(&yaml::to_string(&installation.settings.json)).map(|()| Exit::Passed)
+}
+
+fn suggest(source: &SourceArgs) -> Result<Exit> {
+    let snapshot = source.open()?.read(Extent::Workloads(None), Snapshot::with_app_labels)?.objects;
     ensure!(snapshot.has_places(), "there are no Nodes to make pools of; add them to the dump");
-    let suggestion = podfence_audit::suggest::suggest(&snapshot)?;
+    let suggestion = podfence_ops::suggest::suggest(&snapshot)?;
     if let Some(first) = suggestion.remaining.first() {
         let findings = count(suggestion.remaining.len(), "finding");
         terminal::note(&format!(

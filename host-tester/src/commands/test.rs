@@ -8,9 +8,12 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use podfence_preview::{
-    SharedAuthorizer, SharedNamespaces, documents,
+use podfence_input::{
+    documents,
     suite::{Case, Suite},
+};
+use podfence_model::{
+    SharedAuthorizer, SharedNamespaces,
     text::{count, one_line},
 };
 use serde::Serialize;

@@ -5,12 +5,13 @@ mod wasm;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use podfence_model::{SharedAuthorizer, SharedNamespaces, text::one_line};
 use podfence_policy::{Policy, Reply};
-use podfence_preview::{SharedAuthorizer, SharedNamespaces, text::one_line};
 use serde::Deserialize;
 use serde_json::Value;
 
 use wasm::Cluster;
+
 pub use wasm::Module;
 
 /// Whether to ask a module for its findings, which Kubewarden never does.
@@ -79,7 +80,7 @@ impl Engine {
     }
 }
 
-impl podfence_preview::Engine for Engine {
+impl podfence_model::Engine for Engine {
     fn review_with(
         &self,
         request: &str,
@@ -95,7 +96,7 @@ impl podfence_server::Runtime for Runtime {
         self.name()
     }
 
-    fn engine_for(&self, settings: &Value) -> Result<Box<dyn podfence_preview::Engine>> {
+    fn engine_for(&self, settings: &Value) -> Result<Box<dyn podfence_model::Engine>> {
         Ok(Box::new(self.with_settings(settings)?))
     }
 }

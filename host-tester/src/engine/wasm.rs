@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use podfence_model::{SharedAuthorizer, SharedNamespaces};
 use podfence_policy::{Right, kubernetes::User};
-use podfence_preview::{SharedAuthorizer, SharedNamespaces};
 use serde::Deserialize;
 use serde_json::json;
 use wapc::WapcHost;

@@ -37,7 +37,7 @@ fn recipe(folder: &Path) -> Result<Value> {
     let suite = read("suite.yaml")?;
     let summary: Vec<_> = suite.lines().map_while(|line| line.strip_prefix("# ")).collect();
     let intruder = read("intruder.yaml").map(|text| format!("---\n{text}")).unwrap_or_default();
-    let suite = podfence_preview::documents(&suite).next().context("an empty suite")??.value;
+    let suite = podfence_input::documents(&suite).next().context("an empty suite")??.value;
     let inputs = json!({
         "settings": read("settings.yaml")?,
         "namespaces": read("namespaces.yaml")?,

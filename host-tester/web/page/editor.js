@@ -66,11 +66,11 @@ export class Editor {
 
   /**
    * @param {Problem[]} problems
-   * @param {Problem[]} slips Those that do not stop the evaluation.
+   * @param {Problem[]} warnings Those that do not stop the evaluation.
    * @returns {void}
    */
-  show(problems, slips) {
-    const all = [...problems, ...slips].slice(0, LISTED);
+  show(problems, warnings) {
+    const all = [...problems, ...warnings].slice(0, LISTED);
     /** @type {import("@codemirror/lint").Diagnostic[]} */
     const marks = all.map((problem) => {
       const { from, to } = this.#lineAt(problem.line);

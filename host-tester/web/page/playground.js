@@ -74,7 +74,7 @@ function update() {
   const inputs = typed();
   const evaluation = evaluate(inputs);
   for (const [name, editor] of editors) {
-    editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.slips.filter((it) => it.input === name));
+    editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.warnings.filter((it) => it.input === name));
   }
   updateMenu(inputs);
   find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}`;

@@ -42,7 +42,7 @@ import init, * as bindings from "./bindings.js";
 /**
  * @typedef {object} Evaluation
  * @property {(Problem & {input: keyof Inputs})[]} problems
- * @property {(Problem & {input: keyof Inputs})[]} slips Mistakes that do not stop the evaluation.
+ * @property {(Problem & {input: keyof Inputs})[]} warnings Mistakes that do not stop the evaluation.
  * @property {string[]} notes
  * @property {Record<string, number>} skipped How many objects of each kind were not judged.
  * @property {Result[]} results

@@ -1,11 +1,10 @@
 //! Where a Pod could land, before and after admission.
 
-use podfence_policy::Demand;
-use podfence_preview::{
-    Explained, Inputs, items,
-    model::{Fleet, Moment, Obstacle, Place, Replicas, Scheduler, devices_of, quantity::amount},
-    nodes::Node,
+use podfence_input::Inputs;
+use podfence_model::{
+    Explained, Fleet, Moment, Obstacle, Place, Replicas, Scheduler, devices_of, items, nodes::Node, quantity::amount,
 };
+use podfence_policy::Demand;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

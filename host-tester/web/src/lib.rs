@@ -6,13 +6,9 @@ mod fit;
 
 use std::collections::BTreeMap;
 
+use podfence_input::{Inputs, Problem, decode, documents, read_settings, yaml::diff_of};
+use podfence_model::{ApiServer, Explained, Fleet, User, reach::Question};
 use podfence_policy::{Policy, kubernetes::Annotation};
-use podfence_preview::{
-    Explained, Inputs, Problem, User, decode, documents,
-    model::{ApiServer, Fleet},
-    reach::Question,
-    read_settings,
-};
 use serde::Serialize;
 use serde_json::json;
 use wasm_bindgen::prelude::wasm_bindgen;
@@ -23,7 +19,7 @@ use fit::{Fit, fits};
 struct Evaluation {
     problems: Vec<Located>,
     /// Mistakes that do not stop the evaluation.
-    slips: Vec<Located>,
+    warnings: Vec<Located>,
     notes: Vec<String>,
     /// How many objects of each kind were not judged.
     skipped: BTreeMap<String, usize>,
@@ -55,7 +51,7 @@ pub fn check_settings(settings: &str) -> String {
     .to_string()
 }
 
-/// Returns `{problems, slips, notes, skipped, results}`. A manifest that names no namespace is put in the Namespace
+/// Returns `{problems, warnings, notes, skipped, results}`. A manifest that names no namespace is put in the Namespace
 /// given, if there is just one.
 #[wasm_bindgen]
 pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
@@ -66,8 +62,8 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
     for (input, text) in [("namespaces", namespaces), ("manifest", manifest), ("nodes", nodes)] {
         let problems = decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
         evaluation.problems.extend(problems.into_iter().map(|problem| Located { input, problem }));
-        let slips = decode(text.as_bytes()).map(|text| malformed_annotations(&text)).unwrap_or_default();
-        evaluation.slips.extend(slips.into_iter().map(|problem| Located { input, problem }));
+        let warnings = decode(text.as_bytes()).map(|text| malformed_annotations(&text)).unwrap_or_default();
+        evaluation.warnings.extend(warnings.into_iter().map(|problem| Located { input, problem }));
         if let [only] = inputs.namespaces.names().collect::<Vec<_>>()[..] {
             inputs.default_namespace = only.into();
         }
@@ -90,7 +86,7 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
             match subject.admit(api_server, &|request| Ok(policy.review(request, &inputs.namespaces))) {
                 Ok(explained) => {
                     let fits = fleet.as_ref().map(|fleet| fits(&explained, &inputs, fleet));
-                    let (diff, (nodes, notes)) = (explained.outcome.diff(), fits.unwrap_or_default());
+                    let (diff, (nodes, notes)) = (diff_of(&explained.outcome), fits.unwrap_or_default());
                     let notes = explained.unknown.iter().map(ToString::to_string).chain(notes);
                     evaluation.notes.extend(notes.map(|note| format!("{}: {note}", explained.outcome.title())));
                     evaluation.results.push(Shown { explained, diff, nodes });

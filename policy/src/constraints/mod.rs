@@ -4,8 +4,9 @@
 //! one Namespace. Admission, the guard, audits and the exports all start from these.
 //!
 //! The enums here are exhaustive on purpose. A new kind of constraint adds a variant, so that a consumer stops
-//! compiling instead of enforcing less. Code that must compile with every release should use [`crate::Placement`].
+//! compiling instead of enforcing less.
 
+mod applicable;
 mod compile;
 mod demand;
 mod exceptions;
@@ -17,7 +18,6 @@ mod reserved;
 mod reserved_labels;
 mod resolve;
 mod stage;
-mod standing;
 mod trust;
 
 use std::{borrow::Cow, fmt, sync::Arc};
@@ -30,6 +30,7 @@ use crate::{
     text::{Plain, Quoted},
 };
 
+pub use applicable::ApplicableRules;
 pub use compile::{Condition, RuleSet};
 pub use demand::Demand;
 pub(crate) use exceptions::{Claimant, Exceptions, Rules, names_user};
@@ -41,7 +42,6 @@ pub use reserved_labels::ReservedLabel;
 pub use resolve::{LookupError, NamespaceRules, Namespaces, OwnPool, Unresolved};
 pub use stage::Stage;
 pub(crate) use stage::Step;
-pub use standing::Standing;
 pub use trust::Trust;
 pub(crate) use trust::{AuthorizerError, Requester};
 
@@ -177,6 +177,8 @@ pub enum Source {
     Pool(Arc<str>),
     /// One that takes no settings for this.
     Plugin(Plugin),
+    /// Only in a reply: none of these, or one that a module of another release names in its own words.
+    Other(Arc<str>),
 }
 
 impl Source {
@@ -199,6 +201,7 @@ impl fmt::Display for Source {
             Self::Setting(path) => write!(f, "setting {}", Plain(path)),
             Self::Pool(name) => write!(f, "pool {}", Quoted(name)),
             Self::Plugin(plugin) => write!(f, "plugin {plugin:?}"),
+            Self::Other(text) => f.write_str(text),
         }
     }
 }

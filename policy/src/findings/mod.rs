@@ -21,11 +21,28 @@ pub struct Finding<'c> {
 }
 
 /// The rule that a finding belongs to.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
+    /// One of those that an exception can lift.
     Pod(Rule),
+    /// The setting `namespaceGuard`.
     NamespaceGuard,
+    /// The setting `podSecurity`.
     PodSecurity,
+    /// The request as a whole, which could not be judged.
+    Request,
+}
+
+impl Topic {
+    /// As it is written in settings and reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pod(rule) => rule.name(),
+            Self::NamespaceGuard => "namespaceGuard",
+            Self::PodSecurity => "podSecurity",
+            Self::Request => "request",
+        }
+    }
 }
 
 pub enum Kind<'c> {

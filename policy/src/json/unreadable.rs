@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Error, Expected, Unexpected};
 
 use super::Json;
-use crate::text::{Quoted, joined};
+use crate::text::{Quoted, did_you_mean, joined};
 
 /// Names keys and types but never a value: a request may hold secrets.
 #[derive(Debug)]
@@ -86,13 +86,9 @@ impl Json<'_> {
 
 /// Offers the valid name that `typo` was probably meant to be, or else all of them.
 fn suggestion(typo: &str, valid: &[&str]) -> String {
-    let typo: String = typo.chars().take(64).map(|c| c.to_ascii_lowercase()).collect();
-    let distance = |name: &str| strsim::osa_distance(&typo, &name.to_ascii_lowercase());
-    match valid.iter().min_by_key(|name| distance(name)) {
-        Some(nearest) if distance(nearest) <= nearest.len().div_ceil(2) => {
-            format!("did you mean \"{nearest}\"?")
-        }
-        _ => format!("expected one of {}", joined(valid, ", ")),
+    match did_you_mean(typo, &mut valid.iter().copied(), |name| name.len().div_ceil(2)) {
+        Some(nearest) => format!("did you mean \"{nearest}\"?"),
+        None => format!("expected one of {}", joined(valid, ", ")),
     }
 }
 

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 
 use super::{annotations::Annotation, labels::Labels};
-use crate::json::{Json, Shape, Unreadable};
+use crate::{
+    json::{Json, Shape, Unreadable},
+    text::did_you_mean,
+};
 
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -52,7 +55,7 @@ impl Namespace {
     pub fn misspelling_of(&self, annotation: Annotation) -> Option<&str> {
         // Enough for `scheduler.kubernetes.io/`, and too few for the old key `…/tolerations`.
         const EDITS: usize = 6;
-        let is_near = |other: &&str| strsim::osa_distance(other, annotation.key()) <= EDITS;
-        self.annotations.keys().map(String::as_str).find(is_near).filter(|_| self.annotation(annotation).is_none())
+        let mut keys = self.annotations.keys().map(String::as_str);
+        did_you_mean(annotation.key(), &mut keys, |_| EDITS).filter(|_| self.annotation(annotation).is_none())
     }
 }

@@ -1,6 +1,7 @@
 //! The policy's answer, in Kubewarden's wire format. Edits are applied and English is written only here.
 
 mod warn;
+mod wire;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
+    constraints::Source,
     findings::{self, Error, Finding, Kind, Topic},
     json::Json,
     limits,
@@ -62,14 +64,13 @@ pub struct Change {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReportedFinding {
-    /// `placement`, `tolerations`, `nodeName`, `imagePull`, `priority`, `namespaceGuard` or `podSecurity`; or `request`
-    /// where the request as a whole could not be judged.
-    pub rule: String,
+    /// The rule that it belongs to.
+    pub rule: Topic,
     /// What came of it.
     #[serde(rename = "type")]
     pub kind: FindingType,
     /// The annotation, setting, pool or plugin behind it.
-    pub source: String,
+    pub source: Source,
     /// For an edit, what the object has now.
     pub message: String,
     /// For a warning that stands in for enforcement, what it would be then.
@@ -127,7 +128,6 @@ const FORBIDDEN: u16 = 403;
 const BAD_REQUEST: u16 = 400;
 const TOO_LARGE: u16 = 413;
 const INTERNAL_ERROR: u16 = 500;
-const WHOLE_REQUEST: &str = "request";
 
 impl Reply {
     /// A refusal.
@@ -154,9 +154,9 @@ impl Reply {
     pub fn with_findings(mut self) -> Self {
         if self.findings.is_empty() {
             let finding = |kind, source: &str, message: &String| ReportedFinding {
-                rule: WHOLE_REQUEST.into(),
+                rule: Topic::Request,
                 kind,
-                source: source.into(),
+                source: Source::Other(source.into()),
                 message: message.clone(),
                 would_be: None,
             };
@@ -192,7 +192,9 @@ impl Reply {
                     reply.warn(wording::announcement(edit, &finding.source));
                     if explain == Explain::Yes {
                         let reported = report(finding);
-                        reply.changes.push(Change { what: reported.message.clone(), cause: reported.source.clone() });
+                        reply
+                            .changes
+                            .push(Change { what: reported.message.clone(), cause: reported.source.to_string() });
                         reply.findings.push(reported);
                     }
                 }
@@ -229,12 +231,7 @@ fn report(finding: &Finding) -> ReportedFinding {
         Kind::Violation(violation) => (FindingType::Violation, wording::violation(violation, &finding.source)),
         Kind::Warning(warning) => (FindingType::Warning, wording::warning(warning, &finding.source)),
     };
-    let rule = match finding.topic {
-        Topic::Pod(rule) => rule.name(),
-        Topic::NamespaceGuard => "namespaceGuard",
-        Topic::PodSecurity => "podSecurity",
-    };
-    ReportedFinding { rule: rule.into(), kind, source: finding.source.to_string(), message, would_be: None }
+    ReportedFinding { rule: finding.topic, kind, source: finding.source.clone(), message, would_be: None }
 }
 
 /// Spells out the first few, and counts the rest in a last one.
@@ -279,13 +276,14 @@ mod tests {
     #[test]
     fn each_finding_names_its_rule_and_source() {
         let review = |spec| Review::of_pod(json!({"denyNodeName": true}), spec).annotated("node-selector", "env=prod");
-        let outline =
-            |reply: Reply| reply.findings.into_iter().map(|it| (it.kind, it.rule, it.source)).collect::<Vec<_>>();
+        let outline = |reply: Reply| {
+            reply.findings.into_iter().map(|it| (it.kind, it.rule.name(), it.source.to_string())).collect::<Vec<_>>()
+        };
         let annotation = "annotation scheduler.alpha.kubernetes.io/node-selector of Namespace \"shop\"";
-        assert_eq!(outline(review(json!({})).reply()), [(FindingType::Edit, "placement".into(), annotation.into())]);
+        assert_eq!(outline(review(json!({})).reply()), [(FindingType::Edit, "placement", annotation.into())]);
         assert_eq!(
             outline(review(json!({"nodeName": "n1"})).reply()),
-            [(FindingType::Violation, "nodeName".into(), "setting denyNodeName".into())]
+            [(FindingType::Violation, "nodeName", "setting denyNodeName".into())]
         );
     }
 

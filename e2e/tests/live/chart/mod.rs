@@ -4,12 +4,12 @@ mod faults;
 mod values;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     process::Command,
-    sync::mpsc::{TryRecvError, channel},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
+        mpsc::{TryRecvError, channel},
     },
     thread,
     time::Duration,
@@ -22,7 +22,7 @@ use podfence_e2e::{
     kubelet::{Kubelet, NAMESPACE, SERVICE_RANGE},
     objects::{ZONE, merged, namespace, pod},
     process::{eventually, when},
-    webhook::{Server, manifests},
+    webhook::{Server, printed},
 };
 use serde_json::{Value, json};
 
@@ -207,6 +207,12 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
         assert_eq!([cached("shop"), cached("cloud-agents")], ["Always", "IfNotPresent"]);
         let in_force = merged(values("old", "v1")["settings"].take(), json!({"exempt": {"namespaces": ["cloud-*"]}}));
         verify_notices_what_a_restart_would_lack(&site.cluster, &in_force);
+        let podfence = |args: &[&str]| cli::podfence(&[args, &["--kubeconfig", &kubeconfig]].concat());
+        podfence(&["status"]).exits(0).prints("managed by         Helm");
+        assert_eq!(documents(&podfence(&["settings", "get"]).exits(0).stdout), [in_force]);
+        for command in ["install", "uninstall"] {
+            podfence(&[command]).exits(2).complains("nothing was changed, because Helm owns");
+        }
 
         let before = site.replicas();
         assert_eq!(nodes_of(&before), ["a", "b"], "the image runs on no other");
@@ -221,6 +227,8 @@ fn helm_installs_upgrades_and_uninstalls_without_a_failed_pod() {
         let contradictory = json!({"settings": {"pools": [{"name": "nobody's"}]}});
         deploy("upgrade", &merged(values("new", "v1"), contradictory)).exits(0);
         site.wait_for_metric("podfence_settings_current 0");
+        podfence(&["status"]).exits(1).prints("ConfigMap podfence-system/podfence is not valid");
+        podfence(&["settings", "get"]).exits(0).prints("pool: new");
         // The replicas that come up now have never seen valid settings.
         finish(&mut site.cluster.kubectl(&["-n", NAMESPACE, "rollout", "restart", "deployment/podfence"]), "").exits(0);
         site.wait_for_rollout();
@@ -305,36 +313,30 @@ fn applying_the_template_again_and_again_changes_nothing_and_the_certificate_is_
 
 #[test]
 fn the_chart_renders_what_manifest_prints() {
-    let values = json!({"certManager": {"enabled": true}, "settings": {"denyNodeName": true}});
+    let values = json!({"settings": {"denyNodeName": true}, "excludeNamespaces": ["gke-*"]});
     let rendered = template(&values).exits(0).stdout;
     assert_eq!(template(&values).stdout, rendered);
     cli::piped(&["settings", "check", "-"], &rendered).exits(0);
 
-    let mut charts = documents(&rendered);
-    let mut compared = BTreeSet::new();
-    let flags = ["--host", "webhook", "--server-only", "--image", "registry.example/podfence-server:v0.1.0"];
-    for printed in &manifests(&flags, "{denyNodeName: true}")[1..] {
-        let is_it =
-            |it: &&mut Value| it["kind"] == printed["kind"] && it["metadata"]["name"] == printed["metadata"]["name"];
-        let chart = charts.iter_mut().find(is_it).unwrap_or_else(|| panic!("the chart lacks {printed}"));
-        // What the server needs only to register its own webhooks.
-        match printed["kind"].as_str().unwrap() {
-            "ClusterRole" | "Role" => chart["rules"].as_array_mut().unwrap().truncate(2),
-            "Deployment" => {
-                chart["spec"]["template"]["spec"]["containers"][0]["args"].as_array_mut().unwrap().truncate(7)
+    let flags =
+        ["--host", "webhook", "--exclude-namespace", "gke-*", "--image", "registry.example/podfence-server:v0.1.0"];
+    let [of_chart, of_manifest] =
+        [documents(&rendered), printed(&flags, "{denyNodeName: true}").split_off(1)].map(|objects| {
+            let mut by_title = BTreeMap::from_iter(objects.into_iter().map(|object| (title_of(&object), object)));
+            // Helm quotes and orders YAML in its own way.
+            for key in ["settings.yaml", "installation.yaml"] {
+                let text = &mut by_title.get_mut("ConfigMap podfence").unwrap()["data"][key];
+                *text = documents(text.as_str().unwrap()).remove(0);
             }
-            "ConfigMap" if printed["data"].is_object() => {
-                _ = chart["data"].as_object_mut().unwrap().remove("exclude-namespaces")
-            }
-            _ => {}
-        }
-        assert_eq!(chart, printed);
-        compared.insert(title_of(printed));
-    }
-    // Both ways: what only the chart has is a choice, and is listed here.
-    let own: Vec<_> = charts.iter().map(title_of).filter(|title| !compared.contains(title)).collect();
-    let registered = ["MutatingWebhookConfiguration podfence", "ValidatingWebhookConfiguration podfence"];
-    assert_eq!(own, [&["Secret podfence-certificate"], &registered[..]].concat());
+            by_title
+        });
+    assert_eq!(Vec::from_iter(of_chart.keys()), Vec::from_iter(of_manifest.keys()));
+    of_chart.values().zip(of_manifest.values()).for_each(|(chart, manifest)| assert_eq!(chart, manifest));
+
+    let with_cert_manager = documents(&template(&json!({"certManager": {"enabled": true}})).exits(0).stdout);
+    let mut issued = printed(&["--host", "webhook", "--server-only"], "{}");
+    issued.retain(|object| object["apiVersion"] == "cert-manager.io/v1");
+    assert!(issued.len() == 4 && issued.iter().all(|object| with_cert_manager.contains(object)));
 }
 
 fn token_of_the_audit(cluster: &Cluster) -> String {

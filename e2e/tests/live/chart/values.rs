@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
+use podfence_deploy::Installation;
 use podfence_e2e::{
-    Scratch,
+    Scratch, assert_contains,
     cli::{finish, helm},
     documents, items,
     objects::{merged, requiring, term},
     root,
-    webhook::manifests,
 };
 use serde_json::{Value, json};
 
@@ -134,7 +134,10 @@ fn excluded_namespaces_join_the_settings_as_they_do_in_a_manifest() {
     ] {
         let settings = merged(json!({}), json!({"exempt": exempt}));
         let values = json!({"settings": settings, "excludeNamespaces": Vec::from_iter(excluded.split(','))});
-        let printed = manifests(&["--host", "webhook", "--exclude-namespace", excluded], &settings.to_string());
+        let printed = podfence_e2e::webhook::printed(
+            &["--host", "webhook", "--exclude-namespace", excluded],
+            &settings.to_string(),
+        );
         for config_map in
             [rendered("ConfigMap", values), printed.into_iter().find(|it| it["kind"] == "ConfigMap").unwrap()]
         {
@@ -154,4 +157,34 @@ fn nothing_waits_for_the_audit_under_argo_cd() {
         Vec::from_iter(objects.iter().filter(|it| wave_of(it) == last).map(title_of)),
         ["CronJob podfence-audit"]
     );
+}
+
+#[test]
+fn the_chart_takes_the_settings_file_of_the_command() {
+    let scratch = Scratch::default();
+    let render = |text: &str, more: &[&str]| {
+        let file = format!("--set-file=settings={}", scratch.write("settings.yaml", text));
+        let args =
+            ["template", "podfence", "artifacts/chart", "--set=image.repository=registry.example/podfence", &file];
+        helm(&[&args, more].concat(), &Value::Null, "/dev/null")
+    };
+    let recorded = |text: &str, more: &[&str]| {
+        let objects = documents(&render(text, more).exits(0).stdout);
+        Installation::from_record(objects.iter().find(|it| it["kind"] == "ConfigMap").unwrap())
+            .map(|it| it.settings.json)
+    };
+    let text = "# Tenants\ndenyNodeName: true\n";
+    for same in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        assert_eq!(recorded(&same, &[]).unwrap(), json!({"denyNodeName": true}));
+    }
+    let excluding = recorded(text, &["--set=excludeNamespaces={gke-*}"]).unwrap();
+    assert_eq!(excluding, json!({"denyNodeName": true, "exempt": {"namespaces": ["gke-*"]}}));
+    assert_eq!(recorded("{}", &[]).unwrap(), json!({}));
+
+    for empty in ["", "# pools: []\n"] {
+        render(empty, &[]).exits(1).complains("set settings");
+    }
+    render("pools: [", &[]).exits(1).complains("the settings are not valid");
+    let repeated = recorded("denyNodeName: true\ndenyNodeName: false\n", &[]).unwrap_err().to_string();
+    assert_contains(&repeated, "denyNodeName");
 }

@@ -11,7 +11,7 @@ use podfence_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{OBJECTS, in_pool, install, installed, start, under_load, uninstall, verify, versions};
+use super::{OBJECTS, in_pool, install, installed, run, start, under_load, uninstall, verify, versions};
 
 /// The path of the object of this kind that is for Pods.
 fn for_pods(kind: &str) -> String {
@@ -21,7 +21,10 @@ fn for_pods(kind: &str) -> String {
 /// Returns a kubeconfig through which a real write fails if `is_cut` holds for its path.
 fn cut_off(cluster: &Cluster, mut is_cut: impl FnMut(&str) -> bool + Send + 'static) -> String {
     proxy::with_faults(cluster, move |method, path| {
-        let is_write = ["PUT", "DELETE"].contains(&method) && !path.contains("dryRun") && !path.contains("sentinel");
+        let is_write = ["PUT", "DELETE"].contains(&method)
+            && path.contains("admissionpolic")
+            && !path.contains("dryRun")
+            && !path.contains("sentinel");
         (is_write && is_cut(path)).then(|| proxy::failure(500, "InternalError"))
     })
 }
@@ -41,16 +44,17 @@ fn an_interrupted_change_is_finished_by_any_later_one() {
     let (cluster, admin) = installed(&in_pool("first"));
     let pools = under_load(&cluster, |enforcing| {
         enforcing(true);
-        // Each run gets one write further than the last, and has other settings.
-        for allowed in 1..=8 {
+        // Each run gets further than the last, and has other settings.
+        for allowed in [1, 2, 3, 6, 9, 15, 21] {
             let before = versions(&cluster);
             was_cut_off(install(&cut_off_after(&cluster, allowed), &in_pool(&format!("p{allowed}")), &[]));
             assert_ne!(versions(&cluster), before);
+            run(&admin, &["status"]).exits(1).prints("a change is under way, or was interrupted");
         }
         install(&admin, &in_pool("last"), &[]).exits(0);
     });
-    // The fifth of the nine writes is the mutating policy.
-    assert_eq!(json!(pools), json!(["first", "p5", "p6", "p7", "p8", "last"]));
+    // The third write is the mutating policy.
+    assert_eq!(json!(pools), json!(["first", "p3", "p6", "p9", "p15", "p21", "last"]));
     verify(&cluster, &in_pool("last")).exits(0);
     assert_eq!(versions(&cluster).len(), OBJECTS);
 }
@@ -102,9 +106,9 @@ fn deleted_bindings_are_put_back_in_the_safe_order() {
 #[test]
 fn previous_settings_must_be_those_in_force() {
     let (cluster, admin) = installed(&in_pool("old"));
-    // As with settings that are too large to be kept.
-    let forgotten = json!({"metadata": {"annotations": {"podfence/settings": null}}});
-    cluster.api.patch(&for_pods("MutatingAdmissionPolicyBinding"), &forgotten).ok();
+    cluster.api.send("DELETE", "/api/v1/namespaces/podfence-system/configmaps", "").ok();
+    run(&admin, &["status"]).exits(1).prints("the record of podfence is missing");
+    run(&admin, &["install"]).exits(2).complains("pass the settings with -s");
     let from = |pool| {
         let previous = cluster.scratch.write("previous.json", in_pool(pool).to_string());
         install(&admin, &in_pool("new"), &["--previous", &previous])
@@ -122,7 +126,7 @@ fn previous_settings_must_be_those_in_force() {
 #[test]
 fn a_run_that_could_not_see_its_last_step_in_force_is_not_taken_for_finished() {
     let cluster = start();
-    // The sentinel is made before the first step, and written again after each of the two.
+    // The sentinel is made before the first step, and written again after each of the two that write policies.
     let mut rounds = 0..1;
     let cut_off = proxy::with_faults(&cluster, move |method, path| {
         let is_round = method == "PUT" && path.ends_with("/mutatingadmissionpolicies/podfence-sentinel");
@@ -131,7 +135,11 @@ fn a_run_that_could_not_see_its_last_step_in_force_is_not_taken_for_finished() {
     was_cut_off(install(&cut_off, &in_pool("old"), &[]));
 
     let again = install(&cluster.kubeconfig("admin"), &in_pool("old"), &[]).exits(0).prints("installed and enforcing");
-    assert!(!again.stdout.contains("step") && !again.stdout.contains("nothing to change"), "{}", again.stdout);
+    assert!(
+        !again.stdout.contains("AdmissionPolicy") && !again.stdout.contains("nothing to change"),
+        "{}",
+        again.stdout
+    );
     assert_eq!(versions(&cluster).len(), OBJECTS);
 }
 

@@ -1,6 +1,11 @@
 //! `podfence install` and `uninstall`, while Pods are being created.
 
 mod faults;
+mod journey;
+mod kubewarden_controller;
+mod overlap;
+mod record;
+mod upgrade;
 
 use std::{
     sync::{
@@ -17,7 +22,6 @@ use podfence_e2e::{
     documents,
     objects::{exclusive_pool, list_of, merged, namespace, pod},
     process::{eventually, when},
-    root,
 };
 use serde_json::{Value, json};
 
@@ -43,6 +47,10 @@ fn start() -> Cluster {
 
 fn install(kubeconfig: &str, settings: &Value, flags: &[&str]) -> Finished {
     podfence(&[&["install", "--kubeconfig", kubeconfig, "--settings-json", &settings.to_string()], flags].concat())
+}
+
+fn run(kubeconfig: &str, args: &[&str]) -> Finished {
+    podfence(&[args, &["--kubeconfig", kubeconfig]].concat())
 }
 
 fn uninstall(kubeconfig: &str, flags: &[&str]) -> Finished {
@@ -106,7 +114,10 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
         install(&admin, &old, &[]).exits(0).prints("nothing to change");
         assert_eq!((versions(&cluster), settled.len()), (settled, OBJECTS));
 
-        install(&admin, &in_pool("new"), &[]).exits(0).prints("+     pool: new").prints("admit Pods of both settings");
+        install(&admin, &in_pool("new"), &[])
+            .exits(0)
+            .prints("+       pool: new")
+            .prints("admit Pods of both settings");
         verify(&cluster, &in_pool("new")).exits(0);
         let labels = cluster.api.dry_run(&namespace("later", json!({}))).ok()["metadata"]["labels"].to_string();
         assert!(!labels.contains("pod-security"), "an old policy stayed behind");
@@ -114,14 +125,14 @@ fn installing_changing_and_removing_refuse_no_pod_and_let_none_slip() {
         for flags in [&["--monitor"][..], &["--exclude-namespace", "sh*"]] {
             enforcing(false);
             install(&admin, &in_pool("new"), flags).exits(0);
-            install(&admin, &in_pool("new"), &[]).exits(0);
+            install(&admin, &in_pool("new"), &["--force"]).exits(0);
             enforcing(true);
         }
         // kubectl can take over, and removes what install wrote.
         let mut kubectl = cluster.kubectl(&["apply", "--filename", "-"]);
         let plain = merged(in_pool("new"), json!({"plugins": []}));
         install(&admin, &merged(plain.clone(), json!({"plugins": ["PodNodeSelector"]})), &[]).exits(0);
-        assert_eq!(finish(&mut kubectl, list_of(&cel::policies(&plain, &[]))).exits(0).stderr, "");
+        assert_eq!(finish(&mut kubectl, list_of(&cel::manifest(&plain, &[]))).exits(0).stderr, "");
         verify(&cluster, &plain).exits(0);
 
         enforcing(false);
@@ -153,23 +164,26 @@ fn what_would_fail_half_way_changes_nothing() {
 
     let cluster = start();
     podfence(&["install", "--kubeconfig", &cluster.kubeconfig("admin")]).exits(2).complains("pass the settings");
-    let as_nobody = || install(&cluster.kubeconfig("nobody"), &json!({}), &[]);
+    let as_nobody = || install(&cluster.kubeconfig("nobody"), &json!({}), &["--force"]);
     as_nobody().exits(2).complains("cannot list mutatingadmissionpolicies").complains("grant that right");
     let grant = |verbs: Value| {
-        let rules = json!([{"apiGroups": ["admissionregistration.k8s.io"], "resources": ["*"], "verbs": verbs}]);
+        let rules = json!([{"apiGroups": ["admissionregistration.k8s.io"], "resources": ["*"], "verbs": verbs}, {"apiGroups": ["*"], "resources": ["namespaces", "configmaps"], "verbs": ["get"]}]);
         let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": rules});
         cluster.replace(&merged(role, json!({"metadata": {"name": "installer"}})));
     };
     cluster.bind("nobody", "installer");
-    for (verbs, complaint) in [
-        (json!(["get", "list", "create"]), "you may not update"),
-        (json!(["*"]), "cannot create resource \"configmaps\""),
-    ] {
+    for (verbs, complaint) in
+        [(json!(["get", "list", "create"]), "you may not update"), (json!(["*"]), "you may not get leases")]
+    {
         grant(verbs);
         eventually(complaint, || {
             when(as_nobody().exits(2).stderr, |text| text.contains(complaint) && text.contains("nothing was changed"))
         });
     }
+    install(&cluster.kubeconfig("nobody"), &json!({}), &[])
+        .exits(2)
+        .complains("cannot be audited")
+        .complains("cannot list pods");
     assert_eq!(versions(&cluster), [Value::Null; 0]);
 
     cel::store(
@@ -184,52 +198,48 @@ fn what_would_fail_half_way_changes_nothing() {
 }
 
 #[test]
-fn one_commit_is_safe_if_its_waves_are_applied_in_order() {
+fn one_commit_is_safe_if_its_waves_are_applied_in_order_and_so_is_the_way_back() {
     let cluster = start();
-    let previous = cluster.scratch.write("old.json", in_pool("old").to_string());
+    let (admin, mut commits) = (cluster.kubeconfig("admin"), Vec::<String>::new());
+    let [old, new] = ["old", "new"].map(|pool| cluster.scratch.write(pool, in_pool(pool).to_string()));
     let pools = under_load(&cluster, |enforcing| {
-        for (pool, flags) in [("old", &[][..]), ("new", &["--previous", &previous]), ("new", &[])] {
+        // The settings, as a file or as an earlier commit's manifest, and whether the manifest in force is --previous.
+        for (settings, is_a_change) in
+            [(Ok(&old), false), (Ok(&new), true), (Ok(&new), false), (Err(0), true), (Err(0), false)]
+        {
+            let settings = settings.unwrap_or_else(|commit: usize| &commits[commit]);
+            let mut args = vec!["manifest", "--host", "cel", "--kubernetes-version", "1.34", "-s", settings];
+            args.extend(commits.last().filter(|_| is_a_change).into_iter().flat_map(|last| ["--previous", last]));
+            let text = podfence(&args).exits(0).stdout;
             for wave in [Value::Null, "1".into()] {
-                let mut objects = cel::policies(&in_pool(pool), flags);
+                let mut objects = documents(&text);
                 objects.retain(|it| it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"] == wave);
                 finish(&mut cluster.kubectl(&["apply", "--filename", "-"]), list_of(&objects)).exits(0);
                 cel::settle(&cluster);
             }
             enforcing(true);
+            run(&admin, &["status"]).exits(is_a_change.into());
+            commits.push(cluster.scratch.write(&format!("commit-{}", commits.len()), text));
         }
     });
-    assert_eq!(json!(pools), json!([null, "old", "new"]));
-    verify(&cluster, &in_pool("new")).exits(0);
+    assert_eq!(json!(pools), json!([null, "old", "new", "old"]));
+    verify(&cluster, &in_pool("old")).exits(0);
 }
 
 #[test]
-fn an_upgrade_from_the_last_release_keeps_its_guard_and_refuses_no_pod() {
+fn settings_as_large_as_can_be_installed_can_be_changed() {
     let cluster = start();
-    cluster.store(&namespace("cloud-agents", json!({})));
-    // It has `bindingGuard: {}`, and was printed with --exclude-namespace 'kube-system,cloud-*'.
-    let released = root().join("e2e/released/5035972-cel.yaml").display().to_string();
-    documents(&std::fs::read_to_string(&released).unwrap()).iter().for_each(|object| cluster.replace(object));
-    cel::settle(&cluster);
     let admin = cluster.kubeconfig("admin");
-    let verify = || podfence(&["audit", "--verify", "--ignore=unsatisfiable", "-s", &released, "--kubeconfig", &admin]);
-    verify().exits(1).prints("podfence-bindings is missing").prints("podfence-namespaces matches nothing");
-
-    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "app"}, "target": {"name": "n1"}});
-    let ((running, ended), api) = (channel::<()>(), cluster.api.as_user("tenant"));
     let pools = under_load(&cluster, |enforcing| {
-        enforcing(true);
-        let others = thread::spawn(move || {
-            while ended.try_recv() == Err(TryRecvError::Empty) {
-                // This user has every right, and is not listed.
-                api.post("/api/v1/namespaces/shop/bindings", &binding).refused("may not bind");
-                api.dry_run(&pod("cloud-agents", "app", json!({}))).ok();
-                thread::sleep(std::time::Duration::from_millis(15));
-            }
-        });
-        podfence(&["install", "-s", &released, "--kubeconfig", &admin]).exits(0).prints("step 1: guard Bindings");
-        drop(running);
-        others.join().unwrap();
+        for pool in ["old", "new"] {
+            let mut settings = in_pool(pool);
+            settings["pools"]
+                .as_array_mut()
+                .unwrap()
+                .extend((1..400).map(|index| exclusive_pool(&format!("{pool}-{index}"))));
+            run(&admin, &["install", "-s", &cluster.scratch.write(pool, settings.to_string())]).exits(0);
+            enforcing(true);
+        }
     });
-    assert_eq!(json!(pools), json!(["old"]));
-    verify().exits(0);
+    assert_eq!(json!(pools), json!([null, "old", "new"]));
 }

@@ -164,3 +164,24 @@ fn generated_settings_raise_no_false_alarm() {
     eprintln!("{verified} rules verified");
     assert!(verified > 500);
 }
+
+#[test]
+fn odd_names_bare_requests_and_redundant_tolerations_are_verified_like_any_other() {
+    let cluster = cluster(&cel::FLAGS);
+    let quoted = merged(exclusive_pool("blue"), json!({"name": "the \"blue\" \\ pool"}));
+    let preferring = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term("a", "Exists", &[])}]});
+    let spot = json!({"name": "spot", "namespaces": ["plain"], "nodeSelector": "spot=yes", "nodeAffinity": preferring, "onRequest": {}});
+    // It covers the two that the API server adds, and the module would drop those.
+    let wide = json!({"default": [{"operator": "Exists", "effect": "NoExecute"}]});
+    let settings = json!({"pools": [quoted, spot], "podTolerationRestriction": wide});
+    cel::install(&cluster, &settings, &[]);
+    assert_eq!(
+        verify(&cluster, "admin", &settings, &["-o", "json"]).exits(0).json()["verification"]["unverified"],
+        json!([])
+    );
+
+    let mut without_preference = settings.clone();
+    without_preference["pools"][1]["nodeAffinity"] = json!({});
+    cel::install(&cluster, &without_preference, &[]);
+    verify(&cluster, "admin", &settings, &[]).exits(1).prints("does not get preferred node affinity");
+}

@@ -132,7 +132,6 @@ fn gatekeepers_objects_are_compared() {
         &[
             ("Podfence", json!({"spec": {"enforcementAction": "warn"}}), "has spec.enforcementAction: \"warn\""),
             ("Podfence", json!({"spec": {"match": {"excludedNamespaces": ["blue"]}}}), "spec.match.excludedNamespaces"),
-            ("Provider", json!({"metadata": {"annotations": {"podfence/settings": "{}"}}}), "carries other settings"),
             ("ConstraintTemplate", json!({"spec": {"targets": [{"rego": "package podfence"}]}}), "has other Rego"),
             ("Assign", json!({"spec": {"match": {"name": "only-this"}}}), "has an extra spec.match.name"),
             ("ValidatingAdmissionPolicyBinding", json!({"spec": {"policyName": "other"}}), "has spec.policyName"),

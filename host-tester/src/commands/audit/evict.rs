@@ -1,15 +1,15 @@
 //! `podfence audit --evict`: show the plan, ask, and carry it out.
 
-use std::{cell::Cell, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use anyhow::{Result, anyhow};
-use podfence_audit::{
-    Audit, MisplacedPod,
+use podfence_client::{Client, stop_signal};
+use podfence_model::text::count;
+use podfence_ops::{
+    audit::{Audit, MisplacedPod},
     eviction::{self, Event, Eviction, Evictor, Limits, Rehearsal, Status},
 };
-use podfence_client::{Client, stop_signal};
 use podfence_policy::settings::Patterns;
-use podfence_preview::text::count;
 
 use super::text;
 use crate::terminal::{self, Page};
@@ -49,7 +49,6 @@ struct Run<'r, 'a> {
     rehearsal: Rehearsal<'r, 'a>,
     limits: Limits,
     is_for_people: bool,
-    has_warned: Cell<bool>,
 }
 
 impl Args {
@@ -62,7 +61,7 @@ impl Args {
         is_for_people: bool,
     ) -> Result<Evictions> {
         let limits = Limits { excluded, most: self.max_evictions, may_lose_empty_dirs: self.evict_local_storage };
-        let run = Run { rehearsal: Rehearsal { audit, client }, limits, is_for_people, has_warned: false.into() };
+        let run = Run { rehearsal: Rehearsal { audit, client }, limits, is_for_people };
         let mut all = run.plan(&Vec::from_iter(misplaced), 0).await?;
         let planned = all.iter().filter(|eviction| eviction.status == Status::Planned).count();
         if planned == 0 {
@@ -139,8 +138,6 @@ impl Run<'_, '_> {
         match event {
             Event::Settled(eviction) => self.show(text::eviction(eviction)),
             Event::Waiting(reason) => self.show(text::waiting(&reason)),
-            Event::Unguarded(_) if self.has_warned.replace(true) => {}
-            Event::Unguarded(cause) => terminal::note(&format!("start no other run while this one evicts: {cause}")),
         }
     }
 

@@ -2,32 +2,33 @@
 
 mod evict;
 mod policy_report;
-mod text;
+pub mod text;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use k8s_openapi::jiff::Timestamp;
-use podfence_audit::{
-    Audit, Excepted, Finding, Kind, Loaded, Results, SERVER_NAMESPACES, Snapshot, Unchecked,
+use podfence_input::yaml;
+use podfence_ops::{
+    audit::{Audit, Excepted, Finding, Kind, Results, Unchecked},
     eviction::{Eviction, Status},
+    reader::{Extent, Need, SERVER_NAMESPACES, Snapshot},
     verify::{self, Verification},
 };
 use podfence_policy::settings::Patterns;
-use podfence_preview::yaml;
 use serde::Serialize;
 
 use self::evict::Evictions;
 use crate::{
     Exit,
     options::{ModuleArgs, SettingsArgs},
-    source::Source,
+    source::SourceArgs,
     terminal::{self, Page},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     #[command(flatten)]
     settings: SettingsArgs,
     /// Audit only these namespaces (`*` is a wildcard)
@@ -67,6 +68,8 @@ struct Report {
     time: String,
     /// The API server's address. A dump has none.
     cluster: Option<String>,
+    /// Whose settings they are.
+    settings_origin: String,
     settings_digest: String,
     /// Sorted by namespace and workload.
     findings: Vec<Finding>,
@@ -92,15 +95,17 @@ struct Summary {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let (settings, runtime, threads) = (self.settings.load()?, self.module.load()?, podfence_client::runtime()?);
+        let source = self.source.open()?;
+        let (cluster, runtime) = (source.cluster.as_ref(), self.module.load()?);
+        let (settings, settings_origin) = self.settings.load_or_installed(cluster)?;
         let engine = runtime.with_settings(&settings.without_warning_exceptions())?;
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
-        let (Loaded { snapshot, lacks_rights, .. }, connection) =
-            self.source.load(|| Snapshot::new(settings.policy.settings()), None, &threads)?;
+        let loaded = source.read(Extent::Workloads(None), || Snapshot::new(&[settings.policy.settings()]))?;
         ensure!(
-            !lacks_rights || !self.eviction.evict,
+            loaded.missing_right(Need::ForEviction).is_none() || !self.eviction.evict,
             "--evict needs to list workloads and volumes, to know that a Pod can come back"
         );
+        let snapshot = loaded.objects;
         let only = self.namespace.as_deref().map(|patterns| patterns_of("--namespace", patterns, &snapshot));
         let is_chosen = |name: &&str| only.as_ref().is_none_or(|only| only.matches(name));
         let chosen: Vec<_> = snapshot.namespaces.names().filter(is_chosen).collect();
@@ -110,10 +115,9 @@ impl Args {
         let Results { mut findings, excepted, unchecked, mut misplaced } = audit.run()?;
         text::notes_on(&unchecked).iter().for_each(|note| terminal::note(note));
         let mut verification = None;
-        if let Some(connection) = connection.as_ref().filter(|_| self.verify) {
+        if let Some(cluster) = cluster.filter(|_| self.verify) {
             let deployed = runtime.with_settings(&settings.in_phase("mutate"))?;
-            let (unenforced, extent) =
-                threads.block_on(verify::run(&audit, &settings, &deployed, &connection.client))?;
+            let (unenforced, extent) = cluster.block_on(verify::run(&audit, &settings, &deployed, &cluster.client))?;
             findings.extend(unenforced);
             text::notes_on_verification(&extent).iter().for_each(|note| terminal::note(note));
             verification = Some(extent);
@@ -123,6 +127,7 @@ impl Args {
         misplaced.retain(|pod| pod.kinds.iter().any(|kind| !self.ignore.contains(kind)));
         findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
         if self.output == Format::Text {
+            terminal::print_origin_of_settings(&settings_origin)?;
             [text::overview(&findings, &excepted), text::findings(&findings), text::excepted(&excepted)]
                 .into_iter()
                 .try_for_each(Page::print)?;
@@ -136,10 +141,10 @@ impl Args {
         }
 
         let mut evictions = Evictions::default();
-        if let Some(connection) = connection.as_ref().filter(|_| self.eviction.evict) {
+        if let Some(cluster) = cluster.filter(|_| self.eviction.evict) {
             let excluded = patterns_of("--exclude-namespace", &self.eviction.exclude_namespace, &snapshot);
-            let job = self.eviction.run(&audit, &misplaced, excluded, &connection.client, self.output == Format::Text);
-            evictions = threads.block_on(job)?;
+            let job = self.eviction.run(&audit, &misplaced, excluded, &cluster.client, self.output == Format::Text);
+            evictions = cluster.block_on(job)?;
         }
 
         let Evictions { all: evictions, is_cut_short } = evictions;
@@ -157,10 +162,11 @@ impl Args {
             evicted: with(Status::Evicted),
             engine: runtime.name(),
         };
-        let (cluster, settings_digest) = (connection.map(|it| it.url), settings.digest());
+        let (cluster, settings_digest) = (cluster.map(|it| it.url.clone()), settings.digest());
         let report = Report {
             time: now.to_string(),
             cluster,
+            settings_origin,
             settings_digest,
             findings,
             excepted,

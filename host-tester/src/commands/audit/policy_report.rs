@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use podfence_audit::{Excepted, Finding, Kind, Unchecked, verify::Unverified};
+use podfence_model::text::some_of;
+use podfence_ops::{
+    audit::{Excepted, Finding, Kind, Unchecked},
+    verify::Unverified,
+};
 use podfence_policy::Workload;
-use podfence_preview::text::some_of;
 use serde_json::{Value, json};
 
 use super::Report;

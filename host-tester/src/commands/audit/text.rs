@@ -5,12 +5,12 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use podfence_audit::{
-    Excepted, Finding, Kind, Unchecked,
+use podfence_model::text::{count, some_of};
+use podfence_ops::{
+    audit::{Excepted, Finding, Kind, Unchecked},
     eviction::{Eviction, Status},
     verify::{Unverified, Verification},
 };
-use podfence_preview::text::{count, some_of};
 
 use super::Summary;
 use crate::terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG};
@@ -95,7 +95,7 @@ pub fn verification(Verification { host, name, verified, dry_runs, unverified, .
     page
 }
 
-pub fn last_line(summary: &Summary, has_evicted: bool) -> Page {
+pub(super) fn last_line(summary: &Summary, has_evicted: bool) -> Page {
     let Summary { namespaces, nodes, pods, findings, unchecked, misplaced, evicted, engine } = summary;
     let seen = format!("{}, {}, {}: ", count(*pods, "Pod"), count(*nodes, "Node"), count(*namespaces, "namespace"));
     let evicted = if has_evicted { format!(", {evicted} evicted") } else { String::new() };

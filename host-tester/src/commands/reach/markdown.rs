@@ -1,6 +1,6 @@
 //! For a pull request.
 
-use podfence_preview::text::is_hazard;
+use podfence_model::text::is_hazard;
 
 use super::outline::{Entry, Outline, word};
 
@@ -15,12 +15,13 @@ fn escaped(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
-pub fn page(outline: &Outline) -> String {
+pub fn page(outline: &Outline, origin_of_settings: &str) -> String {
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let list = |lines: &[String]| lines.iter().map(|line| format!("- {}\n", escaped(line))).collect::<String>();
     let mut page = format!(
-        "### podfence reach: {}\n\n{}\n\n",
+        "### podfence reach: {}\n\nSettings: {}\n\n{}\n\n",
         if outline.fails { "failed" } else { "passed" },
+        escaped(origin_of_settings),
         escaped(&outline.verdict)
     );
     for Entry { label, headline, details, witness, .. } in &outline.entries {

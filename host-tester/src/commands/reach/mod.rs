@@ -7,16 +7,17 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result};
+use podfence_model::{User, reach::Question};
+use podfence_ops::reader::{Extent, Snapshot};
 use podfence_policy::settings::Patterns;
-use podfence_preview::{User, reach::Question};
 
-use crate::{Exit, options::SettingsArgs, source::Source, terminal};
+use crate::{Exit, options::SettingsArgs, source::SourceArgs, terminal};
 use outline::Outline;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     #[command(flatten)]
     settings: SettingsArgs,
     /// Only these namespaces (`*` is a wildcard)
@@ -48,8 +49,9 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let (settings, since) = (self.settings.load()?, self.since.map(SettingsArgs::load_file).transpose()?);
-        let (snapshot, mut user) = (self.source.load_nodes()?, User::default());
+        let (source, since) = (self.source.open()?, self.since.map(SettingsArgs::load_file).transpose()?);
+        let (settings, origin) = self.settings.load_or_installed(source.cluster.as_ref())?;
+        let (snapshot, mut user) = (source.read(Extent::Nodes, Snapshot::default)?.objects, User::default());
         user.username = self.user.unwrap_or(user.username);
         user.groups.extend(self.groups);
         let only = self.namespace.map(|patterns| Patterns(patterns.iter().map(|it| it.trim().into()).collect()));
@@ -64,10 +66,11 @@ impl Args {
             accepted: &self.accept,
         };
         let report = question.answer().map_err(Error::msg)?;
+        let outline = Outline::of(&report, since.is_some());
         match self.output {
             Format::Json => terminal::print_json(&report),
-            Format::Text => text::page(&Outline::of(&report, since.is_some())).print(),
-            Format::Markdown => terminal::print(&markdown::page(&Outline::of(&report, since.is_some()))),
+            Format::Text => terminal::print_origin_of_settings(&origin).and_then(|()| text::page(&outline).print()),
+            Format::Markdown => terminal::print(&markdown::page(&outline, &origin)),
         }?;
         Ok(if report.summary.fails { Exit::Failed } else { Exit::Passed })
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use podfence_preview::{
+use podfence_input::yaml;
+use podfence_model::{
     reach::{Cell, Change, Hole, HoleKind, NodeGroup, Report},
     text::{count, some_of},
-    yaml,
 };
 use serde_json::Value;
 

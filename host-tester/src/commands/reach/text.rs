@@ -1,6 +1,6 @@
 //! For a terminal.
 
-use podfence_preview::reach::Cell;
+use podfence_model::reach::Cell;
 
 use super::outline::{Entry, Outline, word};
 use crate::terminal::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, STRONG};

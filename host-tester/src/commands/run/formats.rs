@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result};
-use podfence_preview::{
+use podfence_input::yaml;
+use podfence_model::{
     Explained, Outcome,
     text::{count, one_line},
-    yaml,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -59,7 +59,7 @@ impl Format for Text {
         for exception in &explained.exceptions {
             page.details([format!("under exception {exception:?}").as_str()]);
         }
-        page.details(outcome.diff().iter().map(String::as_str));
+        page.details(yaml::diff_of(outcome).iter().map(String::as_str));
         for change in &outcome.changes {
             page.line(&[(PLAIN, "  * "), (PLAIN, &change.what), (FAINT, &format!("  <- {}", change.cause))]);
         }

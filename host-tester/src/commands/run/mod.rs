@@ -13,10 +13,10 @@ use std::{
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::ArgAction;
 use globset::{Glob, GlobSet};
+use podfence_input::Inputs;
+use podfence_model::{ApiServer, Engine as _, Explained, SharedAuthorizer, SharedNamespaces, Subject, User};
+use podfence_ops::reader::Extent;
 use podfence_policy::{AssumedRights, Policy, Verdict};
-use podfence_preview::{
-    Engine as _, Explained, Inputs, SharedAuthorizer, SharedNamespaces, Subject, User, model::ApiServer,
-};
 use rayon::prelude::*;
 
 use crate::{
@@ -24,9 +24,9 @@ use crate::{
     engine::Engine,
     files, folders,
     options::{ClusterArgs, ModuleArgs, SettingsArgs, namespace_name},
-    source, terminal,
+    source::Cluster,
+    terminal,
 };
-
 use formats::{Format, Summary};
 
 const NOTHING_EVALUATED: &str = "the input holds no Pod, workload or admission request, so nothing was evaluated";
@@ -95,7 +95,8 @@ impl Args {
         let mut named = self.paths.iter().chain(&self.settings.settings).filter(|path| files::is_stdin(path));
         ensure!(named.nth(1).is_none(), "standard input can be read only once");
         ensure!(self.from_cluster || !self.cluster.is_named(), "--context and --kubeconfig go with --from-cluster");
-        let settings = self.settings.load()?;
+        let cluster = self.from_cluster.then(|| Cluster::connect(&self.cluster)).transpose()?;
+        let (settings, origin) = self.settings.load_or_installed(cluster.as_ref())?;
         let runtime = self.module.load()?;
         let engine = runtime.with_settings(&settings.json)?;
 
@@ -107,12 +108,18 @@ impl Args {
         let mut errors = folders::read_manifests(&self.paths, &GlobSet::new(&self.exclude)?, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
-        let (mut rights, mut threads) = (Arc::new(AssumedRights::Tenant) as SharedAuthorizer, None);
-        if self.from_cluster {
-            let threads = threads.insert(podfence_client::runtime()?);
-            rights = source::rights_in(&self.cluster, is_user_named.then_some(&user), threads)?;
-            namespaces::write_to(source::namespaces_of(&self.cluster)?, &mut inputs, &user, &engine, &rights)?;
-            source::add_runtime_classes(&self.cluster, &mut inputs.surroundings)?;
+        let mut rights = Arc::new(AssumedRights::Tenant) as SharedAuthorizer;
+        if let Some(cluster) = &cluster {
+            rights = cluster.rights_of(is_user_named.then_some(&user));
+            // Without the right to list RuntimeClasses, a Pod that names one leaves the verdict open.
+            let objects = cluster.read(Extent::Admission, Vec::new)?.objects;
+            let (stored, classes): (Vec<_>, Vec<_>) = objects.into_iter().partition(|it| it["kind"] == "Namespace");
+            namespaces::write_to(stored, &mut inputs, &user, &engine, &rights)?;
+            for class in classes {
+                if !inputs.surroundings.has_runtime_class(class["metadata"]["name"].as_str().unwrap_or_default()) {
+                    inputs.surroundings.add(&class, "").map_err(Error::msg)?;
+                }
+            }
         }
         let open = if self.strict { self.open_questions(&inputs, &settings.policy) } else { Vec::new() };
         let mut notes = inputs.notes(&settings.policy);
@@ -121,6 +128,9 @@ impl Args {
         notes.iter().filter(|note| !said.contains(note)).for_each(|note| terminal::note(note));
         errors.extend(open.iter().map(|OpenQuestion { what, fix }| anyhow!("{what}; {fix}")));
 
+        if self.from_cluster && matches!(self.output, Output::Text) {
+            terminal::print_origin_of_settings(&origin)?;
+        }
         let evaluate = match self.output {
             Output::Text => Self::evaluate::<formats::Text>,
             Output::Json => Self::evaluate::<formats::Json>,

@@ -3,8 +3,9 @@
 use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
+use podfence_input::Inputs;
+use podfence_model::{NamespaceSet, SharedAuthorizer, SharedNamespaces, Subject, User, create_request, json};
 use podfence_policy::Policy;
-use podfence_preview::{Inputs, NamespaceSet, SharedAuthorizer, SharedNamespaces, Subject, User, create_request, json};
 use serde_json::{Value, json};
 
 use crate::engine::{Engine, Explain};

@@ -1,0 +1,179 @@
+//! Which Nodes any admissible Pod of each namespace could get onto.
+//!
+//! No rule is restated here. `plans` lists all that a tenant can ask for and claim, `search` has the policy and the
+//! model judge the least Pod for each, and `holes` says which of the results break a fence.
+
+mod grid;
+mod groups;
+mod holes;
+mod plans;
+mod search;
+mod since;
+mod trust;
+
+use std::collections::BTreeSet;
+
+use podfence_policy::{Policy, settings::Patterns};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{NamespaceSet, Surroundings, User, nodes::Node};
+use groups::Groups;
+use search::{Reached, Search};
+
+pub use grid::{Cell, Grid, Row};
+pub use holes::{Hole, HoleKind};
+pub use since::Change;
+
+/// What is asked.
+pub struct Question<'a> {
+    /// Valid settings, as JSON.
+    pub settings: &'a Value,
+    /// Earlier ones to compare with.
+    pub since: Option<&'a Value>,
+    /// All of the cluster's, since they decide whose each Node is.
+    pub namespaces: &'a NamespaceSet,
+    /// Those to answer for. By default, all.
+    pub only: Option<&'a Patterns>,
+    /// The cluster's.
+    pub nodes: Vec<&'a Node>,
+    /// Its RuntimeClasses and NodePools.
+    pub surroundings: &'a Surroundings,
+    /// The tenant.
+    pub user: &'a User,
+    /// The names of exceptions whose holes are known.
+    pub accepted: &'a [String],
+}
+
+/// The whole answer. docs/reach.md describes its fields.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "see above")]
+pub struct Report {
+    pub node_groups: Vec<NodeGroup>,
+    pub namespaces: Vec<NamespaceReach>,
+    pub holes: Vec<Hole>,
+    pub exempt: Vec<String>,
+    pub assumptions: Vec<String>,
+    pub gained: Vec<Change>,
+    pub lost: Vec<Change>,
+    pub weaker: Vec<String>,
+    pub grid: Grid,
+    pub summary: Summary,
+}
+
+/// Nodes that no rule tells apart.
+#[derive(Serialize)]
+pub struct NodeGroup {
+    /// Such as `g1`.
+    pub id: String,
+    /// Their names.
+    pub nodes: Vec<String>,
+    /// The labels that matter, and the taints.
+    pub description: String,
+}
+
+/// Where one namespace's Pods can go.
+#[derive(Serialize)]
+pub struct NamespaceReach {
+    /// Its name.
+    pub name: String,
+    /// One for each group that it reaches.
+    pub reaches: Vec<Reach>,
+}
+
+/// A group of Nodes, and a manifest that gets there.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reach {
+    /// Their ids.
+    pub node_groups: Vec<String>,
+    /// A Pod or a workload that the policy admits, and that fits.
+    pub witness: Value,
+}
+
+/// Counts, and the verdict.
+#[derive(Serialize)]
+#[expect(missing_docs, reason = "each counts what it is named after")]
+pub struct Summary {
+    pub namespaces: usize,
+    pub nodes: usize,
+    pub holes: usize,
+    pub accepted: usize,
+    /// Without a comparison, whether a hole is not accepted; with one, whether anything is gained or weaker.
+    pub fails: bool,
+}
+
+/// `settings` as they are enforced, with only those exceptions that `keeps`.
+fn policy_of(settings: &Value, keeps: impl Fn(&str) -> bool) -> Result<Policy, String> {
+    let mut settings = settings.clone();
+    json_patch::merge(&mut settings, &json!({"phase": null, "monitor": null}));
+    if let Some(Value::Array(exceptions)) = settings.get_mut("exceptions") {
+        exceptions.retain(|exception| keeps(exception["name"].as_str().unwrap_or_default()));
+    }
+    Policy::new(&settings.to_string()).map_err(|error| error.to_string())
+}
+
+impl Question<'_> {
+    /// Fails, and gives no part of the answer, if the input lacks something or the search is too large.
+    pub fn answer(&self) -> Result<Report, String> {
+        let policy = policy_of(self.settings, |_| true)?;
+        let earlier = self.since.map(|settings| policy_of(settings, |_| true)).transpose()?;
+        let chosen = self.chosen(&policy)?;
+        let groups = Groups::new(self, [&policy].into_iter().chain(&earlier))?;
+        let search = Search::new(self, &groups);
+        let (exempt, held): (Vec<_>, Vec<_>) =
+            chosen.iter().copied().partition(|name| policy.rules_of(name, self.namespaces).is_exempt());
+
+        let reached = search.run(&policy, &held)?;
+        let owners = holes::owners(&search, &policy)?;
+        let holes = holes::find(&search, &policy, &owners, &reached)?;
+        let (gained, lost, weaker) = match earlier.as_ref().zip(self.since) {
+            Some((earlier, written)) => {
+                let (gained, lost) = since::changes(&search, [earlier, &policy], &chosen, &reached)?;
+                (gained, lost, since::weaker([written, self.settings], [earlier, &policy]))
+            }
+            None => Default::default(),
+        };
+        let accepted = holes.iter().filter(|hole| hole.accepted).count();
+        let fails = match self.since {
+            Some(_) => gained.iter().any(|change| !change.accepted) || !weaker.is_empty(),
+            None => holes.len() > accepted,
+        };
+        Ok(Report {
+            grid: grid::draw(&search, &policy, &owners, &reached, &holes)?,
+            summary: Summary { namespaces: held.len(), nodes: self.nodes.len(), holes: holes.len(), accepted, fails },
+            assumptions: trust::assumptions(self, &policy),
+            namespaces: reached.into_iter().map(|(name, reached)| reach_of(name, reached)).collect(),
+            node_groups: groups.described,
+            exempt: exempt.into_iter().map(String::from).collect(),
+            holes,
+            gained,
+            lost,
+            weaker,
+        })
+    }
+
+    fn chosen(&self, policy: &Policy) -> Result<Vec<&str>, String> {
+        for (is_empty, kind) in
+            [(self.nodes.is_empty(), "Nodes"), (self.namespaces.names().next().is_none(), "Namespaces")]
+        {
+            if is_empty {
+                return Err(format!("there are no {kind}; make a dump with kubectl get ns,nodes,runtimeclass -o json"));
+            }
+        }
+        let known: BTreeSet<_> = policy.settings().exceptions.iter().map(|exception| &exception.name).collect();
+        if let Some(name) = self.accepted.iter().find(|name| !known.contains(name)) {
+            return Err(format!("cannot accept {name:?}: the settings have no exception of that name"));
+        }
+        let chosen: Vec<_> =
+            self.namespaces.names().filter(|name| self.only.is_none_or(|only| only.matches(name))).collect();
+        if chosen.is_empty() { Err("no namespace matches; check the patterns".into()) } else { Ok(chosen) }
+    }
+}
+
+fn reach_of(name: &str, reached: Reached) -> NamespaceReach {
+    let reaches =
+        reached.into_iter().map(|(group, it)| Reach { node_groups: vec![groups::id(group)], witness: it.manifest });
+    NamespaceReach { name: name.into(), reaches: reaches.collect() }
+}

@@ -1,0 +1,164 @@
+//! What the scheduler would make of a workload's Pods.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
+};
+
+use crate::{
+    Fleet, Moment, Place, Replicas, Volume,
+    nodes::Needs,
+    text::{count, some_of},
+    topology::Topology,
+};
+
+/// How a workload would fare if all its Pods were made anew.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    /// How many Pods it would have: its replicas but at least one, or one for each Node that a DaemonSet chooses.
+    pub pods: usize,
+    /// The fewest and the most of them that get a Node. With several rules, that can depend on their order.
+    pub scheduled: RangeInclusive<usize>,
+    /// Why the others stay Pending.
+    pub obstacles: Vec<(Obstacle, String)>,
+}
+
+/// What keeps a Pod Pending.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Selectors, affinity or taints.
+    Placement,
+    /// A bound volume.
+    Volume,
+    /// Topology spread, or the workload's anti-affinity to itself.
+    Spread,
+}
+
+/// Remembers its answers, since thousands of workloads need the same.
+pub struct Scheduler<'f, 'a> {
+    fleet: &'f Fleet<'a>,
+    moment: Moment,
+    known: HashMap<String, Forecast>,
+}
+
+impl<'f, 'a> Scheduler<'f, 'a> {
+    /// One for the Nodes as they are at `moment`.
+    pub fn new(fleet: &'f Fleet<'a>, moment: Moment) -> Self {
+        Self { fleet, moment, known: HashMap::new() }
+    }
+
+    /// Other Pods are left out of account.
+    pub fn forecast(&mut self, replicas: &Replicas) -> Forecast {
+        let Replicas { needs, chosen_by, rules, groups, .. } = replicas;
+        let groups: Vec<_> =
+            groups.iter().map(|(volumes, size)| (Vec::from_iter(volumes.iter().map(|it| &it.name)), size)).collect();
+        let key = format!("{needs:?}{chosen_by:?}{rules:?}{groups:?}");
+        if let Some(known) = self.known.get(&key) {
+            return known.clone();
+        }
+        let forecast = match chosen_by {
+            Some(template) => self.of_daemon_set(replicas, template),
+            None => self.of_replicas(replicas),
+        };
+        self.known.entry(key).or_insert(forecast).clone()
+    }
+
+    fn of_replicas(&self, replicas: &Replicas) -> Forecast {
+        let (pods, needs) = (replicas.count(), &replicas.needs);
+        let none = |obstacle, message| Forecast { pods, scheduled: 0..=0, obstacles: vec![(obstacle, message)] };
+        let Some(first) = self.fleet.taking(needs, &[], self.moment).next() else {
+            return none(Obstacle::Placement, self.why_nowhere(needs));
+        };
+        if !self.has_room(replicas, &[]) {
+            let key = replicas.missing_key(first).unwrap_or_default();
+            let cure = "label the Nodes, or use whenUnsatisfiable: ScheduleAnyway";
+            return none(
+                Obstacle::Spread,
+                format!("its Pods are spread by {key}, and no Node that fits has that label; {cure}"),
+            );
+        }
+
+        let (mut obstacles, mut sizes) = (Vec::new(), Vec::new());
+        for (volumes, size) in &replicas.groups {
+            let has_room = volumes.is_empty() || self.has_room(replicas, volumes);
+            obstacles.extend((!has_room).then(|| (Obstacle::Volume, self.why_detached(replicas, volumes))));
+            sizes.push(if has_room { *size } else { 0 });
+        }
+        obstacles.dedup();
+        let attached = sizes.iter().sum::<u32>() as usize;
+        if attached < 2 || !replicas.rules.iter().any(|rule| rule.counts_replicas()) {
+            return Forecast { pods, scheduled: attached..=attached, obstacles };
+        }
+        let topology = Topology::new(replicas, self.fleet, self.moment);
+        let scheduled = topology.scheduled(&sizes);
+        let (pending, of) = (attached - scheduled.start(), count(pods, "replica"));
+        if pending > 0 {
+            let fate = match scheduled.start() == scheduled.end() {
+                true => format!("{pending} of {of} would stay Pending"),
+                false => format!("up to {pending} of {of} would stay Pending, depending on the order of scheduling"),
+            };
+            obstacles.push((Obstacle::Spread, format!("{fate}: {}", topology.cause(attached))));
+        }
+        Forecast { pods, scheduled, obstacles }
+    }
+
+    fn has_room(&self, replicas: &Replicas, volumes: &[&Volume]) -> bool {
+        self.fleet.taking(&replicas.needs, volumes, self.moment).any(|place| replicas.missing_key(place).is_none())
+    }
+
+    /// One for Nodes that the cluster lacks, such as Windows ones, is idle by design.
+    fn of_daemon_set(&self, replicas: &Replicas, template: &Needs) -> Forecast {
+        let volumes: Vec<_> = replicas.volumes.values().copied().collect();
+        let (mut chosen, mut unfit) = (BTreeSet::new(), BTreeSet::new());
+        for place in self.fleet.taking(template, &[], self.moment).filter(|place| place.is_node()) {
+            let fits = place.takes(&replicas.needs, &volumes, self.moment) && replicas.missing_key(place).is_none();
+            chosen.insert(&place.node.name);
+            unfit.extend((!fits).then_some(place.node.name.as_str()));
+        }
+        let obstacle = unfit.first().and_then(|name| self.fleet.place(name)).map(|first| {
+            let message = format!(
+                "{} of its {} would stay Pending: the controller makes one for {} by the template, but {} {}; write \
+                 the placement into the template, or add an exception if this is a node agent",
+                unfit.len(),
+                count(chosen.len(), "Pod"),
+                some_of(&unfit),
+                first.node.name,
+                replicas.reasons(first).join(", and ")
+            );
+            (Obstacle::Placement, message)
+        });
+        let scheduled = chosen.len() - unfit.len();
+        Forecast { pods: chosen.len(), scheduled: scheduled..=scheduled, obstacles: Vec::from_iter(obstacle) }
+    }
+
+    fn why_nowhere(&self, needs: &Needs) -> String {
+        let cause = match needs.demand() {
+            demand if demand.is_empty() => "it tolerates the taints of none".into(),
+            demand => format!("it needs one with {demand}, whose taints it tolerates"),
+        };
+        format!("its next Pod would fit no Node: {cause}{}", self.halted_for(needs, &[]))
+    }
+
+    fn why_detached(&self, replicas: &Replicas, volumes: &[&Volume]) -> String {
+        let alone = volumes.iter().position(|volume| !self.has_room(replicas, &[volume]));
+        let describe = |volume: &&Volume| {
+            let claim = replicas.volumes.iter().find(|(_, it)| it.name == volume.name).map_or("", |(claim, _)| claim);
+            format!("PersistentVolume {} of claim {claim}, which needs {}", volume.name, volume.reach)
+        };
+        let described: Vec<_> = alone.map_or(volumes, |at| &volumes[at..=at]).iter().map(describe).collect();
+        format!(
+            "a replica would stay Pending: no Node that fits it can attach {}; add such a Node, or move the data{}",
+            described.join(", together with "),
+            self.halted_for(&replicas.needs, volumes)
+        )
+    }
+
+    /// To end a message, if a NodePool would do and starts no Node.
+    fn halted_for(&self, needs: &Needs, volumes: &[&Volume]) -> String {
+        let describe = |place: Place| {
+            let cause = place.halted().filter(|_| place.suits(needs, volumes, self.moment))?;
+            Some(format!("; {} could start one, but {cause}", place.node.name))
+        };
+        self.fleet.node_pools().find_map(describe).unwrap_or_default()
+    }
+}

@@ -1,0 +1,180 @@
+//! Why one Pod is where it is, or nowhere.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use anyhow::{Context, Result};
+use podfence_model::{Moment, Obstacle, Replicas, Scale, text::some_of};
+use podfence_policy::{
+    ReportedFinding, Workload,
+    constraints::{ApplicableRules, Exemption, Source},
+    settings::Mode,
+};
+use serde::Serialize;
+
+use super::{Audit, replay::Replay, scheduling::Scheduling};
+use crate::reader::snapshot::{Controller, Pod};
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// The Pod that is explained, or the workload's.
+    pub pods: Vec<PodState>,
+    /// Why no rule applies.
+    pub exempt: Option<String>,
+    pub exceptions: Vec<AppliedException>,
+    /// Whether such a Pod would be admitted now.
+    pub allowed: bool,
+    /// Why not, or else what its template gets. Of a Pod without a template: what it lacks.
+    pub findings: Vec<ReportedFinding>,
+    /// For a Pod without a template, which keeps no record of what was added: what the rules give such a Pod.
+    pub given: Vec<Given>,
+    /// Whether a stored Pod lacks something that it would get today.
+    pub outdated: bool,
+    /// The Nodes that fit come first, and have no reasons.
+    pub nodes: Vec<NodeGroup>,
+    /// Why replicas would stay Pending, where the Nodes do not show that.
+    pub pending: Vec<String>,
+    /// What all this depends on, and the input lacks.
+    pub unknown: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct PodState {
+    pub name: String,
+    pub node: Option<String>,
+    /// Why it could not be scheduled there today, or what the scheduler says if it has no Node.
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct AppliedException {
+    pub name: String,
+    pub mode: &'static str,
+    pub rules: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct Given {
+    pub rule: &'static str,
+    pub source: Source,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct NodeGroup {
+    pub reasons: Vec<String>,
+    pub names: Vec<String>,
+}
+
+impl Audit<'_> {
+    /// `kind` is a workload's, or `None` for a Pod.
+    pub fn explain(&self, kind: Option<Workload>, name: &str, namespace: &str) -> Result<Explanation> {
+        let kind_name = kind.map_or("Pod", |kind| kind.group_and_kind().1);
+        let (pods, controller) = self.find(kind, &format!("{kind_name}/{name}"), namespace)?;
+        let sender = controller.map(|controller| controller.kind);
+        let pod = pods.first().filter(|_| kind.is_none());
+        let next = controller.map(|it| self.replayer.next_of(it, namespace)).transpose()?;
+        let scale = Scale::of_pods(Vec::from_iter(pod.map(|pod| pod.claims.clone())));
+        let stored = pod.map(|pod| self.replayer.stored(&pod.json, namespace, sender, &scale)).transpose()?;
+        let judged = next.as_ref().or(stored.as_ref()).context("there is neither a Pod nor a template")?;
+        let as_it_is = pod.map(|pod| self.replayer.untouched(&pod.json, namespace, &scale)).transpose()?;
+        let replicas = as_it_is.as_ref().or(judged.admitted.as_ref());
+        let workload = controller.map_or("", Controller::workload);
+        let pending = judged.admitted.as_ref().map(|replicas| self.pending(replicas, namespace, workload));
+
+        let exempt = Exemption::of_namespace(&self.policy.settings().exempt, namespace);
+        let json = pod.map(|pod| &pod.json).or(controller.map(|it| &it.json)).map_or("{}", |json| json);
+        let applicable = exempt.is_none().then(|| self.rules_for(namespace, json, sender));
+        let applicable = applicable.transpose()?;
+        Ok(Explanation {
+            kind: kind_name.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            pods: pods.iter().map(|pod| self.state_of(pod, judged)).collect(),
+            exempt: exempt.map(|exemption| exemption.to_string()),
+            exceptions: applicable.iter().flat_map(exceptions).collect(),
+            allowed: !judged.is_refused(),
+            findings: judged.findings.clone(),
+            given: applicable.iter().filter(|_| next.is_none()).flat_map(given).collect(),
+            outdated: stored.as_ref().is_some_and(|stored| stored.is_affected()),
+            nodes: replicas.map(|replicas| self.group_nodes(replicas)).unwrap_or_default(),
+            pending: pending.unwrap_or_default(),
+            unknown: judged
+                .unknown
+                .iter()
+                .chain(replicas.iter().flat_map(|it| &it.unknown))
+                .map(ToString::to_string)
+                .collect(),
+        })
+    }
+
+    fn find(&self, kind: Option<Workload>, title: &str, namespace: &str) -> Result<(Vec<&Pod>, Option<&Controller>)> {
+        let (snapshot, prefix) = (self.snapshot, title.split_inclusive('/').next().unwrap_or_default());
+        let pods = || snapshot.pods.iter().filter(|pod| pod.namespace == namespace);
+        let missing = |names: Vec<&str>| {
+            let there = if names.is_empty() { "there is none".into() } else { format!("there are {}", some_of(names)) };
+            format!("cannot find {title} in namespace {namespace}; {there}")
+        };
+        if kind.is_none() {
+            let pod = pods().find(|pod| title.strip_prefix(prefix) == Some(&pod.name));
+            let pod = pod.with_context(|| missing(pods().map(|pod| pod.name.as_str()).collect()))?;
+            return Ok((vec![pod], snapshot.controller(pod)));
+        }
+        let controller = snapshot.controllers.get(&(namespace.into(), title.into())).with_context(|| {
+            let neighbours = snapshot.controllers.keys().filter(|(own, _)| own == namespace);
+            missing(neighbours.filter_map(|(_, name)| name.strip_prefix(prefix)).collect())
+        })?;
+        let own = pods().filter(|pod| pod.controller.as_deref() == Some(title) || snapshot.workload_of(pod) == title);
+        Ok((own.collect(), Some(controller)))
+    }
+
+    fn state_of(&self, pod: &Pod, judged: &Replay) -> PodState {
+        let on_node = self.snapshot.nodes.get(&pod.node).zip(judged.admitted.as_ref());
+        let problems =
+            on_node.map_or_else(|| Vec::from_iter(pod.unschedulable.clone()), |(node, it)| it.needs.obstacles(node));
+        PodState { name: pod.name.clone(), node: Some(pod.node.clone()).filter(|node| !node.is_empty()), problems }
+    }
+
+    fn pending(&self, replicas: &Replicas, namespace: &str, workload: &str) -> Vec<String> {
+        let mut obstacles =
+            Scheduling::new(self.snapshot, &self.fleet, Moment::Now).obstacles(replicas, namespace, workload);
+        obstacles.retain(|(obstacle, _)| *obstacle != Obstacle::Placement || replicas.chosen_by.is_some());
+        obstacles.into_iter().map(|(_, message)| message).collect()
+    }
+
+    fn group_nodes(&self, replicas: &Replicas) -> Vec<NodeGroup> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &place in &self.fleet.places {
+            groups.entry(replicas.reasons(place)).or_default().push(place.node.name.clone());
+        }
+        let mut groups: Vec<_> = groups.into_iter().map(|(reasons, names)| NodeGroup { reasons, names }).collect();
+        groups.sort_by_key(|group| (group.reasons.len(), Reverse(group.names.len())));
+        groups
+    }
+}
+
+fn exceptions(applicable: &ApplicableRules) -> Vec<AppliedException> {
+    let applied = applicable.exceptions.iter().map(|exception| AppliedException {
+        name: exception.name.clone(),
+        mode: if exception.mode == Mode::Warn { "warn" } else { "skip" },
+        rules: exception.lifted_rules().iter().map(|rule| rule.name()).collect(),
+    });
+    applied.collect()
+}
+
+fn given(applicable: &ApplicableRules) -> Vec<Given> {
+    let mut all = Vec::new();
+    for constraint in &applicable.placement {
+        let (rule, source) = (constraint.requirement.stage().rule(), constraint.source.clone());
+        let additions = constraint
+            .requirement
+            .addition()
+            .into_iter()
+            .flat_map(|addition| addition.describe())
+            .filter(|_| applicable.warning_only(rule).is_none());
+        all.extend(additions.map(|message| Given { rule: rule.name(), source: source.clone(), message }));
+    }
+    all
+}

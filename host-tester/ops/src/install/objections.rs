@@ -1,0 +1,84 @@
+//! The audit before a change.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use podfence_client::Client;
+use podfence_deploy::{Found, HostKind, Installation, Settings, hosts};
+use podfence_policy::Policy;
+use serde_json::json;
+
+use crate::{
+    audit::{Audit, Finding, Kind, Results, Unchecked},
+    reader::{self, Extent, Need, Snapshot},
+};
+
+/// What speaks against going from one installation to another.
+#[derive(Default)]
+pub struct Objections {
+    /// The workloads whose next Pod would newly be refused, or stay Pending.
+    pub findings: Vec<Finding>,
+    /// The namespaces that a flag left out, and that would now be held to the rules.
+    pub dropped_exclusions: Vec<String>,
+    /// What could not be checked.
+    pub notes: Vec<String>,
+}
+
+impl Objections {
+    pub fn is_empty(&self) -> bool {
+        self.findings.is_empty() && self.dropped_exclusions.is_empty()
+    }
+}
+
+/// Fails if the user may not read all that the audit needs.
+pub async fn objections_to(client: &Client, found: &Found<'_>, wanted: &Installation) -> Result<Objections> {
+    let (current, mut objections) = (found.current().ok(), Objections::default());
+    let dropped = current.iter().flat_map(|current| current.exclusions_dropped_by(wanted));
+    objections.dropped_exclusions = dropped.map(String::from).collect();
+
+    let enforced = current.map(|current| current.settings).filter(|settings| !settings.is_monitoring());
+    if wanted.settings.is_monitoring() || enforced.as_ref().is_some_and(|it| it.mean_the_same_as(&wanted.settings)) {
+        return Ok(objections);
+    }
+    let before = enforced.map_or_else(|| Settings::from_json(json!({"plugins": [], "namespaceGuard": false})), Ok)?;
+    let empty = || Snapshot::new(&[before.policy.settings(), wanted.settings.policy.settings()]);
+    let loaded = reader::read_cluster(client, Extent::Workloads(None), empty, &|_, _| ()).await?;
+    if let Some(cause) = loaded.missing_right(Need::ForAudit) {
+        bail!("{cause}; have an administrator grant that right");
+    }
+
+    let known = BTreeSet::from_iter(outages(&loaded.objects, &before)?.findings.iter().map(identity_of));
+    let Outages { findings, unchecked } = outages(&loaded.objects, &wanted.settings)?;
+    let unjudged = match wanted.host.kind() {
+        HostKind::Kubewarden => Some(hosts::kubewarden::own_namespace(found).unwrap_or("kubewarden")),
+        HostKind::Gatekeeper => Some(hosts::gatekeeper::NAMESPACE),
+        HostKind::Cel | HostKind::Webhook => None,
+    };
+    let is_judged = |namespace: &str| ![unjudged, wanted.host.server_namespace()].contains(&Some(namespace));
+    for finding in findings {
+        if !known.contains(&identity_of(&finding)) && finding.namespace.as_deref().is_none_or(is_judged) {
+            objections.findings.push(finding);
+        }
+    }
+    objections.notes =
+        unchecked.into_iter().map(|it| format!("not audited in {}: {}", it.namespace, it.message)).collect();
+    Ok(objections)
+}
+
+/// Under the settings as they would be deployed, so that an exception which only warns does lift its rules.
+fn outages(snapshot: &Snapshot, settings: &Settings) -> Result<Outages> {
+    let engine = Policy::new(&settings.in_phase("mutate").to_string())?;
+    let Results { mut findings, unchecked, .. } = Audit::new(snapshot, &settings.policy, &engine, None)?.run()?;
+    let stops_pods = |kind| matches!(kind, Kind::Refused | Kind::Stranded | Kind::Volume | Kind::Spread);
+    findings.retain(|finding| stops_pods(finding.kind) && finding.mode.is_none());
+    Ok(Outages { findings, unchecked })
+}
+
+struct Outages {
+    findings: Vec<Finding>,
+    unchecked: Vec<Unchecked>,
+}
+
+fn identity_of(finding: &Finding) -> (Option<String>, Option<String>, Kind) {
+    (finding.namespace.clone(), finding.workload.clone(), finding.kind)
+}

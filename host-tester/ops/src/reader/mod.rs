@@ -1,0 +1,233 @@
+//! Where every command gets a cluster's objects from: an API server, or a dump.
+
+pub(crate) mod slim;
+pub(crate) mod snapshot;
+
+use std::{
+    collections::BTreeSet,
+    io::{BufRead, BufReader, Read},
+};
+
+use anyhow::{Context, Result, ensure};
+use kube::{api::ListParams, core::Request};
+use podfence_client::{self as cluster, Client, status_of};
+use podfence_input::{Text, documents};
+use podfence_model::{resource_of, text::count};
+use podfence_policy::Workload;
+use serde::de::DeserializeSeed;
+use serde_json::Value;
+
+use self::slim::{Objects, Sink};
+
+pub use self::snapshot::{SERVER_NAMESPACES, Snapshot};
+
+const RUNTIME_CLASSES: &str = "/apis/node.k8s.io/v1/runtimeclasses";
+const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
+const PAGE: u32 = 500;
+/// Times to start over when a list's continue token has expired.
+const ATTEMPTS: usize = 3;
+
+/// Is told a resource's name, and how many of it have been read.
+pub type Progress<'a> = &'a dyn Fn(&str, usize);
+
+/// How much of a cluster to read. Each has all of the one before.
+#[derive(Clone, Copy)]
+pub enum Extent<'a> {
+    Namespaces,
+    /// What admission depends on: also RuntimeClasses.
+    Admission,
+    /// What bears on where Pods can go: also Nodes and NodePools.
+    Nodes,
+    /// Also volumes, and the Pods and workloads of one namespace or of all.
+    Workloads(Option<&'a str>),
+}
+
+/// How much depends on a list.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Need {
+    /// Few clusters have the kind, and one that lacks it answers a user without rights as if it had it.
+    IfInstalled,
+    /// Some workloads cannot be judged without it.
+    ForAudit,
+    /// Nor can it be known whether a Pod would come back.
+    ForEviction,
+    Always,
+}
+
+impl Extent<'_> {
+    fn lists(self) -> Vec<(String, Need)> {
+        let mut lists = vec![("/api/v1/namespaces".into(), Need::Always)];
+        if !matches!(self, Self::Namespaces) {
+            lists.push((RUNTIME_CLASSES.into(), Need::ForAudit));
+        }
+        if matches!(self, Self::Nodes | Self::Workloads(_)) {
+            lists.extend([("/api/v1/nodes".into(), Need::Always), (NODE_POOLS.into(), Need::IfInstalled)]);
+        }
+        let Self::Workloads(namespace) = self else { return lists };
+        // Pods come first, so that none refers to a Namespace or a Node that is too new to be listed.
+        lists.insert(0, (path_of("", "Pod", namespace), Need::Always));
+        for workload in Workload::ALL {
+            let (group, kind) = workload.group_and_kind();
+            let makes_pods = !matches!(workload, Workload::Deployment | Workload::CronJob);
+            lists.push((path_of(group, kind, namespace), if makes_pods { Need::ForEviction } else { Need::ForAudit }));
+        }
+        lists.push(("/api/v1/persistentvolumes".into(), Need::ForEviction));
+        lists.push((path_of("", "PersistentVolumeClaim", namespace), Need::ForAudit));
+        lists
+    }
+}
+
+/// Takes the objects as they are read.
+pub trait Collector {
+    fn add(&mut self, object: Value) -> Result<()>;
+}
+
+impl Collector for Vec<Value> {
+    fn add(&mut self, object: Value) -> Result<()> {
+        self.push(object);
+        Ok(())
+    }
+}
+
+impl Collector for Snapshot {
+    fn add(&mut self, object: Value) -> Result<()> {
+        Snapshot::add(self, object)
+    }
+}
+
+/// All that could be read.
+pub struct Loaded<C = Snapshot> {
+    pub objects: C,
+    /// Each list that the user may not read, and why.
+    refused: Vec<(Need, String)>,
+}
+
+impl<C> From<C> for Loaded<C> {
+    fn from(objects: C) -> Self {
+        Self { objects, refused: Vec::new() }
+    }
+}
+
+impl Loaded {
+    /// Why a list was refused that is needed at least this much.
+    pub fn missing_right(&self, need: Need) -> Option<&str> {
+        self.refused.iter().find(|(of_list, _)| *of_list >= need).map(|(_, cause)| cause.as_str())
+    }
+
+    /// What the user should know about what is missing. Fails if there is nothing to work on.
+    pub fn notes(&self) -> Result<Vec<String>> {
+        let Snapshot { namespaces, nodes, pods, .. } = &self.objects;
+        let mut notes =
+            Vec::from_iter(self.refused.iter().map(|(_, cause)| format!("{cause}, so the audit goes without them")));
+        ensure!(
+            !pods.is_empty() || namespaces.names().next().is_some(),
+            "there is no Namespace or Pod to audit; make a dump with kubectl get ns,nodes,pods -A -o json"
+        );
+        let missing: BTreeSet<_> = self.objects.used_namespaces().filter(|name| !namespaces.contains(name)).collect();
+        for name in missing {
+            notes.push(format!("Namespace {name:?} is missing, so it counts as having no annotations or labels"));
+        }
+        let unplaced = pods.iter().filter(|pod| !pod.node.is_empty() && !nodes.contains_key(&pod.node)).count();
+        if unplaced > 0 {
+            let pods = count(unplaced, "Pod");
+            notes.push(format!("the Nodes of {pods} are missing, so their placement is not checked"));
+        }
+        Ok(notes)
+    }
+}
+
+/// The pages before an expired continue token are of another moment than those after it.
+async fn starting_over<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
+    for _ in 1..ATTEMPTS {
+        match read().await {
+            Err(error) if status_of(&error).is_some_and(|status| status.code == 410) => {}
+            other => return other,
+        }
+    }
+    read().await
+}
+
+/// `empty` is called again if the reading has to start over.
+pub async fn read_cluster<C: Collector>(
+    client: &Client,
+    extent: Extent<'_>,
+    empty: impl Fn() -> C,
+    progress: Progress<'_>,
+) -> Result<Loaded<C>> {
+    starting_over(async || {
+        let mut loaded = Loaded::from(empty());
+        for (path, need) in extent.lists() {
+            let Err(error) = list(client, &path, &mut |object| loaded.objects.add(object), progress).await else {
+                continue;
+            };
+            match status_of(&error).map(|status| status.code).filter(|_| need != Need::Always) {
+                Some(403) => loaded.refused.push((need, error.to_string())),
+                // Karpenter is not installed.
+                Some(404) => {}
+                _ => return Err(error),
+            }
+        }
+        Ok(loaded)
+    })
+    .await
+}
+
+/// Where the objects of a built-in kind are listed.
+pub(crate) fn path_of(group: &str, kind: &str, namespace: Option<&str>) -> String {
+    let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+    let scope = namespace.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
+    format!("{root}/v1/{scope}{}", resource_of(kind))
+}
+
+/// With only the fields that an audit needs.
+pub(crate) async fn list_whole(client: &Client, path: &str) -> Result<Vec<Value>> {
+    starting_over(async || {
+        let mut objects = Vec::new();
+        let mut keep = |object| {
+            objects.push(object);
+            Ok(())
+        };
+        list(client, path, &mut keep, &|_, _| ()).await.map(|()| objects)
+    })
+    .await
+}
+
+async fn list(client: &Client, path: &str, sink: &mut Sink<'_>, progress: Progress<'_>) -> Result<()> {
+    let resource = path.rsplit('/').next().unwrap_or(path);
+    let (mut page, mut read) = (ListParams::default().limit(PAGE), 0);
+    loop {
+        let body = cluster::send(client, Request::new(path).list(&page)?).await;
+        let body = body.with_context(|| format!("cannot list {resource}"))?;
+        let mut counted = |object| {
+            read += 1;
+            sink(object)
+        };
+        page.continue_token = Objects(&mut counted).deserialize(&mut serde_json::Deserializer::from_str(&body))?;
+        progress(resource, read);
+        if page.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// JSON in UTF-8 is streamed; anything else is read whole.
+pub fn read_dump(name: &str, dump: Box<dyn Read>, collector: &mut impl Collector) -> Result<()> {
+    let (mut reader, sink) = (BufReader::with_capacity(1 << 20, dump), &mut |object| collector.add(object));
+    let start = reader.fill_buf().with_context(|| format!("cannot read {name}"))?;
+    let broken = || format!("{name} is not a whole dump from kubectl get");
+    if matches!(start.trim_ascii_start(), [b'{', 1..=255, ..]) {
+        let mut parser = serde_json::Deserializer::from_reader(reader);
+        loop {
+            Objects(sink).deserialize(&mut parser).with_context(broken)?;
+            if parser.end().is_ok() {
+                return Ok(());
+            }
+        }
+    }
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    let text = Text::decode(name.into(), &bytes)?;
+    documents(&text.content).try_for_each(|document| {
+        Objects(sink).deserialize(document.map_err(|problem| text.error(problem))?.value).map(drop).with_context(broken)
+    })
+}
