@@ -76,14 +76,13 @@ impl Install {
                 return objections_page(&objections).print().map(|()| Exit::Failed);
             }
         }
-        let changed = match self.run.follow(&cluster, &found, &plan, &route, previous.as_ref())? {
+        let (changed, installed) = match self.run.follow(&cluster, &found, &plan, &route, previous.as_ref())? {
             Outcome::DryRun => return Ok(Exit::Passed),
-            Outcome::NothingToChange => "nothing to change: ",
-            Outcome::Changed => "",
+            Outcome::NothingToChange => ("nothing to change: ", installed),
+            Outcome::Changed(installed) => ("", *installed),
         };
 
         // A server may be down, or something that podfence does not write may be missing.
-        let installed = cluster.installed(Some(&wanted.name))?;
         let (found, mut page) = (installed.found(), Page::default());
         let differences = found.differences();
         if !differences.is_empty() {
@@ -122,7 +121,7 @@ impl Uninstall {
         let changed = match self.run.follow(&cluster, &found, &Plan::to_remove(&found), &[None], None)? {
             Outcome::DryRun => return Ok(Exit::Passed),
             Outcome::NothingToChange => "nothing to change: ",
-            Outcome::Changed => "",
+            Outcome::Changed(_) => "",
         };
         if found.hosts().any(|host| host == HostKind::Gatekeeper) {
             terminal::note("the server that Gatekeeper called is still there; delete it as you made it");
@@ -137,7 +136,8 @@ impl Uninstall {
 enum Outcome {
     NothingToChange,
     DryRun,
-    Changed,
+    /// With the cluster as the run left it, before another could take the lock.
+    Changed(Box<Installed>),
 }
 
 /// The installations to go through. `None` stands for a removal.
@@ -176,7 +176,7 @@ impl RunArgs {
             let mut lock = Lock::acquire(&cluster.client).await.context("nothing was changed")?;
             let outcome = follow_under_lock(cluster, &mut lock, found, route, previous).await;
             lock.release().await;
-            outcome.map(|()| Outcome::Changed)
+            outcome.map(|installed| Outcome::Changed(installed.into()))
         })
     }
 }
@@ -187,7 +187,7 @@ async fn follow_under_lock<'c>(
     seen: &Found<'_>,
     route: &Route,
     previous: Option<&Settings>,
-) -> Result<()> {
+) -> Result<Installed> {
     const STOPPED: &str = "stopped half way, which is safe; run the same command again";
     // A report that cannot be written is no reason to stop half way.
     let report = |event: Event| {
@@ -212,7 +212,7 @@ async fn follow_under_lock<'c>(
         let run = Run { client: &cluster.client, lock, name: found.name, plan: &plan, report: &report };
         run.carry_out(found.is_changing()).await.context(STOPPED)?;
     }
-    Ok(())
+    Installed::read(&cluster.client, Some(seen.name)).await
 }
 
 fn plan_for(found: &Found, wanted: Option<&Installation>, previous: Option<&Settings>) -> Result<Plan> {

@@ -37,7 +37,7 @@ fn carry_out(planned: &Planned, admin: &str) -> (Option<i32>, Instant) {
     let (ended, output) = (Instant::now(), child.wait_with_output().unwrap());
     let complaint = String::from_utf8_lossy(&output.stderr);
     let has_yielded = complaint.contains("nothing was changed") && complaint.contains("another");
-    assert!(output.status.code().is_none_or(|code| code == 0 || has_yielded), "{complaint}");
+    assert!(output.status.code().is_none_or(|code| code == 0 || has_yielded), "{}: {complaint}", output.status);
     (output.status.code(), ended)
 }
 

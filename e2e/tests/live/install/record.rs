@@ -47,7 +47,7 @@ fn what_is_not_given_stays_as_it_is_installed() {
         assert!(report.starts_with("settings: those installed as fence (cel, revision 2)\n"), "{report}");
         assert!(command == ["audit"] || report.contains("old"), "{report}");
     }
-    run(&admin, &["audit", "--settings-json", "{}"]).exits(0).prints("settings: --settings-json\n");
+    run(&admin, &["audit", "--settings-json", "{}"]).exits(1).prints("settings: --settings-json\n").prints("stranded");
     cluster.grant("nobody", None, json!([{"apiGroups": [""], "resources": ["*"], "verbs": ["list"]}]));
     run(&cluster.kubeconfig("nobody"), &["reach"]).exits(2).complains("cannot tell which settings are installed");
     run(&cluster.kubeconfig("nobody"), &["status"]).exits(2).complains("cannot list");

@@ -9,10 +9,13 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use podfence_client::{self as cluster, Client, Method, json_request, status_of};
 use podfence_deploy::{
+    Action, Change,
     object::{collection_of, path_of},
     record::{HOME, namespace_object},
 };
 use serde_json::{Value, json};
+
+use super::write::{self, Mode};
 
 const DURATION: Duration = Duration::from_secs(10);
 const RENEW_AFTER: Duration = Duration::from_secs(1);
@@ -37,8 +40,7 @@ impl<'a> Lock<'a> {
     pub async fn acquire(client: &'a Client) -> Result<Self> {
         let home = namespace_object(HOME);
         if cluster::find(client, &path_of(&home)).await?.is_none() {
-            let created = cluster::post(client, &collection_of(&home), &home).await;
-            created.map(drop).or_else(|error| if is_a_conflict(&error) { Ok(()) } else { Err(error) })?;
+            write::make(client, &Change { action: Action::Create, object: home }, Mode::Real).await?;
         }
         let mut lock = Self { client, lease: lease(), renewed: Instant::now() };
         let first = lock.stored_version().await?;
