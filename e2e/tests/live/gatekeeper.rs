@@ -7,7 +7,9 @@ use podfence_e2e::{
     cli::finish,
     cluster::Cluster,
     http::{Client, Response, collection, path_of},
-    items, module,
+    items,
+    kubelet::NAMESPACE,
+    module,
     objects::{SELECTOR, ZONE, creating, deployment, exclusive_pool, merged, namespace, pod, requiring, term},
     process::{Process, eventually, free_port, when},
     reference::{Pair, fixtures, is_admitted},
@@ -148,6 +150,7 @@ fn define_gatekeepers_kinds(cluster: &Cluster) {
 pub fn start(cluster: &Cluster) -> Process {
     define_gatekeepers_kinds(cluster);
     cluster.store(&namespace("gatekeeper-system", json!({})));
+    cluster.replace(&namespace(NAMESPACE, json!({})));
     cluster.store(&pod("gatekeeper-system", "gatekeeper", json!({})));
     cluster.scratch.write("audit/empty", "");
     let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
@@ -195,11 +198,11 @@ fn documented_conditions() -> Value {
 /// Returns the objects, once Gatekeeper acts on them.
 pub fn apply_export(cluster: &Cluster, server: &Server, name: &str, settings: &Value) -> Vec<Value> {
     let (url, ca) = (format!("{}/gatekeeper", server.client.url), cluster.scratch.path("ca.crt"));
-    let of_the_server = ["--host", "gatekeeper", "--name", name, "--provider-url", &url, "--ca-bundle", &ca];
+    let of_the_server =
+        ["--host", "gatekeeper", "--name", name, "-n", NAMESPACE, "--provider-url", &url, "--ca-bundle", &ca];
     let of_the_cluster = ["--from-cluster", "--kubeconfig", &cluster.kubeconfig("admin")];
     let mut objects = printed(&[&of_the_server[..], &of_the_cluster].concat(), &settings.to_string());
-    // The Namespace may be there already.
-    cluster.api.as_user("bypass").create(&objects.remove(0));
+    objects.retain(|object| object["kind"] != "Namespace");
     for object in &objects {
         eventually("its kind", || when(cluster.api.get(&collection(object)), Response::is_ok));
         cluster.replace(object);
@@ -321,7 +324,7 @@ fn suggested_settings_take_over_from_assign_rules() {
 }
 
 /// docs/gatekeeper.md and docs/recipes.md list these. Beside them, a Pod may be refused for what mutators cannot add.
-const KNOWN_DIFFERENCES: [&str; 11] = [
+const KNOWN_DIFFERENCES: [&str; 12] = [
     "refused: a member's Pod that requests a GPU goes to them",
     "refused: so does one that requests a slice of one",
     "refused: and one that claims a device",
@@ -330,6 +333,7 @@ const KNOWN_DIFFERENCES: [&str; 11] = [
     "refused: a Pod asks for spot by its label",
     "left Pending: one that demands such a node is refused",
     "left Pending: the refusal names the pool whose value is demanded",
+    "refused: annotations are read as Go reads them",
     "refused: unless the Pod covers it, so that it is never added",
     "left Pending: a selector outside the zones is refused rather than left Pending",
     "left Pending: where an annotation is at fault, it is named instead of the Pod",

@@ -130,3 +130,11 @@ fn variables_cover_the_given_namespaces_and_requests_are_left_to_the_verdict() {
         assigned.map(|it| json!([it["spec"]["match"]["namespaces"], it["spec"]["parameters"]["assign"]["value"]]));
     assert_eq!(assigned.collect::<Value>(), json!([[["red"], "red"]]));
 }
+
+#[test]
+fn an_item_is_merged_in_the_form_in_which_a_pod_stores_it() {
+    let settings = json!({"podTolerationRestriction": {"default": [{"key": "a", "operator": "Exists", "value": "", "effect": ""}]}});
+    let list =
+        documents(&export(&settings.to_string()).stdout).into_iter().find(|it| it["kind"] == "ModifySet").unwrap();
+    assert_eq!(list["spec"]["parameters"]["values"]["fromList"], json!([{"key": "a", "operator": "Exists"}]));
+}

@@ -82,8 +82,14 @@ impl Args {
 }
 
 impl Summary {
-    fn of(installation: &Installation) -> Self {
+    fn of(installation: &Installation, found: &Found) -> Self {
         let settings = installation.settings.policy.settings();
+        let mut exempt = settings.exempt.all_namespaces();
+        for namespace in installation.host.own_namespaces(found) {
+            if !exempt.matches(namespace) {
+                exempt.0.push(namespace.into());
+            }
+        }
         let guard = |written: &Option<Guard>, trust: Option<Trust>| match (trust, written) {
             (None, _) => "off",
             (Some(_), Some(Guard::Listed(_))) => "on, with a list",
@@ -100,7 +106,7 @@ impl Summary {
             pools: settings.pools.len(),
             namespace_guard: guard(&settings.namespace_guard, Trust::of_namespace_guard(settings)),
             binding_guard: guard(&settings.binding_guard, Trust::of_binding_guard(settings)),
-            exempt_namespaces: installation.coverage().left_out().0,
+            exempt_namespaces: exempt.0,
         }
     }
 }
@@ -114,7 +120,7 @@ impl Status {
             time: time.into(),
             host: installation.map(|it| it.host.kind().name()),
             digest: installation.map(Installation::digest),
-            summary: installation.map(Summary::of),
+            summary: installation.map(|it| Summary::of(it, found)),
         };
         Self {
             name: found.name.into(),
@@ -123,7 +129,7 @@ impl Status {
             enforcing: differences.is_empty() && current.as_ref().is_some_and(Installation::enforces),
             differences,
             digest,
-            summary: current.as_ref().map(Summary::of),
+            summary: current.as_ref().map(|it| Summary::of(it, found)),
             history: with_history.then(|| found.history().into_iter().map(entry).collect()),
         }
     }

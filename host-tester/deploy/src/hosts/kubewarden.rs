@@ -164,7 +164,7 @@ fn configuration_of(policy: &Value) -> Value {
 }
 
 /// Where Kubewarden runs. Its controller leaves that namespace out.
-pub fn own_namespace<'a>(found: &Found<'a>) -> Option<&'a str> {
+pub(super) fn own_namespace<'a>(found: &Found<'a>) -> Option<&'a str> {
     let mut configurations =
         found.objects_of(HostKind::Kubewarden).iter().filter_map(|it| found.stored.counterpart(&configuration_of(it)));
     configurations

@@ -95,6 +95,16 @@ impl Host {
         }
     }
 
+    /// Those in which its programs run, and which it therefore never judges.
+    pub fn own_namespaces<'a>(&'a self, found: &Found<'a>) -> Vec<&'a str> {
+        match self {
+            Self::Cel => Vec::new(),
+            Self::Webhook(options) => vec![&options.namespace],
+            Self::Kubewarden(_) => vec![kubewarden::own_namespace(found).unwrap_or("kubewarden")],
+            Self::Gatekeeper(options) => vec![&options.namespace, gatekeeper::NAMESPACE],
+        }
+    }
+
     /// The words with which the API server attributes a refusal to the installation `name`.
     pub fn signatures(&self, name: &str) -> Vec<String> {
         let of_webhook = |webhook: String| format!("admission webhook \"{webhook}\" denied the request");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use podfence_client::Client;
-use podfence_deploy::{Found, HostKind, Installation, Settings, hosts};
+use podfence_deploy::{Found, Installation, Settings};
 use podfence_policy::Policy;
 use serde_json::json;
 
@@ -49,12 +49,8 @@ pub async fn objections_to(client: &Client, found: &Found<'_>, wanted: &Installa
 
     let known = BTreeSet::from_iter(outages(&loaded.objects, &before)?.findings.iter().map(identity_of));
     let Outages { findings, unchecked } = outages(&loaded.objects, &wanted.settings)?;
-    let unjudged = match wanted.host.kind() {
-        HostKind::Kubewarden => Some(hosts::kubewarden::own_namespace(found).unwrap_or("kubewarden")),
-        HostKind::Gatekeeper => Some(hosts::gatekeeper::NAMESPACE),
-        HostKind::Cel | HostKind::Webhook => None,
-    };
-    let is_judged = |namespace: &str| ![unjudged, wanted.host.server_namespace()].contains(&Some(namespace));
+    let unjudged = wanted.host.own_namespaces(found);
+    let is_judged = |namespace: &str| !unjudged.contains(&namespace);
     for finding in findings {
         if !known.contains(&identity_of(&finding)) && finding.namespace.as_deref().is_none_or(is_judged) {
             objections.findings.push(finding);

@@ -14,8 +14,8 @@ use crate::installed;
 pub struct Candidate {
     pub host: Host,
     pub name: String,
-    /// Where its server runs. That is always left out.
-    pub own_namespace: Option<String>,
+    /// Where its servers run. They are always left out.
+    pub own_namespaces: Vec<String>,
     /// Which object differs, and how.
     pub differences: Vec<String>,
     /// What could not be checked.
@@ -59,7 +59,7 @@ impl Candidate {
             }
         }
         Ok(Self {
-            own_namespace: host.server_namespace().or(hosts::kubewarden::own_namespace(found)).map(Into::into),
+            own_namespaces: host.own_namespaces(found).into_iter().map(Into::into).collect(),
             shows_settings: of_server.is_some_and(|config_map| found.stored.counterpart(&config_map).is_some()),
             name: found.name.into(),
             host,

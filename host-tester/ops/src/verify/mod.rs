@@ -61,7 +61,7 @@ pub async fn run(
     let mut found = found.into_iter();
     let mut installed = found.next();
 
-    let is_own = |name: &str| installed.as_ref().is_some_and(|it| it.own_namespace.as_deref() == Some(name));
+    let is_own = |name: &str| installed.as_ref().is_some_and(|it| it.own_namespaces.iter().any(|own| own == name));
     let chosen = Vec::from_iter(audit.namespaces.keys().copied().filter(|name| !is_own(name)));
     let jobs = chosen.iter().map(async |name| anyhow::Ok((Some(*name), pods::check(&prober, name).await?)));
     let mut results: Vec<_> = stream::iter(jobs).buffered(NAMESPACES_AT_ONCE).try_collect().await?;

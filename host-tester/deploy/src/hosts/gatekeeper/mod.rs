@@ -26,7 +26,7 @@ use crate::{
 /// Gatekeeper's webhooks leave out the Namespaces that have this label.
 const IGNORE_LABEL: &str = "admission.gatekeeper.sh/ignore";
 /// And this one, in which it runs.
-pub const NAMESPACE: &str = "gatekeeper-system";
+pub(super) const NAMESPACE: &str = "gatekeeper-system";
 /// Follows the installation's name in those of the policies beside Gatekeeper.
 const POLICY_INFIX: &str = "-gatekeeper";
 
@@ -101,7 +101,7 @@ pub(super) fn compare(expected: &Installation, options: &Options, found: &Found,
         let Some(stored) = comparison.counterpart(object) else { continue };
         if kind_of(object) != "ConstraintTemplate" {
             comparison.compare(object, "spec", &object["spec"], &stored["spec"]);
-        } else if object["spec"]["targets"][0]["rego"] != stored["spec"]["targets"][0]["rego"] {
+        } else if rego_of(object) != rego_of(stored) {
             comparison.differs(object, "has other Rego than this release prints");
         }
     }
@@ -122,6 +122,11 @@ pub(super) fn compare(expected: &Installation, options: &Options, found: &Found,
         comparison.compare(&title, "failurePolicy", &"Fail".into(), &webhook["failurePolicy"]);
     }
     webhook::compare_server(expected, &options.namespace, comparison);
+}
+
+/// Gatekeeper adds defaults to the rest of a template.
+fn rego_of(template: &Value) -> &Value {
+    &template["spec"]["targets"][0]["rego"]
 }
 
 /// One of Gatekeeper's webhooks, after something that names it.
@@ -176,7 +181,12 @@ pub(super) fn order_installation(wanted: &Installation, options: &Options, plann
         let_the_policy_judge_both(wanted, options, planner)?;
     }
     let plumbing = those(|object| matches!(kind_of(object), "Provider" | "ConstraintTemplate"));
-    write_and_wait(plumbing, "connect Gatekeeper to the server", planner);
+    for object in &plumbing {
+        if kind_of(object) == "Provider" || planner.held(object).is_none_or(|held| rego_of(held) != rego_of(object)) {
+            planner.write([object]);
+        }
+    }
+    planner.end_step("connect Gatekeeper to the server", Until::GatekeeperActs(plumbing));
     if wanted.settings.is_monitoring() {
         write_and_wait(judges.clone(), "warn instead of refusing", planner);
     }

@@ -296,7 +296,8 @@ impl Export<'_> {
         self.add("Assign", target, location, parameters);
     }
 
-    fn merge(&mut self, target: &Target, location: &str, items: Value) {
+    fn merge(&mut self, target: &Target, location: &str, mut items: Value) {
+        drop_empty_fields(&mut items);
         if items != json!([]) {
             self.add("ModifySet", target, location, json!({"operation": "merge", "values": {"fromList": items}}));
         }
@@ -319,5 +320,17 @@ impl Export<'_> {
         self.objects.push(
             json!({"apiVersion": "mutations.gatekeeper.sh/v1", "kind": kind, "metadata": metadata, "spec": spec}),
         );
+    }
+}
+
+/// The API server stores none of them, and Gatekeeper would then add an item again that a Pod already has.
+fn drop_empty_fields(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_fields),
+        Value::Object(members) => {
+            members.retain(|_, member| *member != "" && *member != json!([]));
+            members.values_mut().for_each(drop_empty_fields);
+        }
+        _ => {}
     }
 }
