@@ -56,7 +56,7 @@ test: build ## Run the tests that need no cluster
 
 e2e: build ## Run the tests against a real control plane and registry; ONLY=name picks some, ONLY=--ignored those under other hosts
 	@.ci/install cluster curl registry image alerts
-	$(CARGO) test $(NATIVE) --test live -- --test-threads 2 --nocapture $(ONLY)
+	$(CARGO) test $(NATIVE) --test live -- --test-threads 4 --nocapture $(ONLY)
 
 e2e-node: build image $(PREVIOUS)/artifacts/image ## Run the chart and the image on a Node in an emulated machine; needs root
 	@.ci/install registry node

@@ -81,7 +81,8 @@ spec:
             - name: audit
               image: {{ include "podfence.image" . }}
               {{- $eviction := ternary (list "--evict" "--yes") (list) (not (empty .Values.audit.evict)) }}
-              args: {{- concat (list "audit" "--settings=/etc/podfence/settings.yaml") $eviction .Values.audit.extraArgs | toYaml | nindent 16 }}
+              {{- $file := ternary "audit.yaml" "settings.yaml" (kindIs "string" .Values.settings) }}
+              args: {{- concat (list "audit" (print "--settings=/etc/podfence/" $file)) $eviction .Values.audit.extraArgs | toYaml | nindent 16 }}
               resources: {{- toYaml .Values.audit.resources | nindent 16 }}
               {{- include "podfence.containerSecurity" . | nindent 14 }}
               volumeMounts:

@@ -9,7 +9,6 @@
 {{- with $settings.Error }}
 {{- fail (print "the settings are not valid: " .) }}
 {{- end }}
-{{- $written := deepCopy $settings }}
 {{- $settings = deepCopy $settings }}
 {{- $exempt := $settings.exempt | default dict }}
 {{- $implied := ternary (list) (list "kube-system") (eq (toString $exempt.kubeSystem) "false") }}
@@ -23,9 +22,13 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "podfence.namespaced" (list . "") | nindent 2 }}
 data:
-  {{- if and (kindIs "string" .Values.settings) (deepEqual $settings $written) }}
+  {{- if kindIs "string" .Values.settings }}
   {{- /* As it is written, so that the server notices what Helm does not, such as a repeated key. */}}
   settings.yaml: {{ toJson .Values.settings }}
+  {{- if .Values.audit.enabled }}
+  {{- /* The server adds the excluded namespaces by itself, and the audit does not. */}}
+  audit.yaml: | {{- toYaml $settings | nindent 4 }}
+  {{- end }}
   {{- else }}
   settings.yaml: | {{- toYaml $settings | nindent 4 }}
   {{- end }}

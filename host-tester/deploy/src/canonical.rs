@@ -76,12 +76,12 @@ pub fn canonical(written: &Value, understood: &Settings) -> Value {
     if settings["bindingGuard"].is_boolean() && guards_bindings == understood.denies_node_name() {
         settings["bindingGuard"] = Value::Null;
     }
-    let mut settings = normalised("", settings);
+    let mut settings = normalised("", settings, understood);
     settings.sort_all_objects();
     settings
 }
 
-fn normalised(path: &str, value: Value) -> Value {
+fn normalised(path: &str, value: Value, understood: &Settings) -> Value {
     let is_selector = matches!(path, "pools.nodeSelector" | "podNodeSelector.clusterDefaultNodeSelector")
         || path.starts_with("podNodeSelector.whitelists.");
     if is_selector {
@@ -94,7 +94,7 @@ fn normalised(path: &str, value: Value) -> Value {
             let mut kept = json!({});
             for (key, member) in members {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                let member = normalised(&path, member);
+                let member = normalised(&path, member, understood);
                 if path.starts_with("podNodeSelector.whitelists.") || !is_default(&path, &member) {
                     kept[key] = member;
                 }
@@ -102,11 +102,18 @@ fn normalised(path: &str, value: Value) -> Value {
             kept
         }
         Value::Array(items) => {
-            let items = items.into_iter().map(|item| normalised(path, item)).collect();
-            if SETS.contains(&path.rsplit('.').next().unwrap_or(path)) { sorted(items) } else { items.into() }
+            let items = items.into_iter().map(|item| normalised(path, item, understood)).collect();
+            if is_a_set(path, understood) { sorted(items) } else { items.into() }
         }
         scalar => scalar,
     }
+}
+
+fn is_a_set(path: &str, understood: &Settings) -> bool {
+    // `allowedNodeLabels` knows the requirements that a Pod was given by their exact form.
+    let is_given_to_pods = path.starts_with("pools.zone") || path.starts_with("pools.nodeAffinity");
+    let is_compared_in_order = is_given_to_pods && understood.allowed_node_labels.is_some();
+    SETS.contains(&path.rsplit('.').next().unwrap_or(path)) && !is_compared_in_order
 }
 
 fn sorted(mut items: Vec<Value>) -> Value {
@@ -162,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_value_that_means_something_is_kept() {
+    fn an_empty_value_or_an_order_that_means_something_is_kept() {
         let all = [
             json!({}),
             json!({"plugins": []}),
@@ -176,6 +183,8 @@ mod tests {
             json!({"podNodeSelector": {"whitelists": {"matchLabels": ""}}}),
             pool(json!({})),
             pool(json!({"onRequest": {}})),
+            with(pool(json!({"zones": ["a", "b"]})), json!({"allowedNodeLabels": []})),
+            with(pool(json!({"zones": ["b", "a"]})), json!({"allowedNodeLabels": []})),
             pool(json!({"namespaceSelector": {}})),
             pool(json!({"exclusive": true})),
             with(pool(json!({"exclusive": true})), json!({"bindingGuard": false})),

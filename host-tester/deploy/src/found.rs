@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     Host, HostKind, Installation, Settings, Stored,
     comparison::Comparison,
-    hosts::{self, webhook},
+    hosts::{self, gatekeeper, webhook},
     object::{annotation, instance_of, kind_of, reference, text, title_of},
     ownership,
     record::{self, DIGEST, Revisions, SERVER_NAMESPACE},
@@ -47,7 +47,8 @@ pub struct Revision<'a> {
 impl<'a> Found<'a> {
     /// Those of all installations. They are told by cluster-scoped objects alone.
     pub fn names_in(stored: &Stored) -> BTreeSet<&str> {
-        let names = stored.cluster_scoped().filter_map(|object| hosts::claim(object).map(|(_, name)| name));
+        let certain = stored.cluster_scoped().filter(|object| !gatekeeper::may_be_anothers(object));
+        let names = certain.filter_map(|object| hosts::claim(object).map(|(_, name)| name));
         names.chain(stored.cluster_scoped().filter_map(sentinel::installation_of)).collect()
     }
 
@@ -60,6 +61,9 @@ impl<'a> Found<'a> {
             }
         }
         let marker = stored.counterpart(&sentinel::marker_of(name));
+        if marker.is_none() {
+            objects.retain(|_, own| !own.iter().all(|object| gatekeeper::may_be_anothers(object)));
+        }
         for object in objects.values().flatten().chain(&marker) {
             revisions.extend(record::revisions_on(object));
         }
@@ -96,6 +100,15 @@ impl<'a> Found<'a> {
         self.objects.keys().copied()
     }
 
+    /// The same, and the webhook if an interrupted run may have left some of its server.
+    pub(crate) fn hosts_to_remove(&self) -> impl Iterator<Item = HostKind> + use<> {
+        let mut hosts = BTreeSet::from_iter(self.hosts());
+        if self.marker.is_some_and(|marker| annotation(marker, sentinel::TOUCHES_WEBHOOK).is_some()) {
+            hosts.insert(HostKind::Webhook);
+        }
+        hosts.into_iter()
+    }
+
     /// Whether any host has objects.
     pub fn is_installed(&self) -> bool {
         !self.objects.is_empty()
@@ -125,6 +138,11 @@ impl<'a> Found<'a> {
         }
         let host = self.hosts().next().ok_or_else(|| anyhow!("{} is not installed", self.name))?;
         hosts::piece_together(host, self, None)
+    }
+
+    /// That of an interrupted run, which may have deleted all objects before it could make the new ones.
+    pub fn unfinished(&self) -> Option<&Installation> {
+        self.revisions.values().next_back().and_then(|digest| self.records.get(digest)).filter(|_| self.is_changing())
     }
 
     /// The number of the newest revision with this digest.
@@ -249,9 +267,9 @@ impl<'a> Found<'a> {
 
     pub(crate) fn server_namespaces(&self) -> BTreeSet<&'a str> {
         let objects = self.objects.values().flatten().chain(&self.marker);
-        let annotated = objects.filter_map(|object| annotation(object, SERVER_NAMESPACE));
-        let by_service = self.objects.values().flatten().filter_map(|object| released::server_namespace(object));
-        annotated.chain(by_service).collect()
+        objects
+            .filter_map(|object| annotation(object, SERVER_NAMESPACE).or(released::server_namespace(object)))
+            .collect()
     }
 
     /// Those with its labels, which does not make them its own.

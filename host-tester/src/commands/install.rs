@@ -104,7 +104,7 @@ impl Install {
             None if found.is_installed() && !self.installation.settings.is_given() => {
                 Some(found.current().context("pass the settings with -s")?)
             }
-            None => found.current().ok(),
+            None => found.current().ok().or(found.unfinished().cloned()),
         };
         let as_installed = base.as_ref().map(|base| base.host.kind()).or(found.hosts().next());
         let host = self.installation.host.or(as_installed).unwrap_or(HostKind::Cel);

@@ -185,6 +185,11 @@ fn the_chart_takes_the_settings_file_of_the_command() {
         render(empty, &[]).exits(1).complains("set settings");
     }
     render("pools: [", &[]).exits(1).complains("the settings are not valid");
-    let repeated = recorded("denyNodeName: true\ndenyNodeName: false\n", &[]).unwrap_err().to_string();
-    assert_contains(&repeated, "denyNodeName");
+    for more in [&[][..], &["--set=excludeNamespaces={gke-*}"]] {
+        let repeated = recorded("denyNodeName: true\ndenyNodeName: false\n", more).unwrap_err().to_string();
+        assert_contains(&repeated, "denyNodeName");
+    }
+    render(text, &["--set=excludeNamespaces={gke-*},audit.enabled=true"])
+        .prints("--settings=/etc/podfence/audit.yaml")
+        .prints("audit.yaml: |\n    denyNodeName: true\n    exempt:\n      namespaces:\n      - gke-*\n");
 }

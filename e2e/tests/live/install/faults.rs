@@ -134,7 +134,7 @@ fn a_run_that_could_not_see_its_last_step_in_force_is_not_taken_for_finished() {
     });
     was_cut_off(install(&cut_off, &in_pool("old"), &[]));
 
-    let again = install(&cluster.kubeconfig("admin"), &in_pool("old"), &[]).exits(0).prints("installed and enforcing");
+    let again = run(&cluster.kubeconfig("admin"), &["install"]).exits(0).prints("installed and enforcing");
     assert!(
         !again.stdout.contains("AdmissionPolicy") && !again.stdout.contains("nothing to change"),
         "{}",
@@ -178,4 +178,20 @@ fn a_fence_can_be_removed_from_a_cluster_that_has_no_mutating_policies() {
     uninstall(&cluster.kubeconfig("admin"), &[]).exits(0).prints("podfence is not installed");
     create().ok();
     assert_eq!(cluster.api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"), [Value::Null; 0]);
+}
+
+#[test]
+fn a_run_that_left_only_its_marker_is_finished_with_its_own_settings() {
+    let cluster = start();
+    // The first such write is the sentinel's.
+    let mut writes = 0..1;
+    let cut_off = proxy::with_faults(&cluster, move |method, path| {
+        let is_write = method == "POST" && path.ends_with("/mutatingadmissionpolicies");
+        (is_write && writes.next().is_none()).then(|| proxy::failure(500, "InternalError"))
+    });
+    was_cut_off(install(&cut_off, &in_pool("old"), &["--name", "fence"]));
+    run(&cluster.kubeconfig("admin"), &["install"])
+        .exits(0)
+        .prints("fence is installed and enforcing (cel, revision 1)");
+    verify(&cluster, &in_pool("old")).exits(0);
 }

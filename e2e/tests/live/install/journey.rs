@@ -4,9 +4,10 @@ use podfence_e2e::{
     cel,
     cluster::Cluster,
     documents,
+    http::path_of,
     kubelet::{Kubelet, NAMESPACE, SERVICE_RANGE},
     module,
-    objects::namespace,
+    objects::{deployment, merged, namespace},
     webhook::{Server, printed},
 };
 use serde_json::{Value, json};
@@ -158,6 +159,11 @@ fn under_the_webhook() {
             json!([1, "registry.example/podfence-server:v2"])
         );
         run(admin, &["install", "-n", "elsewhere"]).exits(2).complains("cannot change its namespace");
+
+        // The webhook never judges the server's namespace, and the CEL policies would.
+        let agent = cluster.store(&deployment(NAMESPACE, "agent", 0, json!({"nodeName": "n1"})));
+        run(admin, &["install", "--host=cel"]).exits(1).prints("Deployment/agent");
+        cluster.api.send("DELETE", &path_of(&agent), "").ok();
     });
 }
 
@@ -175,4 +181,16 @@ fn under_kubewarden() {
 #[ignore = "needs gatekeeper on PATH"]
 fn under_gatekeeper() {
     travel(Host::Gatekeeper, |_| ());
+}
+
+#[test]
+fn the_old_host_makes_way_for_a_new_server() {
+    let site = Site::start(Host::Webhook);
+    let settings = merged(in_pool("old"), json!({"allowedPriorityClasses": []}));
+    install(&site.admin, &settings, &[]).exits(0);
+    let moving = [&["install"][..], &site.flags()].concat();
+    run(&site.admin, &moving).exits(2).complains("nothing was changed").complains("priorityClassName");
+    run(&site.admin, &[&moving[..], &["--exclude-namespace", NAMESPACE]].concat())
+        .exits(0)
+        .prints("webhook, revision 3");
 }

@@ -8,7 +8,7 @@ use std::{
 use podfence_e2e::{
     cel, documents,
     http::path_of,
-    objects::{namespace, pod},
+    objects::{merged, namespace, pod},
     root,
 };
 use serde_json::{Value, json};
@@ -90,4 +90,24 @@ fn the_fixed_webhooks_of_the_last_release_become_registered_ones() {
     assert_eq!(configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], Value::Null);
     site.cluster.store(&namespace("green", json!({})));
     assert_eq!(site.cluster.api.dry_run(&pod("green", "app", json!({}))).ok()["spec"]["nodeSelector"]["pool"], "green");
+}
+
+#[test]
+fn neither_a_lookalike_nor_a_server_that_is_down_is_taken_for_gatekeepers_installation() {
+    let cluster = start();
+    let admin = cluster.kubeconfig("admin");
+    let mut released = objects_in(&path_to("5035972-gatekeeper.yaml"));
+    let metadata =
+        json!({"name": "platform-defaults-20240101", "labels": {"app.kubernetes.io/managed-by": "platform"}});
+    let lookalike = merged(released[0].clone(), json!({"metadata": metadata}));
+    store_all(&cluster, std::slice::from_ref(&lookalike));
+    for flags in [&[][..], &["--name", "platform"]] {
+        run(&admin, &[&["uninstall"], flags].concat()).exits(0).prints("nothing to change");
+    }
+
+    released.retain(|object| object["kind"] == "Provider");
+    store_all(&cluster, &released);
+    run(&admin, &["status"]).exits(1).prints("Deployment podfence-system/podfence is missing");
+    run(&admin, &["install", "--ca-bundle", "e2e/example-ca.crt"]).exits(2).complains("start the server first");
+    run(&admin, &["install", "--monitor", "--dry-run"]).exits(0);
 }

@@ -234,7 +234,8 @@ pub(crate) fn unreadiness(current: &Installation, found: &Found) -> Option<Strin
         Host::Cel => None,
         Host::Webhook(_) => webhook::unreadiness(current, found.stored),
         Host::Kubewarden(_) => objects.iter().find_map(|policy| kubewarden::inactivity(policy)),
-        Host::Gatekeeper(_) => objects.iter().find_map(|object| gatekeeper::pending(object, found.stored)),
+        Host::Gatekeeper(options) => gatekeeper::unavailability(&current.name, options, found.stored)
+            .or_else(|| objects.iter().find_map(|object| gatekeeper::pending(object, found.stored))),
     }
 }
 
@@ -263,7 +264,7 @@ pub(crate) fn is_a_move(wanted: &Installation, found: &Found) -> Result<bool> {
     let others = Vec::from_iter(found.hosts().filter(|host| *host != wanted.host.kind()));
     if let Some(namespace) = wanted.host.server_namespace() {
         ensure!(
-            !others.iter().any(has_server),
+            !found.hosts_to_remove().any(|host| host != wanted.host.kind() && has_server(&host)),
             "the webhook and Gatekeeper start the server in different ways; {advice}"
         );
         let elsewhere = found.server_namespaces().into_iter().find(|other| *other != namespace);

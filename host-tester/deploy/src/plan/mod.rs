@@ -8,16 +8,16 @@ mod planner;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-pub(crate) use change::LAST_APPLIED;
-pub use change::{Action, Change};
-pub(crate) use planner::Planner;
-
 use crate::{
     Context, Found, HostKind, Installation, Settings, Stored, VERSION, hosts,
-    object::{annotate, annotation, instance_of, kind_of, name_of, namespace_of, title_of},
+    object::{annotate, instance_of, kind_of, name_of, namespace_of, title_of},
     record::{self, HOME, INSTALLATION_FILE, Revisions, SERVER_NAMESPACE},
     sentinel::{self, Sentinel, TOUCHES_WEBHOOK},
 };
+
+pub(crate) use change::LAST_APPLIED;
+pub use change::{Action, Change};
+pub(crate) use planner::Planner;
 
 const KEPT_REVISIONS: u32 = 10;
 
@@ -87,7 +87,13 @@ impl Plan {
             let moved_first = Installation { host: wanted.host.clone(), ..current.clone() };
             let changed_first = Installation { host: current.host, ..wanted.clone() };
             let is_possible = moved_first.render(&Context::of(found.stored)).is_ok();
-            route.push(if is_possible { moved_first } else { changed_first });
+            // The old host judges the new server's Pods, unless their namespace is exempt.
+            let exempts_server = |it: &Installation| {
+                let exempt = &it.settings.policy.settings().exempt;
+                wanted.host.server_namespace().is_some_and(|namespace| exempt.has_namespace(namespace))
+            };
+            let makes_way = exempts_server(wanted) && !exempts_server(&moved_first);
+            route.push(if is_possible && !makes_way { moved_first } else { changed_first });
         }
         route.push(wanted.clone());
         Ok(route)
@@ -125,7 +131,7 @@ impl Plan {
         planner.end_step("keep a copy as a revision", Until::Written);
 
         hosts::order_installation(wanted, &mut planner)?;
-        for other in hosts_in(found).filter(|host| *host != wanted.host.kind()) {
+        for other in found.hosts_to_remove().filter(|host| *host != wanted.host.kind()) {
             hosts::order_removal(other, &mut planner);
         }
 
@@ -142,7 +148,7 @@ impl Plan {
     /// The namespace stays, since something else may be in it.
     pub fn to_remove(found: &Found) -> Self {
         let mut planner = Planner::new(found, None, Revisions::new());
-        for host in hosts_in(found) {
+        for host in found.hosts_to_remove() {
             hosts::order_removal(host, &mut planner);
         }
         planner.delete(records_in(found));
@@ -155,7 +161,8 @@ impl Plan {
         let mut objects = vec![record::namespace_object(HOME)];
         let mut namespaces = found.server_namespaces();
         namespaces.extend(wanted.and_then(|wanted| wanted.host.server_namespace()));
-        let touches_webhook = hosts_in(found).chain(wanted.map(|it| it.host.kind())).any(|it| it == HostKind::Webhook);
+        let touches_webhook =
+            found.hosts_to_remove().chain(wanted.map(|it| it.host.kind())).any(|it| it == HostKind::Webhook);
         for namespace in namespaces {
             objects.push(record::namespace_object(namespace));
             objects.extend(hosts::webhook::watched_objects(found.name, namespace));
@@ -177,15 +184,6 @@ fn number_for(installation: &Installation, in_force: Option<&Installation>, revi
         Some((&number, _)) if number == newest || is_in_force => number,
         _ => newest + 1,
     }
-}
-
-/// Those that have objects, or may have.
-fn hosts_in(found: &Found) -> impl Iterator<Item = HostKind> {
-    let mut hosts = std::collections::BTreeSet::from_iter(found.hosts());
-    if found.marker.is_some_and(|marker| annotation(marker, TOUCHES_WEBHOOK).is_some()) {
-        hosts.insert(HostKind::Webhook);
-    }
-    hosts.into_iter()
 }
 
 fn records_in<'a>(found: &Found<'a>) -> impl Iterator<Item = &'a Value> + use<'a> {
@@ -211,7 +209,7 @@ fn check_is_free(object: &Value, found: &Found) -> Result<()> {
 }
 
 fn sentinel_for(found: &Found, wanted: Option<&Installation>, revisions: &Revisions) -> Sentinel {
-    let hosts = Vec::from_iter(hosts_in(found).chain(wanted.map(|wanted| wanted.host.kind())));
+    let hosts = Vec::from_iter(found.hosts_to_remove().chain(wanted.map(|wanted| wanted.host.kind())));
     let mut marker = sentinel::marker_of(found.name);
     record::list_revisions(&mut marker, revisions);
     if hosts.contains(&HostKind::Webhook) {

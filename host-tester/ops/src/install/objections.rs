@@ -36,26 +36,33 @@ pub async fn objections_to(client: &Client, found: &Found<'_>, wanted: &Installa
     let dropped = current.iter().flat_map(|current| current.exclusions_dropped_by(wanted));
     objections.dropped_exclusions = dropped.map(String::from).collect();
 
-    let enforced = current.map(|current| current.settings).filter(|settings| !settings.is_monitoring());
-    if wanted.settings.is_monitoring() || enforced.as_ref().is_some_and(|it| it.mean_the_same_as(&wanted.settings)) {
+    let enforcing = current.filter(|current| !current.settings.is_monitoring());
+    let unjudged = wanted.host.own_namespaces(found);
+    let was_unjudged = enforcing.as_ref().map(|it| it.host.own_namespaces(found)).unwrap_or_default();
+    let enforced = enforcing.as_ref().map(|current| current.settings.clone());
+    let has_same_rules = enforced.as_ref().is_some_and(|it| it.mean_the_same_as(&wanted.settings));
+    if wanted.settings.is_monitoring() || has_same_rules && was_unjudged.iter().all(|it| unjudged.contains(it)) {
         return Ok(objections);
     }
-    let before = enforced.map_or_else(|| Settings::from_json(json!({"plugins": [], "namespaceGuard": false})), Ok)?;
+    let no_rules = Settings::from_json(json!({"plugins": [], "namespaceGuard": false}))?;
+    let before = enforced.as_ref().unwrap_or(&no_rules);
     let empty = || Snapshot::new(&[before.policy.settings(), wanted.settings.policy.settings()]);
     let loaded = reader::read_cluster(client, Extent::Workloads(None), empty, &|_, _| ()).await?;
     if let Some(cause) = loaded.missing_right(Need::ForAudit) {
         bail!("{cause}; have an administrator grant that right");
     }
 
-    let known = BTreeSet::from_iter(outages(&loaded.objects, &before)?.findings.iter().map(identity_of));
-    let Outages { findings, unchecked } = outages(&loaded.objects, &wanted.settings)?;
-    let unjudged = wanted.host.own_namespaces(found);
-    let is_judged = |namespace: &str| !unjudged.contains(&namespace);
-    for finding in findings {
-        if !known.contains(&identity_of(&finding)) && finding.namespace.as_deref().is_none_or(is_judged) {
-            objections.findings.push(finding);
-        }
+    let is_in =
+        |finding: &Finding, namespaces: &[&str]| namespaces.contains(&finding.namespace.as_deref().unwrap_or_default());
+    let mut known = outages(&loaded.objects, before)?.findings;
+    if !was_unjudged.is_empty() {
+        known.retain(|finding| !is_in(finding, &was_unjudged));
+        known.extend(outages(&loaded.objects, &no_rules)?.findings.into_iter().filter(|it| is_in(it, &was_unjudged)));
     }
+    let known = BTreeSet::from_iter(known.iter().map(identity_of));
+    let Outages { mut findings, unchecked } = outages(&loaded.objects, &wanted.settings)?;
+    findings.retain(|finding| !known.contains(&identity_of(finding)) && !is_in(finding, &unjudged));
+    objections.findings = findings;
     objections.notes =
         unchecked.into_iter().map(|it| format!("not audited in {}: {}", it.namespace, it.message)).collect();
     Ok(objections)

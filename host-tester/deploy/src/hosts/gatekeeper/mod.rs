@@ -6,7 +6,7 @@ pub(super) mod objects;
 mod policies;
 mod scope;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use podfence_input::{SETTINGS_ANNOTATION, SETTINGS_FILE, yaml};
 use podfence_model::items;
@@ -18,8 +18,9 @@ use crate::{
     Found, Installation, Settings, Stored, Until,
     comparison::Comparison,
     object::{MANAGED_BY_LABEL, annotation, instance_of, kind_of, label, name_of, only, text, title_of},
+    ownership::owner_of,
     plan::{LAST_APPLIED, Planner},
-    record::SERVER_NAMESPACE,
+    record::{self, DIGEST, SERVER_NAMESPACE},
     released,
 };
 
@@ -63,7 +64,7 @@ pub(super) fn claim(object: &Value) -> Option<&str> {
     } else if is_a_constraint(object) {
         object["spec"]["parameters"]["provider"].as_str()
     } else if is_a_mutator(object) {
-        // Any tool may set that label, but only podfence ends a name in eight hexadecimal digits after it.
+        // Any tool may set that label, so the name must have our form too.
         let (start, id) = name.rsplit_once('-')?;
         manager.filter(|it| {
             start.starts_with(&format!("{it}-")) && id.len() == 8 && id.bytes().all(|it| it.is_ascii_hexdigit())
@@ -71,6 +72,17 @@ pub(super) fn claim(object: &Value) -> Option<&str> {
     } else {
         manager.filter(|manager| is_a_policy(object) && name.starts_with(&format!("{manager}{POLICY_INFIX}-")))
     }
+}
+
+/// An earlier release's mutator holds no digest, and so counts only beside other objects of its installation.
+pub(crate) fn may_be_anothers(object: &Value) -> bool {
+    is_a_mutator(object) && annotation(object, DIGEST).is_none()
+}
+
+/// Why the server does not answer. Nothing is known of one that is not behind its own Service.
+pub(super) fn unavailability(name: &str, options: &Options, stored: &Stored) -> Option<String> {
+    let is_in_cluster = options.provider_url.starts_with(&format!("https://{name}.{}.svc", options.namespace));
+    webhook::unavailability(name, &options.namespace, stored).filter(|_| is_in_cluster)
 }
 
 pub(super) fn options_of(found: &Found) -> Options {
@@ -178,6 +190,9 @@ pub(super) fn order_installation(wanted: &Installation, options: &Options, plann
     let (judges, left_over) = (those(|it| is_a_policy(it) || is_a_constraint(it)), left_over(found, &objects));
 
     if !wanted.settings.is_monitoring() {
+        if let Some(problem) = unavailability(&wanted.name, options, found.stored) {
+            bail!("Gatekeeper would refuse every Pod, because {problem}; start the server first");
+        }
         let_the_policy_judge_both(wanted, options, planner)?;
     }
     let plumbing = those(|object| matches!(kind_of(object), "Provider" | "ConstraintTemplate"));
@@ -190,7 +205,7 @@ pub(super) fn order_installation(wanted: &Installation, options: &Options, plann
     if wanted.settings.is_monitoring() {
         write_and_wait(judges.clone(), "warn instead of refusing", planner);
     }
-    give_the_server_its_settings(wanted, options, planner);
+    give_the_server_its_settings(wanted, options, planner)?;
 
     // Gatekeeper takes up one mutator at a time. A Pod that has a toleration too many is likelier to pass than one that
     // lacks one, so those come first and go last.
@@ -251,14 +266,22 @@ fn let_the_policy_judge_both(wanted: &Installation, options: &Options, planner: 
 }
 
 /// A server that runs elsewhere, or reads a file, is given them by whoever runs it.
-fn give_the_server_its_settings(wanted: &Installation, options: &Options, planner: &mut Planner) {
+fn give_the_server_its_settings(wanted: &Installation, options: &Options, planner: &mut Planner) -> Result<()> {
     let mut config_map = webhook::settings_of_server(&wanted.name, &options.namespace);
     if planner.held(&config_map).is_some_and(|held| instance_of(held) == Some(&wanted.name)) {
         config_map["metadata"]["labels"] = wanted.labels();
         config_map["data"] = json!({SETTINGS_FILE: yaml::to_string(&wanted.settings.json)});
-        planner.write([&config_map]);
+        match planner.held(&config_map).and_then(|held| Some((held, owner_of(held)?))) {
+            None => planner.write([&config_map]),
+            Some((held, tool)) => ensure!(
+                record::settings_in(held).is_ok_and(|(settings, _)| settings.mean_the_same_as(&wanted.settings)),
+                "{tool} owns {}, which has other settings; make the change there",
+                title_of(held)
+            ),
+        }
         planner.end_step("give the server the settings", Until::ServerReloads);
     }
+    Ok(())
 }
 
 fn with_stored_items(list: &Value, stored: Option<&Value>) -> Value {

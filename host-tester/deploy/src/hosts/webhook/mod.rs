@@ -184,21 +184,31 @@ pub(super) fn compare_server(expected: &Installation, namespace: &str, compariso
     }
 }
 
+/// Why no replica of the server answers.
+pub(super) fn unavailability(name: &str, namespace: &str, stored: &Stored) -> Option<String> {
+    let expected = deployment_of(name, namespace);
+    let problem = match stored.counterpart(&expected) {
+        None if !stored.unreadable.contains_key("Deployment") => "is missing",
+        Some(deployment) if deployment["status"]["availableReplicas"].as_u64().unwrap_or(0) == 0 => {
+            "has no replica that is ready"
+        }
+        _ => return None,
+    };
+    Some(format!("{} {problem}", title_of(&expected)))
+}
+
 /// Why the server in the cluster does not run `installation`.
 pub(super) fn unreadiness(installation: &Installation, stored: &Stored) -> Option<String> {
     let Host::Webhook(options) = &installation.host else { return None };
-    let expected = deployment_of(&installation.name, &options.namespace);
-    let title = title_of(&expected);
-    let Some(deployment) = stored.counterpart(&expected) else {
-        return (!stored.unreadable.contains_key("Deployment")).then(|| format!("{title} is missing"));
-    };
+    if let Some(problem) = unavailability(&installation.name, &options.namespace, stored) {
+        return Some(problem);
+    }
+    let deployment = stored.counterpart(&deployment_of(&installation.name, &options.namespace))?;
+    let title = title_of(deployment);
     let (image, status) = (text(&container_of(deployment)["image"]), &deployment["status"]);
     let count = |field: &str| status[field].as_u64().unwrap_or(0);
     if image != options.image {
         return Some(format!("{title} has the image {image} in place of {}", options.image));
-    }
-    if count("availableReplicas") == 0 {
-        return Some(format!("{title} has no replica that is ready"));
     }
     if status["observedGeneration"] != deployment["metadata"]["generation"]
         || count("replicas") > count("updatedReplicas")
