@@ -51,7 +51,10 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
 
     let kubeconfig = cluster.kubeconfig("admin");
     let audit = |flags: &[&str], answer: &str| {
-        piped(&[&["audit", "--kubeconfig", &kubeconfig, "--context", "test"], flags].concat(), answer)
+        piped(
+            &[&["audit", "--kubeconfig", &kubeconfig, "--context", "test", "--settings-json", "{}"], flags].concat(),
+            answer,
+        )
     };
     audit(&[], "").exits(0).prints("13 Pods, 1 Node").prints("0 findings");
 
@@ -114,8 +117,9 @@ fn drift_is_found_and_only_what_can_come_back_is_evicted() {
 fn lists_are_paged_and_missing_rights_are_named() {
     let cluster = Cluster::start(&[]);
     (0..1100).for_each(|index| drop(cluster.store(&pod("default", &format!("pod-{index}"), json!({})))));
-    let audit =
-        |user, flags: &[&str]| piped(&[&["audit", "--kubeconfig", &cluster.kubeconfig(user)], flags].concat(), "");
+    let audit = |user, flags: &[&str]| {
+        piped(&[&["audit", "--settings-json", "{}", "--kubeconfig", &cluster.kubeconfig(user)], flags].concat(), "")
+    };
     audit("admin", &[]).exits(1).prints("1100 Pods");
     audit("nobody", &[]).exits(2).complains("cannot list pods").complains("forbidden");
     audit("admin", &["--context", "typo"]).exits(2).complains("typo");

@@ -144,7 +144,8 @@ fn fields_in(expression: &str) -> [BTreeSet<String>; 2] {
 fn every_field_that_the_policies_read_exists() {
     let cluster = start();
     // Those of the request, which the API server does check.
-    let mut known = BTreeSet::from(["userInfo", "username", "groups", "operation", "subResource"].map(String::from));
+    let mut known =
+        BTreeSet::from(["userInfo", "username", "groups", "operation", "subResource", "dryRun"].map(String::from));
     let mut schemas = json!({});
     for group in ["api/v1", "apis/apps/v1", "apis/batch/v1"] {
         schemas =
