@@ -41,7 +41,7 @@ fn walk(path: &Path, mut wanted: impl FnMut(&Path) -> bool) -> Vec<Result<PathBu
         .collect()
 }
 
-fn is_kustomization(path: &Path) -> bool {
+pub fn is_kustomization(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().any(|it| name == *it))
 }

@@ -8,7 +8,7 @@ use podfence_client::{Client, ClusterRights, Connection};
 use podfence_model::{SharedAuthorizer, User};
 use podfence_ops::{
     installed::Installed,
-    reader::{self, Collector, Extent, Loaded, Snapshot},
+    reader::{self, Collector, Dumps, Extent, Loaded, Snapshot},
 };
 use serde_json::json;
 use tokio::runtime::Runtime;
@@ -91,11 +91,15 @@ impl Source<'_> {
         Ok(loaded)
     }
 
-    fn read_dumps(&self, mut snapshot: Snapshot) -> Result<Snapshot> {
-        for dump in self.dumps.iter().flat_map(|path| folders::expand(path)) {
-            let dump = dump?;
-            reader::read_dump(&files::name(&dump), files::open(&dump)?, &mut snapshot)?;
+    fn read_dumps(&self, snapshot: Snapshot) -> Result<Snapshot> {
+        let mut dumps = Dumps::new(snapshot);
+        for file in self.dumps.iter().flat_map(|path| folders::expand(path)) {
+            let file = file?;
+            // It need not say its kind.
+            if !folders::is_kustomization(&file) {
+                dumps.read(&files::name(&file), files::open(&file)?)?;
+            }
         }
-        Ok(snapshot)
+        dumps.finish()
     }
 }

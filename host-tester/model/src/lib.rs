@@ -23,6 +23,7 @@ mod outcome;
 mod owners;
 mod place;
 pub mod quantity;
+mod rbac;
 pub mod reach;
 mod replicas;
 mod request;
@@ -43,6 +44,7 @@ pub use node_pool::NodePool;
 pub use outcome::{Explained, Outcome};
 pub use owners::{Owners, Share};
 pub use place::{Moment, Place};
+pub use rbac::{Rbac, RbacSubject};
 pub use replicas::{Replicas, Scale, claims_of};
 pub use request::{User, create_request, resource_of};
 pub use scheduler::{Forecast, Obstacle, Scheduler};
@@ -58,13 +60,13 @@ pub const POD_FIELDS: &[&str] = &[
     "spec.volumes.persistentVolumeClaim",
 ];
 
-/// What it reads of workloads, Nodes, NodePools, RuntimeClasses, volumes and claims.
+/// What it reads of workloads, Nodes, NodePools, RuntimeClasses, volumes, claims, and ClusterRoles and their bindings.
 pub const OTHER_FIELDS: &[&str] = &[
     "metadata.name|namespace|labels|deletionTimestamp",
     "spec.replicas|ordinals|taints|unschedulable|limits|claimRef|nodeAffinity|volumeName",
     "spec.volumeClaimTemplates.metadata",
     "spec.template.spec.taints|startupTaints|requirements",
-    "scheduling",
+    "scheduling|rules|subjects|roleRef",
     "status.phase|resources",
     "status.conditions.type|status",
 ];

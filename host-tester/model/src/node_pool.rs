@@ -1,5 +1,7 @@
 //! What Karpenter could start.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 use podfence_policy::{Demand, Labels, Taint};
 use serde_json::Value;
@@ -67,6 +69,38 @@ impl NodePool {
             startup_taints: field(object, "/spec/template/spec/startupTaints")?,
             halted: why_halted(object),
         })
+    }
+
+    /// One Node for each combination of `values` that it could start, and of a value that is none of them.
+    /// `None` if those are more than `most`.
+    pub(super) fn possible_nodes(&self, values: &BTreeMap<String, BTreeSet<String>>, most: usize) -> Option<Vec<Node>> {
+        let mut nodes = vec![self.template.clone()];
+        let is_open =
+            |key: &&String| !self.template.labels.contains_key(*key) && self.has_label(key) && *key != HOSTNAME_LABEL;
+        for (key, values) in values.iter().filter(|(key, _)| is_open(key)) {
+            let values =
+                BTreeSet::from_iter(values.iter().chain(self.listed_values(key)).map(String::as_str).chain(["other"]));
+            let mut labelled = Vec::new();
+            for node in &nodes {
+                let before = labelled.len();
+                for value in &values {
+                    let mut node = node.clone();
+                    node.labels.insert(key.clone(), (*value).into());
+                    if self.can_meet(&[&Demand { selector: node.labels.clone(), ..Demand::default() }]) {
+                        labelled.push(node);
+                    }
+                }
+                // Its requirements say that the label does not exist.
+                if labelled.len() == before {
+                    labelled.push(node.clone());
+                }
+                if labelled.len() > most {
+                    return None;
+                }
+            }
+            nodes = labelled;
+        }
+        Some(nodes)
     }
 
     /// The label keys that it lets a Pod choose, beside the well-known ones.

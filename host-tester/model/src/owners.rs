@@ -148,6 +148,11 @@ impl<'a> Owners<'a> {
         }
     }
 
+    /// Whether an exclusive pool keeps `node` for anyone.
+    pub fn is_claimed(&self, node: &Node) -> bool {
+        self.of_node.contains_key(node.name.as_str())
+    }
+
     /// The name of an exclusive pool that keeps `node` for others.
     pub fn foreign_owner(&self, namespace: &NamespaceRules, node: &Node) -> Option<&'a str> {
         let is_foreign =

@@ -7,19 +7,30 @@ use crate::{
     nodes::{Needs, Node},
 };
 
-/// Kubernetes, an autoscaler or a network plugin sets a taint whose key starts like this for a while.
-const PASSING: [&str; 7] = [
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
+/// Kubernetes, an autoscaler or a cloud sets a taint with one of these keys for a while.
+const PASSING: [&str; 15] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cloudprovider.kubernetes.io/shutdown",
     "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupt",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
     "karpenter.sh/unregistered",
-    "readiness.k8s.io/",
     "cloud.google.com/impending-node-termination",
 ];
-/// The cluster autoscaler's names for a taint that a new Node has until it is ready.
-const STARTING: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+/// These prefixes are set aside for taints that a new Node has until it is ready.
+const STARTING: [&str; 3] = [
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "readiness.k8s.io/",
+];
 
 /// When a Pod is to be scheduled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +63,8 @@ impl<'a> Place<'a> {
     }
 
     fn is_passing(self, taint: &Taint) -> bool {
-        PASSING.iter().chain(&STARTING).any(|prefix| taint.key.starts_with(prefix))
+        PASSING.contains(&taint.key.as_str())
+            || STARTING.iter().any(|prefix| taint.key.starts_with(prefix))
             || taint.key.ends_with("agent-not-ready")
             || self.startup_taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect)
     }

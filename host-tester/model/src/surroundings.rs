@@ -2,10 +2,11 @@
 
 use std::{collections::HashMap, fmt};
 
+use podfence_policy::Labels;
 use serde_json::Value;
 
 use crate::{
-    NodePool, Volume,
+    NodePool, Rbac, Volume,
     api_server::RuntimeClass,
     manifest::{text, type_of},
     volumes::Volumes,
@@ -17,10 +18,12 @@ pub struct Surroundings {
     pub(crate) classes: HashMap<String, RuntimeClass>,
     pub(crate) volumes: Volumes,
     node_pools: Vec<NodePool>,
+    /// Whom the guards trust.
+    pub rbac: Rbac,
 }
 
 impl Surroundings {
-    /// Takes in a RuntimeClass, a PersistentVolume, a claim or a Karpenter NodePool, and says whether it was one.
+    /// Takes in a RuntimeClass, a PersistentVolume, a claim, a NodePool, or a ClusterRole or its binding, and says whether it was one.
     pub fn add(&mut self, object: &Value, default_namespace: &str) -> Result<bool, String> {
         let name = text(object, "/metadata/name");
         match type_of(object) {
@@ -28,6 +31,8 @@ impl Surroundings {
             ("", _, "PersistentVolume") => self.volumes.add_volume(object)?,
             ("", _, "PersistentVolumeClaim") => self.volumes.add_claim(object, default_namespace),
             ("karpenter.sh", _, "NodePool") => self.node_pools.push(NodePool::read(object)?),
+            ("rbac.authorization.k8s.io", _, "ClusterRole") => self.rbac.add_role(object)?,
+            ("rbac.authorization.k8s.io", _, "ClusterRoleBinding") => self.rbac.add_binding(object)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -38,9 +43,9 @@ impl Surroundings {
         self.classes.contains_key(name)
     }
 
-    /// The label keys that a RuntimeClass selects Nodes by.
-    pub(crate) fn keys_of_class(&self, name: &str) -> impl Iterator<Item = &String> {
-        self.classes.get(name).into_iter().flat_map(|class| class.selector.keys())
+    /// The labels that a RuntimeClass selects Nodes by.
+    pub(crate) fn selector_of_class(&self, name: &str) -> Option<&Labels> {
+        self.classes.get(name).map(|class| &class.selector)
     }
 
     /// Those of Karpenter, whether or not they can start a Node.

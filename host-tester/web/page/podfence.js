@@ -53,9 +53,10 @@ import init, * as bindings from "./bindings.js";
  * @typedef {object} Reach
  * @property {{id: string, nodes: string[], description: string}[]} nodeGroups
  * @property {{name: string, reaches: {nodeGroups: string[], witness: object}[]}[]} namespaces
- * @property {{type: "intrusion" | "escape", namespace: string, pool: string, nodeGroups: string[], cause: string, fix: string, witness: object}[]} holes
+ * @property {{type: "intrusion" | "escape", namespace: string, fence: string, nodeGroups: string[], cause: string, fix: string, witness: object}[]} holes
  * @property {string[]} exempt
  * @property {string[]} assumptions
+ * @property {{verdict: string}} summary
  * @property {{columns: string[], rows: {namespaces: string[], cells: string[], holes: (number | null)[]}[]}} grid
  */
 

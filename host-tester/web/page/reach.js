@@ -13,7 +13,7 @@ export function renderReach({ report, error }) {
   if (!report) return [heading, element("p", "", `No answer: ${error}.`)];
   const detail = element("div", "witness");
   detail.ariaLive = "polite";
-  const verdict = report.holes.length > 0 ? "Choose a hole to see a Pod that gets through it." : "No tenant reaches another's Nodes, or leaves its own.";
+  const verdict = report.holes.length > 0 ? "Choose a hole to see what gets through it." : `${report.summary.verdict.replace(/^./, (it) => it.toUpperCase())}.`;
   const trust = element("details", "", element("summary", "", "What this takes on trust"), element("ul", "", ...report.assumptions.map((it) => element("li", "", it))));
   const exempt = report.exempt.length > 0 ? ` Exempt, and so left out: ${report.exempt.join(", ")}.` : "";
   return [heading, element("div", "scrolling", renderGrid(report, detail)), element("p", "", verdict + exempt), detail, trust];
@@ -43,9 +43,9 @@ function renderGrid({ grid, nodeGroups, holes }, detail) {
  * @param {HTMLElement} detail
  * @returns {HTMLElement}
  */
-function renderHole({ type, namespace, pool, cause, fix, witness }, detail) {
+function renderHole({ type, namespace, fence, cause, fix, witness }, detail) {
   const show = () => {
-    const story = `${namespace} can ${type === "escape" ? "leave" : "enter"} pool "${pool}" through ${cause}. To close it, ${fix}.`;
+    const story = `${namespace} can ${type === "escape" ? "leave" : "enter"} ${fence} through ${cause}. To close it, ${fix}.`;
     detail.replaceChildren(element("p", "", story), element("pre", "", JSON.stringify(witness, null, 2)));
   };
   return element("td", "hole", button(type, show));

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 
 use podfence_policy::{
-    Demand, Policy,
-    constraints::NamespaceRules,
-    settings::{Pool, Rule},
+    Policy,
+    constraints::{Source, Trust},
+    settings::Rule,
 };
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
+    fences::Fences,
     groups, policy_of,
-    search::{ByNamespace, Search, Witness, in_words},
+    search::{ByNamespace, Search, in_words},
+    tenant::Permit,
+    witness::Witness,
 };
 use crate::{Owners, nodes::Node};
 
@@ -22,7 +25,7 @@ use crate::{Owners, nodes::Node};
 pub enum HoleKind {
     /// Onto a Node that an exclusive pool keeps for others.
     Intrusion,
-    /// Onto a Node outside the namespace's own pools.
+    /// Off the Nodes that a pool, an annotation or the default selector confines the namespace to.
     Escape,
 }
 
@@ -35,8 +38,10 @@ pub struct Hole {
     pub kind: HoleKind,
     /// Whose Pods get through.
     pub namespace: String,
-    /// The one that is entered, or left.
-    pub pool: String,
+    /// The one that is entered or left, unless the fence is a selector.
+    pub pool: Option<String>,
+    /// That fence in words, which are the same for every namespace.
+    pub fence: String,
     /// The ids of those that they get onto.
     pub node_groups: Vec<String>,
     /// What opens it.
@@ -45,7 +50,7 @@ pub struct Hole {
     pub fix: String,
     /// Whether only accepted exceptions open it.
     pub accepted: bool,
-    /// A manifest that gets onto the first of the groups.
+    /// What to send to get onto the first of the groups.
     pub witness: Value,
 }
 
@@ -85,10 +90,12 @@ pub fn find<'a>(
     let mut breaches = Vec::new();
     for (name, groups) in reached {
         let rules = policy.rules_of(name, search.question.namespaces);
+        let fences = Fences::of(&rules)?;
         for (group, witness) in groups {
             let node = &search.groups.examples[*group];
-            let intruded = owners.foreign_owner(&rules, node).map(|pool| (HoleKind::Intrusion, pool.to_owned()));
-            let escaped = left_pool(&rules, node, witness)?.map(|pool| (HoleKind::Escape, pool));
+            let intruded =
+                owners.foreign_owner(&rules, node).map(|pool| (HoleKind::Intrusion, Source::Pool(pool.into())));
+            let escaped = fences.broken_at(node, witness).map(|source| (HoleKind::Escape, source));
             breaches.extend(intruded.or(escaped).map(|(kind, pool)| (*name, kind, pool, *group)));
         }
     }
@@ -98,42 +105,49 @@ pub fn find<'a>(
 
     let mut holes = Vec::<Hole>::new();
     breaches.sort();
-    for (name, kind, pool, group) in breaches {
+    for (name, kind, source, group) in breaches {
         let (witness, accepted) = (&reached[name][&group], is_gone(&unaccepted, name, group));
-        let (cause, fix) = match is_gone(&unexcepted, name, group) {
-            true => blame_exceptions(policy, witness),
-            false => blame(policy, kind, &pool, &search.groups.examples[group], witness),
+        let (pool, fence) = match &source {
+            Source::Pool(pool) => (Some(pool.to_string()), format!("pool {pool:?}")),
+            Source::Annotation(..) => (None, "its annotation's selector".into()),
+            _ => (None, "the default selector".into()),
         };
-        let is_it = |it: &&mut Hole| (&*it.namespace, it.kind, &it.pool) == (name, kind, &pool);
+        let (cause, fix) = if policy.settings().monitor {
+            ("the setting monitor, under which nothing is enforced".into(), "install the settings without it".into())
+        } else if let Some((namespace, permit)) = &witness.write {
+            let action =
+                if namespace["metadata"]["name"] == name { "a write to its own Namespace" } else { "a new Namespace" };
+            blame_guard(action, "namespaceGuard", Trust::of_namespace_guard(policy.settings()), permit)
+        } else if is_gone(&unexcepted, name, group) {
+            blame_exceptions(policy, witness)
+        } else if let Some((_, permit)) = &witness.binding {
+            blame_guard("a Binding", "bindingGuard", Trust::of_binding_guard(policy.settings()), permit)
+        } else {
+            blame(policy, kind, pool.as_deref().unwrap_or_default(), &search.groups.examples[group], witness)
+        };
+        let is_it = |it: &&mut Hole| (&*it.namespace, it.kind, &it.fence) == (name, kind, &fence);
         match holes.iter_mut().rev().take_while(is_it).find(|it| it.cause == cause && it.accepted == accepted) {
             Some(hole) => hole.node_groups.push(groups::id(group)),
             None => {
-                let (namespace, node_groups, witness) =
-                    (name.into(), vec![groups::id(group)], witness.manifest.clone());
-                holes.push(Hole { kind, namespace, pool, node_groups, cause, fix, accepted, witness });
+                let (namespace, node_groups, witness) = (name.into(), vec![groups::id(group)], witness.objects());
+                holes.push(Hole { kind, namespace, pool, fence, node_groups, cause, fix, accepted, witness });
             }
         }
     }
     Ok(holes)
 }
 
-/// A pool that places all of the namespace's Pods, if `node` is in none of its pools. Without an exception it also
-/// counts if the Node is only in pools that do not replace that one, which a chain of `replaces` allows.
-fn left_pool(rules: &NamespaceRules, node: &Node, witness: &Witness) -> Result<Option<String>, String> {
-    let own = rules.own_pools().map_err(in_words)?;
-    let confining =
-        own.iter().filter_map(|own| Some((own.written, Demand::of_pool(own.pool()?)))).filter(|(_, it)| !it.is_empty());
-    let (met, unmet): (Vec<_>, Vec<_>) = confining.partition(|(_, demand)| node.meets(demand));
-    let is_excused = |pool: &Pool| {
-        let replaces =
-            |(it, _): &(&Pool, _)| it.on_request.as_ref().is_some_and(|request| request.replaces.contains(&pool.name));
-        !met.is_empty() && (!witness.exceptions.is_empty() || witness.exemption.is_some() || met.iter().any(replaces))
-    };
-    Ok(unmet.iter().find(|(pool, _)| pool.on_request.is_none() && !is_excused(pool)).map(|(pool, _)| pool.name.clone()))
-}
-
 fn quoted<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
     names.into_iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(" and ")
+}
+
+fn blame_guard(action: &str, setting: &str, trust: Option<Trust>, permit: &Permit) -> (String, String) {
+    if trust.is_none() {
+        return (format!("{action}, since {setting} is off"), format!("remove {setting}: false"));
+    }
+    let who = if permit.account.is_some() { "one of its ServiceAccounts" } else { "the tenant" };
+    let fix = "take that user off the guard's list or take its cluster-wide right away, or exempt a namespace that is no tenant's";
+    (format!("{action}, since {setting} trusts {who}"), fix.into())
 }
 
 fn blame_exceptions(policy: &Policy, witness: &Witness) -> (String, String) {
@@ -145,7 +159,12 @@ fn blame_exceptions(policy: &Policy, witness: &Witness) -> (String, String) {
         .filter(|it| witness.exceptions.contains(&it.name) && it.lifted_rules().iter().any(opens));
     let exceptions: Vec<_> = exceptions.collect();
     let by_label = exceptions.iter().any(|it| it.pod_selector.is_some() || it.daemon_sets.is_some());
-    let how = if by_label { ", which anyone there can claim by a label or a name" } else { "" };
+    let by_account = witness.account.is_some() || witness.binding.as_ref().is_some_and(|(_, it)| it.account.is_some());
+    let how = match (by_account, by_label) {
+        (true, _) => ", which is for one of its own ServiceAccounts",
+        (false, true) => ", which anyone there can claim by a label or a name",
+        (false, false) => "",
+    };
     let fix = "narrow it to a namespace that no tenant may use, or accept it if it is meant";
     (format!("exception {}{how}", quoted(exceptions.iter().map(|it| &it.name))), fix.into())
 }

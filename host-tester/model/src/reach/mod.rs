@@ -1,15 +1,19 @@
 //! Which Nodes any admissible Pod of each namespace could get onto.
 //!
-//! No rule is restated here. `plans` lists all that a tenant can ask for and claim, `search` has the policy and the
+//! No rule is restated here. `plans` and `tenant` list all that a tenant can send, `search` has the policy and the
 //! model judge the least Pod for each, and `holes` says which of the results break a fence.
 
+mod fences;
 mod grid;
 mod groups;
 mod holes;
+mod names;
 mod plans;
 mod search;
 mod since;
+mod tenant;
 mod trust;
+mod witness;
 
 use std::collections::BTreeSet;
 
@@ -17,13 +21,16 @@ use podfence_policy::{Policy, settings::Patterns};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{NamespaceSet, Surroundings, User, nodes::Node};
+use crate::{NamespaceSet, Surroundings, User, nodes::Node, text::count};
 use groups::Groups;
 use search::{Reached, Search};
 
+pub use fences::Shared;
 pub use grid::{Cell, Grid, Row};
 pub use holes::{Hole, HoleKind};
 pub use since::Change;
+pub use trust::Trusted;
+pub use witness::SEND_AS;
 
 /// What is asked.
 pub struct Question<'a> {
@@ -53,6 +60,8 @@ pub struct Report {
     pub node_groups: Vec<NodeGroup>,
     pub namespaces: Vec<NamespaceReach>,
     pub holes: Vec<Hole>,
+    pub shared: Vec<Shared>,
+    pub trusted: Vec<Trusted>,
     pub exempt: Vec<String>,
     pub assumptions: Vec<String>,
     pub gained: Vec<Change>,
@@ -88,7 +97,7 @@ pub struct NamespaceReach {
 pub struct Reach {
     /// Their ids.
     pub node_groups: Vec<String>,
-    /// A Pod or a workload that the policy admits, and that fits.
+    /// A Pod or a workload that the policy admits and that fits, or a List with the requests before and after it.
     pub witness: Value,
 }
 
@@ -100,14 +109,16 @@ pub struct Summary {
     pub nodes: usize,
     pub holes: usize,
     pub accepted: usize,
+    /// One sentence, which claims only what was proved. It leaves a comparison out.
+    pub verdict: String,
     /// Without a comparison, whether a hole is not accepted; with one, whether anything is gained or weaker.
     pub fails: bool,
 }
 
-/// `settings` as they are enforced, with only those exceptions that `keeps`.
+/// `settings` with only those exceptions that `keeps`.
 fn policy_of(settings: &Value, keeps: impl Fn(&str) -> bool) -> Result<Policy, String> {
     let mut settings = settings.clone();
-    json_patch::merge(&mut settings, &json!({"phase": null, "monitor": null}));
+    json_patch::merge(&mut settings, &json!({"phase": null}));
     if let Some(Value::Array(exceptions)) = settings.get_mut("exceptions") {
         exceptions.retain(|exception| keeps(exception["name"].as_str().unwrap_or_default()));
     }
@@ -140,9 +151,21 @@ impl Question<'_> {
             Some(_) => gained.iter().any(|change| !change.accepted) || !weaker.is_empty(),
             None => holes.len() > accepted,
         };
+        let (shared, confined) = fences::shared(&search, &policy, &owners, &reached)?;
+        let is_fenced = confined > 0 || groups.examples.iter().any(|node| owners.is_claimed(node));
+        let verdict = verdict(holes.len() - accepted, accepted, shared.len(), is_fenced && !policy.settings().monitor);
         Ok(Report {
+            shared,
+            trusted: trust::trusted(self, &policy),
             grid: grid::draw(&search, &policy, &owners, &reached, &holes)?,
-            summary: Summary { namespaces: held.len(), nodes: self.nodes.len(), holes: holes.len(), accepted, fails },
+            summary: Summary {
+                namespaces: held.len(),
+                nodes: self.nodes.len(),
+                holes: holes.len(),
+                accepted,
+                verdict,
+                fails,
+            },
             assumptions: trust::assumptions(self, &policy),
             namespaces: reached.into_iter().map(|(name, reached)| reach_of(name, reached)).collect(),
             node_groups: groups.described,
@@ -155,9 +178,10 @@ impl Question<'_> {
     }
 
     fn chosen(&self, policy: &Policy) -> Result<Vec<&str>, String> {
-        for (is_empty, kind) in
-            [(self.nodes.is_empty(), "Nodes"), (self.namespaces.names().next().is_none(), "Namespaces")]
-        {
+        for (is_empty, kind) in [
+            (self.nodes.is_empty() && self.surroundings.node_pools().is_empty(), "Nodes"),
+            (self.namespaces.names().next().is_none(), "Namespaces"),
+        ] {
             if is_empty {
                 return Err(format!("there are no {kind}; make a dump with kubectl get ns,nodes,runtimeclass -o json"));
             }
@@ -172,8 +196,21 @@ impl Question<'_> {
     }
 }
 
+fn verdict(open: usize, accepted: usize, shared: usize, is_fenced: bool) -> String {
+    let but = if accepted > 0 { ", but through accepted exceptions" } else { "" };
+    match (open, shared) {
+        (1.., _) => count(open, "hole"),
+        _ if !is_fenced => "nothing confines any namespace, and no Node is kept for one".into(),
+        (0, 0) => format!("no tenant reaches another's Nodes, or leaves its own{but}"),
+        (0, _) => format!(
+            "no tenant leaves its Nodes or enters an exclusive pool{but}; others share the Nodes of {}",
+            count(shared, "namespace")
+        ),
+    }
+}
+
 fn reach_of(name: &str, reached: Reached) -> NamespaceReach {
     let reaches =
-        reached.into_iter().map(|(group, it)| Reach { node_groups: vec![groups::id(group)], witness: it.manifest });
+        reached.into_iter().map(|(group, it)| Reach { node_groups: vec![groups::id(group)], witness: it.objects() });
     NamespaceReach { name: name.into(), reaches: reaches.collect() }
 }

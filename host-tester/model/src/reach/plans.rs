@@ -24,6 +24,8 @@ const MOST_LABELLINGS: usize = 4096;
 pub struct Plan {
     /// The workload that sends it, with its name, unless the tenant does.
     pub sender: Option<(Workload, String)>,
+    /// The ServiceAccount that sends it, unless the tenant or a workload does.
+    pub account: Option<User>,
     pub labels: Labels,
     /// The ways in which it asks, each with the name of the pool.
     pub asks: BTreeSet<(String, Way)>,
@@ -33,14 +35,24 @@ pub struct Plan {
 
 impl Plan {
     /// One for each sender and each labelling that the pools and the exceptions tell apart.
-    pub fn starting(settings: &Settings, pools: &[&Pool], exceptions: &[&Exception]) -> Result<Vec<Self>, String> {
+    pub fn starting(
+        settings: &Settings,
+        pools: &[&Pool],
+        exceptions: &[&Exception],
+        accounts: &[User],
+    ) -> Result<Vec<Self>, String> {
         let of_pools = pools.iter().filter_map(|pool| pool.on_request.as_ref()?.pod_selector.as_ref());
         let selectors: Vec<_> = exceptions.iter().filter_map(|it| it.pod_selector.as_ref()).chain(of_pools).collect();
-        let (labellings, pod) =
-            (labellings(&selectors)?, json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}));
-        let plans = senders(settings, exceptions).into_iter().flat_map(|sender| {
+        let (labellings, pod) = (
+            labellings(&selectors, &BTreeMap::new())?,
+            json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}),
+        );
+        let as_accounts = accounts.iter().map(|account| (None, Some(account.clone())));
+        let senders = senders(settings, exceptions).into_iter().map(|sender| (sender, None)).chain(as_accounts);
+        let plans = senders.flat_map(|(sender, account)| {
             let plan = |labels: &Labels| Self {
                 sender: sender.clone(),
+                account: account.clone(),
                 labels: labels.clone(),
                 asks: BTreeSet::new(),
                 pod: pod.clone(),
@@ -67,6 +79,13 @@ impl Plan {
     pub fn naming(&self, node: &str) -> Self {
         let mut plan = self.clone();
         plan.pod["spec"]["nodeName"] = node.into();
+        plan
+    }
+
+    /// So that no scheduler binds it first.
+    pub fn unscheduled(&self) -> Self {
+        let mut plan = self.clone();
+        plan.pod["spec"]["schedulerName"] = "none".into();
         plan
     }
 
@@ -118,9 +137,15 @@ fn senders(settings: &Settings, exceptions: &[&Exception]) -> Vec<Option<(Worklo
     [None].into_iter().chain(named.chain(names.into_iter().map(|name| (Workload::DaemonSet, name))).map(Some)).collect()
 }
 
-/// One labelling for each set of `selectors` that can hold together, those with fewer labels first.
-fn labellings(selectors: &[&LabelSelector]) -> Result<Vec<Labels>, String> {
-    let mut values = BTreeMap::<_, BTreeSet<_>>::new();
+/// One labelling for each set of `selectors` that can hold together, and for each of the `distinct` values, which count
+/// in themselves. Those with fewer labels come first.
+pub fn labellings(
+    selectors: &[&LabelSelector],
+    distinct: &BTreeMap<String, BTreeSet<String>>,
+) -> Result<Vec<Labels>, String> {
+    let mut values = BTreeMap::<_, BTreeSet<_>>::from_iter(
+        distinct.iter().map(|(key, it)| (key, it.iter().map(String::as_str).collect())),
+    );
     for selector in selectors {
         selector
             .match_labels
@@ -135,7 +160,7 @@ fn labellings(selectors: &[&LabelSelector]) -> Result<Vec<Labels>, String> {
     for (key, values) in values {
         if all.len() * (values.len() + 1) > MOST_LABELLINGS {
             return Err(format!(
-                "the podSelectors of its pools and exceptions allow over {MOST_LABELLINGS} combinations of labels"
+                "the selectors of its pools and exceptions allow over {MOST_LABELLINGS} combinations of labels"
             ));
         }
         let with =
@@ -145,6 +170,9 @@ fn labellings(selectors: &[&LabelSelector]) -> Result<Vec<Labels>, String> {
     }
     all.sort_by_key(Labels::len);
     let mut seen = BTreeSet::new();
-    all.retain(|labels| seen.insert(selectors.iter().map(|selector| selects(selector, labels)).collect::<Vec<_>>()));
+    all.retain(|labels| {
+        let selected = Vec::from_iter(selectors.iter().map(|selector| selects(selector, labels)));
+        seen.insert((selected, Vec::from_iter(distinct.keys().map(|key| labels.get(key).cloned()))))
+    });
     Ok(all)
 }

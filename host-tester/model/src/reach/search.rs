@@ -3,16 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use podfence_policy::{
-    Demand, Effect, Policy, Taint,
+    Demand, Effect, Policy, Taint, Workload,
     constraints::{LookupError, Members, NamespaceRules, Source},
     kubernetes::Annotation,
     settings::{Exception, Pool},
 };
 use serde_json::{Value, json};
 
-use super::{Question, groups::Groups, plans::Plan};
+use super::{
+    Question,
+    groups::Groups,
+    plans::Plan,
+    tenant::{Permit, Rewrites, Tenant},
+    witness::Witness,
+};
 use crate::{
-    ApiServer, Fleet, Subject,
+    ApiServer, Fleet, NamespaceSet, Subject,
     asking::Way,
     nodes::{Needs, Node},
 };
@@ -22,15 +28,8 @@ const MOST_PLANS: usize = 2_000;
 /// Pairs of a plan and a group of Nodes that its selector allows, for all namespaces.
 const MOST_PAIRS: usize = 50_000;
 
-/// How a namespace gets onto one group of Nodes.
-#[derive(Clone)]
-pub struct Witness {
-    pub manifest: Value,
-    pub exceptions: Vec<String>,
-    pub exemption: Option<String>,
-    /// The pools on request that gave it anything, or that it asked for.
-    pub pools: BTreeSet<String>,
-}
+/// Witnesses, and Namespaces that a tenant could write, for all namespaces.
+const MOST_RESULTS: usize = 500_000;
 
 /// By the position of the group.
 pub type Reached = BTreeMap<usize, Witness>;
@@ -48,6 +47,16 @@ struct Site<'s> {
     search: &'s Search<'s>,
     policy: &'s Policy,
     name: &'s str,
+    /// They have it as it is, or as its tenant has written it.
+    namespaces: &'s NamespaceSet,
+}
+
+/// How a Pod gets its Node.
+#[derive(Clone, Copy, PartialEq)]
+enum Route<'p> {
+    Scheduler,
+    NodeName,
+    Binding(&'p Permit),
 }
 
 struct Admitted {
@@ -73,17 +82,88 @@ impl<'a> Search<'a> {
     }
 
     pub fn run<'n>(&self, policy: &Policy, names: &[&'n str]) -> Result<ByNamespace<'n>, String> {
-        let mut alike = HashMap::<_, Vec<_>>::new();
-        for name in names {
-            let rules = policy.rules_of(name, self.question.namespaces);
-            alike.entry(signature(policy, &rules).map_err(in_words)?).or_default().push(*name);
+        let as_stored = Vec::from_iter(names.iter().map(|name| (*name, self.question.namespaces)));
+        let (classes, class_of) = self.search_classes(policy, &as_stored)?;
+        check_size(class_of.iter().map(|class| classes[*class].len()).sum())?;
+        let mut all = ByNamespace::new();
+        for (name, class) in names.iter().zip(class_of) {
+            let mut own = classes[class].clone();
+            own.values_mut().for_each(|witness| witness.manifest["metadata"]["namespace"] = (*name).into());
+            all.insert(name, own);
         }
-        let (mut classes, mut pairs) = (Vec::new(), 0);
-        for names in alike.into_values().collect::<BTreeSet<_>>() {
-            let site = Site { search: self, policy, name: names[0] };
+        self.add_what_writes_open(policy, &mut all)?;
+        Ok(all)
+    }
+
+    /// For each tenant that passes the guard: its own Namespace with other labels and annotations, and new ones.
+    fn add_what_writes_open(&self, policy: &Policy, all: &mut ByNamespace) -> Result<(), String> {
+        let mut writers = Vec::new();
+        for (name, _) in all.iter().filter(|(_, reached)| reached.len() < self.groups.examples.len()) {
+            let tenant = Tenant::of(self.question, policy, name)?;
+            if tenant.passes_namespace_guard() {
+                writers.push((*name, tenant));
+            }
+        }
+        if writers.is_empty() {
+            return Ok(());
+        }
+        let rewrites = Rewrites::new(self.question, policy.settings())?;
+        let names =
+            Vec::from_iter(writers.iter().map(|(name, _)| *name).chain(rewrites.new_names.iter().map(String::as_str)));
+        check_size(names.len() * rewrites.of("").count() + writers.len() * self.groups.examples.len())?;
+        let mut written = Vec::new();
+        for (name, namespace) in names.iter().flat_map(|name| rewrites.of(name).map(move |it| (*name, it))) {
+            let mut alone = NamespaceSet::default();
+            alone.insert(&namespace);
+            written.push((name, namespace, alone));
+        }
+        let (classes, class_of) =
+            self.search_classes(policy, &Vec::from_iter(written.iter().map(|(name, _, alone)| (*name, alone))))?;
+
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for ((name, namespace, _), class) in written.iter().zip(class_of) {
+            by_name.entry(*name).or_default().push((namespace, &classes[class]));
+        }
+        for (own, tenant) in &writers {
+            let Some(reached) = all.get_mut(own) else { continue };
+            for name in [*own].into_iter().chain(rewrites.new_names.iter().map(String::as_str)) {
+                for (namespace, opened) in &by_name[name] {
+                    let opens_more = opened.keys().any(|group| !reached.contains_key(group));
+                    let Some(permit) = opens_more.then(|| tenant.may_write(namespace)).flatten() else { continue };
+                    for (group, witness) in *opened {
+                        reached.entry(*group).or_insert_with(|| {
+                            let mut witness =
+                                Witness { write: Some(((*namespace).clone(), permit.clone())), ..witness.clone() };
+                            witness.manifest["metadata"]["namespace"] = name.into();
+                            witness
+                        });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Namespaces that the policy cannot tell apart are searched once. Returns what each class of them reaches, and the
+    /// class of each.
+    fn search_classes(
+        &self,
+        policy: &Policy,
+        namespaces: &[(&str, &NamespaceSet)],
+    ) -> Result<(Vec<Reached>, Vec<usize>), String> {
+        let (mut known, mut class_of, mut classes, mut pairs) = (HashMap::new(), Vec::new(), Vec::new(), 0);
+        for &(name, namespaces) in namespaces {
+            let tenant = Tenant::of(self.question, policy, name)?;
+            let signature = signature(policy, &policy.rules_of(name, namespaces), &tenant).map_err(in_words)?;
+            let class = *known.entry(signature).or_insert(classes.len());
+            class_of.push(class);
+            if class < classes.len() {
+                continue;
+            }
+            let site = Site { search: self, policy, name, namespaces };
             let leads = site
-                .leads()
-                .map_err(|cause| format!("the search is too large for namespace {:?}: {cause}", names[0]))?;
+                .leads(&tenant)
+                .map_err(|cause| format!("the search is too large for namespace {name:?}: {cause}"))?;
             pairs += leads.iter().map(|lead| lead.groups.len()).sum::<usize>();
             if pairs > MOST_PAIRS {
                 return Err(format!(
@@ -91,19 +171,20 @@ impl<'a> Search<'a> {
                      because many namespaces have no selector; give their pools one, or choose fewer namespaces"
                 ));
             }
-            classes.push((site, leads, names));
+            classes.push((site, leads, tenant.may_bind(namespaces)));
         }
-        let mut all = ByNamespace::new();
-        for (site, leads, names) in classes {
-            let reached = site.follow(&leads)?;
-            for name in names {
-                let mut own = reached.clone();
-                own.values_mut().for_each(|witness| witness.manifest["metadata"]["namespace"] = name.into());
-                all.insert(name, own);
-            }
-        }
-        Ok(all)
+        let reached = classes.iter().map(|(site, leads, may_bind)| site.follow(leads, may_bind.as_ref()));
+        Ok((reached.collect::<Result<_, _>>()?, class_of))
     }
+}
+
+fn check_size(results: usize) -> Result<(), String> {
+    if results > MOST_RESULTS {
+        return Err(format!(
+            "the search is too large: it would give over {MOST_RESULTS} results, because so little is closed; choose fewer namespaces"
+        ));
+    }
+    Ok(())
 }
 
 fn exceptions_in<'p>(policy: &'p Policy, rules: &NamespaceRules) -> Result<Vec<&'p Exception>, LookupError> {
@@ -115,7 +196,10 @@ fn exceptions_in<'p>(policy: &'p Policy, rules: &NamespaceRules) -> Result<Vec<&
 }
 
 /// All that the policy reads of a Namespace. Two with the same get the same answers.
-fn signature(policy: &Policy, rules: &NamespaceRules) -> Result<String, LookupError> {
+fn signature(policy: &Policy, rules: &NamespaceRules, tenant: &Tenant) -> Result<String, LookupError> {
+    if policy.settings().monitor {
+        return Ok(String::new());
+    }
     let pools: Vec<_> = rules.own_pools()?.iter().map(|own| (own.id.0, own.pool().map(Pool::values))).collect();
     let mut annotations = Vec::new();
     for annotation in Annotation::ALL {
@@ -123,18 +207,22 @@ fn signature(policy: &Policy, rules: &NamespaceRules) -> Result<String, LookupEr
     }
     let exceptions: Vec<_> = exceptions_in(policy, rules)?.iter().map(|exception| &exception.name).collect();
     let whitelist = policy.settings().pod_node_selector.whitelists.get(rules.name);
-    Ok(format!("{pools:?} {annotations:?} {exceptions:?} {whitelist:?} {}", rules.is_exempt()))
+    Ok(format!("{pools:?} {annotations:?} {exceptions:?} {whitelist:?} {} {:?}", rules.is_exempt(), tenant.accounts))
 }
 
 impl Site<'_> {
-    fn admit(&self, plan: &Plan) -> Result<Option<Admitted>, String> {
-        let (Question { namespaces, surroundings, user, .. }, manifest) =
-            (self.search.question, plan.manifest(self.name));
-        let subject = Subject::of_manifest(String::new(), manifest.clone(), self.name, user)?;
+    /// `bound_to` is the Node that a Binding gives the Pod afterwards.
+    fn admit(&self, plan: &Plan, bound_to: Option<&str>) -> Result<Option<Admitted>, String> {
+        let (Question { surroundings, user, .. }, manifest) = (self.search.question, plan.manifest(self.name));
+        let subject =
+            Subject::of_manifest(String::new(), manifest.clone(), self.name, plan.account.as_ref().unwrap_or(user))?;
         let api_server = ApiServer::new(surroundings, self.policy.settings());
-        let explained = subject.admit(api_server, &|request| Ok(self.policy.review(request, *namespaces)))?;
+        let mut explained = subject.admit(api_server, &|request| Ok(self.policy.review(request, self.namespaces)))?;
         if !explained.outcome.allowed {
             return Ok(None);
+        }
+        if let Some(node) = bound_to {
+            explained.outcome.object["spec"]["nodeName"] = node.into();
         }
         let needs = [Needs::of(&explained.outcome.object)?].into_iter().chain(explained.chosen_by).collect();
         let givers = explained.findings.iter().filter_map(|finding| match &finding.source {
@@ -148,15 +236,22 @@ impl Site<'_> {
             .filter(|name| self.policy.rules().has_pools_on_request() && is_on_request(name))
             .map(String::from)
             .collect();
-        let witness =
-            Witness { manifest, exceptions: explained.exceptions, exemption: explained.outcome.exempt, pools };
+        let witness = Witness {
+            manifest,
+            account: plan.account.as_ref().map(|account| account.username.clone()),
+            exceptions: explained.exceptions,
+            exemption: explained.outcome.exempt,
+            pools,
+            write: None,
+            binding: None,
+        };
         Ok(Some(Admitted { witness, needs }))
     }
 
     /// Asks for one more pool at a time. A pool narrows what a Pod allows, unless it replaces another or is replaced.
-    fn leads(&self) -> Result<Vec<Lead>, String> {
-        let (Search { question, groups, fleet }, settings) = (self.search, self.policy.settings());
-        let rules = self.policy.rules_of(self.name, question.namespaces);
+    fn leads(&self, tenant: &Tenant) -> Result<Vec<Lead>, String> {
+        let (Search { groups, fleet, .. }, settings) = (self.search, self.policy.settings());
+        let rules = self.policy.rules_of(self.name, self.namespaces);
         let own = rules.own_pools().map_err(in_words)?;
         // A Pod that selects a pool's Nodes by itself may keep their reserved label.
         let is_worth_asking = |written: &Pool| {
@@ -179,10 +274,13 @@ impl Site<'_> {
             own.iter().map(|it| it.written).collect::<Vec<_>>(),
             exceptions_in(self.policy, &rules).map_err(in_words)?,
         );
-        let mut open = VecDeque::from(Plan::starting(settings, &written, &exceptions)?);
+        let mut open = VecDeque::from(Plan::starting(settings, &written, &exceptions, &tenant.accounts)?);
+        // Nothing is refused, so the plainest Pod gets everywhere.
+        let pools = if settings.monitor { Vec::new() } else { pools };
+        open.truncate(if settings.monitor { 1 } else { open.len() });
         let (mut leads, mut seen) = (Vec::new(), BTreeSet::new());
         while let Some(plan) = open.pop_front() {
-            let admitted = self.admit(&plan)?;
+            let admitted = self.admit(&plan, None)?;
             let demands: Vec<_> = admitted.iter().flat_map(|it| &it.needs).map(Needs::demand).collect();
             let places = admitted.iter().flat_map(|_| fleet.meeting(&demands)).filter(|place| place.is_node());
             let allowed: BTreeSet<_> = places.map(|place| groups.position(place.node)).collect();
@@ -199,6 +297,7 @@ impl Site<'_> {
                     open.extend(next.filter(|it| {
                         seen.insert((
                             it.sender.as_ref().map(|(kind, name)| (kind.group_and_kind(), name.clone())),
+                            it.account.as_ref().map(|account| account.username.clone()),
                             it.labels.clone(),
                             it.asks.clone(),
                         ))
@@ -217,41 +316,59 @@ impl Site<'_> {
         Ok(leads)
     }
 
-    fn follow(&self, leads: &[Lead]) -> Result<Reached, String> {
+    fn follow(&self, leads: &[Lead], may_bind: Option<&Permit>) -> Result<Reached, String> {
         let mut reached = Reached::new();
-        for by_name in [false, true] {
+        for route in [Route::Scheduler, Route::NodeName].into_iter().chain(may_bind.map(Route::Binding)) {
             for lead in leads {
-                // Which Node it names makes no difference to admission.
-                let is_open = !by_name
-                    || lead.groups.iter().any(|group| !reached.contains_key(group))
-                        && self.admit(&lead.plan.naming("any"))?.is_some();
-                for group in lead.groups.iter().filter(|_| is_open) {
-                    if !reached.contains_key(group) {
-                        let node = &self.search.groups.examples[*group];
-                        reached.extend(self.witness_for(lead, node, by_name)?.map(|witness| (*group, witness)));
-                    }
+                let unreached =
+                    Vec::from_iter(lead.groups.iter().copied().filter(|group| !reached.contains_key(group)));
+                let is_open = !unreached.is_empty()
+                    && match route {
+                        Route::Scheduler => true,
+                        // Which Node it names makes no difference to admission.
+                        Route::NodeName => self.admit(&lead.plan.naming("any"), None)?.is_some(),
+                        // A DaemonSet's Pods exist only for Nodes that its controller chooses.
+                        Route::Binding(_) => !matches!(lead.plan.sender, Some((Workload::DaemonSet, _))),
+                    };
+                for group in unreached.into_iter().filter(|_| is_open) {
+                    let witness = self.witness_for(lead, &self.search.groups.examples[group], route)?;
+                    reached.extend(witness.map(|witness| (group, witness)));
                 }
             }
         }
         Ok(reached)
     }
 
-    fn witness_for(&self, lead: &Lead, node: &Node, by_name: bool) -> Result<Option<Witness>, String> {
-        let fitting =
-            |plan: &Plan| Ok::<_, String>(self.admit(plan)?.filter(|it| it.needs.iter().all(|needs| needs.fit(node))));
-        let start = if by_name { lead.plan.naming(&node.name) } else { lead.plan.clone() };
+    fn witness_for(&self, lead: &Lead, node: &Node, route: Route) -> Result<Option<Witness>, String> {
+        let (start, bound_to) = match route {
+            Route::Scheduler => (lead.plan.clone(), None),
+            Route::NodeName => (lead.plan.naming(&node.name), None),
+            Route::Binding(_) => (lead.plan.unscheduled(), Some(node.name.as_str())),
+        };
+        let fitting = |plan: &Plan| {
+            Ok::<_, String>(self.admit(plan, bound_to)?.filter(|it| it.needs.iter().all(|needs| needs.fit(node))))
+        };
+        let skips_scheduler = route != Route::Scheduler;
         let is_in_the_way = |taint: &&Taint| {
             let is_tolerated_by = |needs: &Needs| needs.tolerations().iter().any(|it| taint.is_tolerated_by(it));
-            (!by_name || taint.effect == Effect::NoExecute) && !lead.admitted.needs.iter().all(is_tolerated_by)
+            (!skips_scheduler || taint.effect == Effect::NoExecute) && !lead.admitted.needs.iter().all(is_tolerated_by)
         };
         let in_the_way: Vec<_> = node.taints.iter().filter(is_in_the_way).collect();
         for tolerations in ways_to_tolerate(&in_the_way) {
             // A toleration may ask for a pool, and so change which groups the Pod allows.
-            let has_no_choice = by_name || lead.groups.len() == 1 && tolerations.is_empty();
+            let has_no_choice = skips_scheduler || lead.groups.len() == 1 && tolerations.is_empty();
             let plan = if tolerations.is_empty() { start.clone() } else { start.tolerating(tolerations) };
             let Some(admitted) = fitting(&plan)? else { continue };
-            let pinned = if has_no_choice { None } else { fitting(&plan.pinned_to(&node.name))? };
-            return Ok(Some(pinned.unwrap_or(admitted).witness));
+            let can_be_pinned = !has_no_choice && !self.search.groups.is_yet_to_start(node);
+            let pinned = if can_be_pinned { fitting(&plan.pinned_to(&node.name))? } else { None };
+            let mut witness = pinned.unwrap_or(admitted).witness;
+            if let Route::Binding(permit) = route {
+                let more =
+                    Vec::from_iter(permit.exceptions.iter().filter(|name| !witness.exceptions.contains(name)).cloned());
+                witness.exceptions.extend(more);
+                witness.binding = Some((node.name.clone(), permit.clone()));
+            }
+            return Ok(Some(witness));
         }
         Ok(None)
     }

@@ -58,7 +58,7 @@ fn only_in(these: &ByNamespace, others: &ByNamespace, unaccepted: &ByNamespace) 
             namespace: (*name).into(),
             node_groups: found.iter().map(|(group, _)| groups::id(**group)).collect(),
             accepted,
-            witness: first.manifest.clone(),
+            witness: first.objects(),
         }));
     }
     changes

@@ -1,28 +1,30 @@
 //! Where every command gets a cluster's objects from: an API server, or a dump.
 
+mod dump;
 pub(crate) mod slim;
 pub(crate) mod snapshot;
 
-use std::{
-    collections::BTreeSet,
-    io::{BufRead, BufReader, Read},
-};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use kube::{api::ListParams, core::Request};
 use podfence_client::{self as cluster, Client, status_of};
-use podfence_input::{Text, documents};
-use podfence_model::{resource_of, text::count};
+use podfence_model::{
+    resource_of,
+    text::{count, some_of},
+};
 use podfence_policy::Workload;
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 use self::slim::{Objects, Sink};
 
+pub use self::dump::Dumps;
 pub use self::snapshot::{SERVER_NAMESPACES, Snapshot};
 
 const RUNTIME_CLASSES: &str = "/apis/node.k8s.io/v1/runtimeclasses";
 const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 const PAGE: u32 = 500;
 /// Times to start over when a list's continue token has expired.
 const ATTEMPTS: usize = 3;
@@ -30,23 +32,23 @@ const ATTEMPTS: usize = 3;
 /// Is told a resource's name, and how many of it have been read.
 pub type Progress<'a> = &'a dyn Fn(&str, usize);
 
-/// How much of a cluster to read. Each has all of the one before.
+/// How much of a cluster to read.
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
     Namespaces,
     /// What admission depends on: also RuntimeClasses.
     Admission,
-    /// What bears on where Pods can go: also Nodes and NodePools.
+    /// What bears on where Pods can go: also Nodes and NodePools, and who has cluster-wide rights.
     Nodes,
-    /// Also volumes, and the Pods and workloads of one namespace or of all.
+    /// The same without the rights, and with volumes and the Pods and workloads of one namespace or of all.
     Workloads(Option<&'a str>),
 }
 
 /// How much depends on a list.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Need {
-    /// Few clusters have the kind, and one that lacks it answers a user without rights as if it had it.
-    IfInstalled,
+    /// It only adds to an answer.
+    Optional,
     /// Some workloads cannot be judged without it.
     ForAudit,
     /// Nor can it be known whether a Pod would come back.
@@ -61,7 +63,10 @@ impl Extent<'_> {
             lists.push((RUNTIME_CLASSES.into(), Need::ForAudit));
         }
         if matches!(self, Self::Nodes | Self::Workloads(_)) {
-            lists.extend([("/api/v1/nodes".into(), Need::Always), (NODE_POOLS.into(), Need::IfInstalled)]);
+            lists.extend([("/api/v1/nodes".into(), Need::Always), (NODE_POOLS.into(), Need::Optional)]);
+        }
+        if matches!(self, Self::Nodes) {
+            lists.extend(["clusterroles", "clusterrolebindings"].map(|it| (format!("{RBAC}/{it}"), Need::Optional)));
         }
         let Self::Workloads(namespace) = self else { return lists };
         // Pods come first, so that none refers to a Namespace or a Node that is too new to be listed.
@@ -116,7 +121,7 @@ impl Loaded {
 
     /// What the user should know about what is missing. Fails if there is nothing to work on.
     pub fn notes(&self) -> Result<Vec<String>> {
-        let Snapshot { namespaces, nodes, pods, .. } = &self.objects;
+        let Snapshot { namespaces, pods, .. } = &self.objects;
         let mut notes =
             Vec::from_iter(self.refused.iter().map(|(_, cause)| format!("{cause}, so the audit goes without them")));
         ensure!(
@@ -127,10 +132,14 @@ impl Loaded {
         for name in missing {
             notes.push(format!("Namespace {name:?} is missing, so it counts as having no annotations or labels"));
         }
-        let unplaced = pods.iter().filter(|pod| !pod.node.is_empty() && !nodes.contains_key(&pod.node)).count();
-        if unplaced > 0 {
-            let pods = count(unplaced, "Pod");
-            notes.push(format!("the Nodes of {pods} are missing, so their placement is not checked"));
+        let unplaced =
+            Vec::from_iter(self.objects.pods_without_their_node().map(|pod| format!("{}/{}", pod.namespace, pod.name)));
+        if !unplaced.is_empty() {
+            let pods = count(unplaced.len(), "Pod");
+            notes.push(format!(
+                "the Nodes of {pods} are missing, so their placement is not checked: {}",
+                some_of(unplaced)
+            ));
         }
         Ok(notes)
     }
@@ -208,26 +217,4 @@ async fn list(client: &Client, path: &str, sink: &mut Sink<'_>, progress: Progre
             return Ok(());
         }
     }
-}
-
-/// JSON in UTF-8 is streamed; anything else is read whole.
-pub fn read_dump(name: &str, dump: Box<dyn Read>, collector: &mut impl Collector) -> Result<()> {
-    let (mut reader, sink) = (BufReader::with_capacity(1 << 20, dump), &mut |object| collector.add(object));
-    let start = reader.fill_buf().with_context(|| format!("cannot read {name}"))?;
-    let broken = || format!("{name} is not a whole dump from kubectl get");
-    if matches!(start.trim_ascii_start(), [b'{', 1..=255, ..]) {
-        let mut parser = serde_json::Deserializer::from_reader(reader);
-        loop {
-            Objects(sink).deserialize(&mut parser).with_context(broken)?;
-            if parser.end().is_ok() {
-                return Ok(());
-            }
-        }
-    }
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-    let text = Text::decode(name.into(), &bytes)?;
-    documents(&text.content).try_for_each(|document| {
-        Objects(sink).deserialize(document.map_err(|problem| text.error(problem))?.value).map(drop).with_context(broken)
-    })
 }

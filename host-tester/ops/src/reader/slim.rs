@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use podfence_model as model;
+use podfence_model::{self as model, nodes::is_nearly_a_field_of_nodes};
 use podfence_policy::{
     Workload,
     kubernetes::{POD_FIELDS, Shape},
@@ -90,7 +90,13 @@ impl Keep {
     ) -> Result<(), A::Error> {
         match self.0.get(key.as_str()) {
             Some(keep) => _ = kept.insert(key, map.next_value_seed(keep)?),
-            None => _ = map.next_value::<IgnoredAny>()?,
+            None => {
+                map.next_value::<IgnoredAny>()?;
+                // So that whoever reads a Node can point it out.
+                if is_nearly_a_field_of_nodes(&key) {
+                    kept.insert(key, Value::Null);
+                }
+            }
         }
         Ok(())
     }

@@ -174,6 +174,10 @@ impl Snapshot {
         Ok(())
     }
 
+    pub fn pods_without_their_node(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| !pod.node.is_empty() && !self.nodes.contains_key(&pod.node))
+    }
+
     pub fn has_places(&self) -> bool {
         !self.nodes.is_empty() || !self.surroundings.node_pools().is_empty()
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use podfence_input::yaml;
 use podfence_model::{
-    reach::{Cell, Change, Hole, HoleKind, NodeGroup, Report},
+    reach::{Cell, Change, Hole, HoleKind, NodeGroup, Report, Shared, Trusted},
     text::{count, some_of},
 };
 use serde_json::Value;
@@ -57,14 +57,11 @@ impl Groups<'_> {
         holes.iter().for_each(|hole| alike.entry((hole.accepted, hole.kind, &hole.cause)).or_default().push(hole));
         let entry = |((accepted, kind, cause), holes): ((bool, HoleKind, &String), Vec<&Hole>)| {
             let names = some_of(holes.iter().map(|it| &it.namespace).collect::<BTreeSet<_>>());
-            let pools = some_of(holes.iter().map(|it| format!("{:?}", it.pool)).collect::<BTreeSet<_>>());
-            let (label, place) = if kind == HoleKind::Intrusion {
-                ("intrusion", "of exclusive pool")
-            } else {
-                ("escape", "outside pool")
-            };
+            let fences = some_of(holes.iter().map(|it| &it.fence).collect::<BTreeSet<_>>());
+            let (label, place) =
+                if kind == HoleKind::Intrusion { ("intrusion", "of exclusive") } else { ("escape", "outside") };
             let headline = format!(
-                "{names} can reach {} {place} {pools}",
+                "{names} can reach {} {place} {fences}",
                 self.nodes(holes.iter().flat_map(|it| &it.node_groups))
             );
             let fix = (!accepted).then(|| format!("to close it: {}", holes[0].fix));
@@ -77,6 +74,19 @@ impl Groups<'_> {
                 details,
                 witness: fails.then(|| shown(&holes[0].witness)),
             }
+        };
+        limited(alike.into_iter().map(entry).collect())
+    }
+
+    fn shared(&self, shared: &[Shared]) -> Vec<Entry> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        shared.iter().for_each(|shared| alike.entry(&shared.node_groups).or_default().push(shared));
+        let entry = |(ids, shared): (&Vec<String>, Vec<&Shared>)| {
+            let (confined, others) =
+                (shared.iter().map(|it| &it.namespace), BTreeSet::from_iter(shared.iter().flat_map(|it| &it.with)));
+            let headline =
+                format!("{} of {} can be reached by {}", self.nodes(ids.iter()), some_of(confined), some_of(others));
+            Entry { label: "shared", fails: false, headline, details: Vec::new(), witness: None }
         };
         limited(alike.into_iter().map(entry).collect())
     }
@@ -131,8 +141,7 @@ fn verdict(Report { summary, gained, weaker, .. }: &Report, is_comparison: bool)
             )
         }
         (true, false) => format!("{scope}: this change opens no Node{accepted}, and weakens no guard."),
-        (false, true) => format!("{scope}: {}.", count(summary.holes - summary.accepted, "hole")),
-        (false, false) => format!("{scope}: no tenant reaches another's Nodes, or leaves its own{accepted}."),
+        (false, _) => format!("{scope}: {}.", summary.verdict),
     }
 }
 
@@ -145,6 +154,13 @@ impl Outline {
         entries.extend(report.weaker.iter().map(|what| plain("weaker", true, what.clone())));
         entries.extend(groups.changes(&report.lost, "lost", "can no longer reach"));
         entries.extend(groups.holes(&report.holes, is_comparison));
+        entries.extend(groups.shared(&report.shared));
+        for Trusted { guard, subjects } in &report.trusted {
+            let names = subjects
+                .iter()
+                .map(|it| format!("{} {}", it.kind, format!("{}/{}", it.namespace, it.name).trim_start_matches('/')));
+            entries.push(plain("trusted", false, format!("{guard} trusts {}", Vec::from_iter(names).join(", "))));
+        }
         entries.extend(
             report
                 .exempt

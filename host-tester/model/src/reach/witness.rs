@@ -1,0 +1,52 @@
+//! The requests by which a tenant gets onto a group of Nodes.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::tenant::{Permit, binding};
+
+/// On an object of a witness: the ServiceAccount that must send it.
+pub const SEND_AS: &str = "podfence/send-as";
+
+#[derive(Clone)]
+pub struct Witness {
+    /// A Pod or a workload.
+    pub manifest: Value,
+    /// The ServiceAccount that sends it, if it takes one.
+    pub account: Option<String>,
+    /// Of all its requests.
+    pub exceptions: Vec<String>,
+    pub exemption: Option<String>,
+    /// The pools on request that gave it anything, or that it asked for.
+    pub pools: BTreeSet<String>,
+    /// The Namespace that is written first.
+    pub write: Option<(Value, Permit)>,
+    /// The Node that the Pod is bound to afterwards.
+    pub binding: Option<(String, Permit)>,
+}
+
+impl Witness {
+    /// One object, or a List of them in the order in which to send them.
+    pub fn objects(&self) -> Value {
+        let sent_as = |mut object: Value, account: &Option<String>| {
+            if let Some(account) = account {
+                object["metadata"]["annotations"][SEND_AS] = account.as_str().into();
+            }
+            object
+        };
+        let mut objects =
+            Vec::from_iter(self.write.clone().map(|(namespace, permit)| sent_as(namespace, &permit.account)));
+        objects.push(sent_as(self.manifest.clone(), &self.account));
+        if let Some((node, permit)) = &self.binding {
+            let [name, namespace] =
+                ["name", "namespace"].map(|key| self.manifest["metadata"][key].as_str().unwrap_or_default());
+            let pod = if self.manifest["kind"] == "Pod" { name } else { "the-name-of-its-pod" };
+            objects.push(sent_as(binding(pod, namespace, node), &permit.account));
+        }
+        match <[_; 1]>::try_from(objects) {
+            Ok([only]) => only,
+            Err(several) => json!({"apiVersion": "v1", "kind": "List", "items": several}),
+        }
+    }
+}
