@@ -197,7 +197,6 @@ impl Generator {
         pool
     }
 
-    /// Settings with a pool for all tenants, pools on request, allowed labels and exceptions. They may be invalid.
     /// In any of its forms. Those with a list have `user` on it.
     pub fn guard(&mut self, user: &str) -> Value {
         let listed = json!({"trustedUsers": [user]});
@@ -210,6 +209,7 @@ impl Generator {
         ])
     }
 
+    /// Settings with a pool for all tenants, pools on request, allowed labels and exceptions. They may be invalid.
     pub fn tenant_settings(&mut self) -> Value {
         let own = "$(namespace.labels.tenant)";
         let taints = json!([{"key": "team", "value": own, "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
@@ -243,6 +243,20 @@ impl Generator {
             "pools": pools,
             "exceptions": exceptions[..self.0.usize(..=2)],
         })
+    }
+
+    /// The same, but now and then a guard or an exception is for the ServiceAccounts `ci-*` of each namespace.
+    pub fn settings_with_accounts(&mut self) -> Value {
+        const ACCOUNTS: &str = "system:serviceaccount:*:ci-*";
+        let mut settings = self.tenant_settings();
+        settings["bindingGuard"] = self.guard(ACCOUNTS);
+        settings["namespaceGuard"] = if self.one_in(3) { self.guard(ACCOUNTS) } else { Value::Null };
+        for exception in settings["exceptions"].as_array_mut().expect("a list") {
+            if exception["users"].is_array() && self.one_in(2) {
+                exception["users"] = json!([ACCOUNTS]);
+            }
+        }
+        settings
     }
 
     /// Now and then: a reserved label, a taint that all tenants share, and classes.

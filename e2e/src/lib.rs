@@ -18,6 +18,7 @@ pub mod reference;
 pub mod registry;
 pub mod relay;
 pub mod suites;
+pub mod tenant_world;
 pub mod webhook;
 pub mod world;
 

@@ -11,7 +11,7 @@ const ROUNDS: usize = 9;
 type Shape = fn(&Scratch, usize) -> Vec<String>;
 
 pub fn run() {
-    let shapes: [(&str, usize, i32, Shape); 16] = [
+    let shapes: [(&str, usize, i32, Shape); 19] = [
         ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
         ("`audit`, the same", 2_000, 1, |at, n| on_tenants(at, "audit", own_pools(n), n)),
         ("Gatekeeper export, the same", 2_000, 0, |at, n| {
@@ -35,6 +35,22 @@ pub fn run() {
             reach(at, json!({"pools": [tenants_pool()]}), n)
         }),
         ("`reach`, the same with a pool each", 1_000, 0, |at, n| reach(at, own_pools(n), n)),
+        ("`reach`, one pool, and all tenants in `warn`", 1_000, 1, |at, n| {
+            reach(
+                at,
+                json!({"pools": [tenants_pool()], "exceptions": [{"name": "all", "namespaces": ["team-*"], "mode": "warn"}]}),
+                n,
+            )
+        }),
+        ("`reach`, a pool each, and a reserved label for 3 in 10", 1_000, 0, reserved_labels),
+        ("`reach --since`, one pool, which becomes exclusive", 1_000, 0, |at, n| {
+            let earlier = json!({"pools": [merged(tenants_pool(), json!({"exclusive": false}))]});
+            [
+                reach(at, json!({"pools": [tenants_pool()]}), n),
+                words(&["--since", &at.write("earlier.json", earlier.to_string())]),
+            ]
+            .concat()
+        }),
     ];
     table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
     for (name, size, exit, shape) in shapes {
@@ -79,6 +95,12 @@ fn reach(scratch: &Scratch, settings: Value, count: usize) -> Vec<String> {
     };
     let objects = list_of(&teams(count).flat_map(of_team).chain([namespace("default", json!({}))]).collect::<Vec<_>>());
     words(&["reach", &scratch.write("a.json", objects), "-s", &scratch.write("s.json", settings.to_string())])
+}
+
+fn reserved_labels(scratch: &Scratch, count: usize) -> Vec<String> {
+    let mut settings = own_pools(count);
+    (0..count * 3 / 10).for_each(|index| settings["pools"][index]["reservedLabel"] = "pool".into());
+    reach(scratch, settings, count)
 }
 
 fn on_tenants(scratch: &Scratch, command: &str, settings: Value, count: usize) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod artifacts;
 mod audit;
 mod broken_modules;
+mod dumps;
 mod explain;
 mod fixtures;
 mod gatekeeper;
@@ -18,6 +19,7 @@ mod record;
 mod run;
 mod serve;
 mod settings;
+mod since;
 mod suggest;
 mod unjudged;
 mod updates;

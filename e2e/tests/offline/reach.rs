@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podfence_e2e::{
-    Scratch, assert_contains,
+    assert_contains,
     cli::{Finished, piped, podfence},
     generate::Generator,
     items,
-    objects::{exclusive_pool, list_of, merged, namespace, node, taints, tenant, tenants_pool},
+    objects::{SELECTOR, exclusive_pool, list_of, merged, namespace, node, node_pool, taints, tenant, tenants_pool},
     root,
+    tenant_world::{World, account, objects_of, witnesses_by_node},
 };
-use podfence_input::Inputs;
-use podfence_model::{ApiServer, Fleet, User, reach::Question};
+use podfence_model::{User, reach::SEND_AS};
 use podfence_policy::Policy;
 use serde_json::{Value, json};
 
-/// Whether a witness does something, so that the search can be judged as if it had not tried that.
+/// Whether an object of a witness does something, so that the search can be judged as if it had not tried that.
 type Way = fn(&Value) -> bool;
 
-const WAYS: [(&str, Way); 7] = [
+const WAYS: [(&str, Way); 10] = [
     ("labels", |it| it["kind"] == "Pod" && it["metadata"]["labels"].is_object()),
     ("a DaemonSet", |it| it["kind"] == "DaemonSet"),
     ("tolerations", |it| it["spec"]["tolerations"].is_array()),
@@ -26,53 +26,40 @@ const WAYS: [(&str, Way); 7] = [
     ("a selector", |it| it["spec"]["nodeSelector"].is_object()),
     ("a resource", |it| it["spec"]["containers"][0]["resources"].is_object()),
     ("nodeName", |it| it["spec"]["nodeName"].is_string()),
+    ("a Binding", |it| it["kind"] == "Binding"),
+    ("a write to a Namespace", |it| it["kind"] == "Namespace"),
+    ("a ServiceAccount", |it| it["metadata"]["annotations"][SEND_AS].is_string()),
 ];
 
 #[test]
-fn no_admitted_pod_fits_a_node_that_is_left_out() {
+fn no_hostile_sequence_gets_onto_a_node_that_is_left_out() {
     let (mut landings, mut needed) = (0, BTreeSet::new());
     for seed in 0..std::env::var("SEEDS").map_or(500, |count| count.parse().unwrap()) {
         let mut random = Generator::new(seed);
-        let settings = random.tenant_settings();
+        let settings = random.settings_with_accounts();
         let Ok(policy) = Policy::new(&settings.to_string()) else { continue };
         let (nodes, name) = (random.nodes_for(&settings), random.pick(&["t-1", "t-2", "guest-1"]));
-        let hostile: Vec<_> = (0..120).map(|_| random.hostile(name, &nodes)).collect();
-        let mut inputs = Inputs::new("default", User::default());
-        assert!(
-            inputs
-                .read("world", &list_of(&[&nodes[..], &hostile, &[random.tenant_namespace(name)]].concat()))
-                .is_empty()
-        );
-        let subjects = std::mem::take(&mut inputs.subjects);
-        let Inputs { namespaces, surroundings, .. } = &inputs;
-        let (user, all) = (&User::default(), inputs.nodes.iter().collect());
-        let question = Question {
-            settings: &settings,
-            since: None,
-            namespaces,
-            only: None,
-            nodes: all,
-            surroundings,
-            user,
-            accepted: &[],
-        };
-        let report = question.answer().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        let mut witnesses = BTreeMap::new();
-        for reach in &report.namespaces[0].reaches {
-            let groups = report.node_groups.iter().filter(|group| reach.node_groups.contains(&group.id));
-            witnesses.extend(groups.flat_map(|group| &group.nodes).map(|node| (node, &reach.witness)));
-        }
+        let stored = random.tenant_namespace(name);
+        let mut world = World::of(&stored, &nodes);
+        let report =
+            world.reach(&settings, None, &User::default()).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let witnesses = witnesses_by_node(&report);
 
-        let (fleet, api_server) =
-            (Fleet::new(&inputs.nodes, surroundings), ApiServer::new(surroundings, policy.settings()));
-        for (subject, manifest) in subjects.into_iter().zip(&hostile) {
-            let explained = subject.admit(api_server, &|request| Ok(policy.review(request, namespaces))).unwrap();
-            let [_, Some(replicas)] = explained.replicas(namespaces, surroundings) else { continue };
-            for place in fleet.places.iter().filter(|place| replicas.reasons(**place).is_empty()) {
-                let witness = witnesses.get(&place.node.name);
-                let witness =
-                    witness.unwrap_or_else(|| panic!("seed {seed}: {:?}\n{manifest}\n{settings}", place.node));
-                needed.extend(WAYS.iter().filter(|(_, is_used_by)| is_used_by(witness)).map(|(way, _)| *way));
+        let users = [User::default(), account(name, "default"), account(name, "ci-7")];
+        for _ in 0..120 {
+            let (written, writer) = (random.tenant_namespace(name), random.pick(&users));
+            let is_written = random.one_in(2) && World::of(&stored, &[]).may_write(&policy, &written, &writer);
+            world.namespaces.insert(if is_written { &written } else { &stored });
+            let (manifest, sender, binder) = (random.hostile(name, &nodes), random.pick(&users), random.pick(&users));
+            for node in world.landings(&policy, &manifest, &sender, Some(&binder)) {
+                let witness = witnesses.get(&node);
+                let witness = witness
+                    .unwrap_or_else(|| panic!("seed {seed}: {node}\n{manifest}\n{settings}\n{:?}", world.namespaces));
+                needed.extend(
+                    WAYS.iter()
+                        .filter(|(_, is_used_by)| objects_of(witness).iter().any(is_used_by))
+                        .map(|(way, _)| *way),
+                );
                 landings += 1;
             }
         }
@@ -82,21 +69,21 @@ fn no_admitted_pod_fits_a_node_that_is_left_out() {
     assert!(landings > 5000, "{landings}");
 }
 
-fn tenants(count: usize) -> Vec<Value> {
+pub fn tenants(count: usize) -> Vec<Value> {
     let of_tenant = |name: String| [tenant(&name), node(&format!("{name}-1"), json!({"pool": name}), taints(&name))];
     let others = [namespace("tools", json!({})), node("shared-1", json!({}), json!([]))];
     (0..count).flat_map(|index| of_tenant(format!("team-{index}"))).chain(others).collect()
 }
 
-fn reach(objects: &[Value], settings: &Value, flags: &[&str]) -> Finished {
+pub fn reach(objects: &[Value], settings: &Value, flags: &[&str]) -> Finished {
     piped(&[&["reach", "-", "--settings-json", &settings.to_string()], flags].concat(), list_of(objects))
 }
 
-fn fenced() -> Value {
+pub fn fenced() -> Value {
     json!({"pools": [tenants_pool()]})
 }
 
-fn with_debug_exception(name: &str) -> Value {
+pub fn with_debug_exception(name: &str) -> Value {
     merged(
         fenced(),
         json!({"exceptions": [{"name": name, "namespaces": ["team-*"], "podSelector": {"matchLabels": {"debug": "on"}}}]}),
@@ -110,10 +97,6 @@ fn sixty_fenced_tenants_fit_one_screen_and_so_does_a_hole_in_each() {
         .prints("no tenant reaches another's Nodes")
         .prints("takes on trust");
     assert!(closed.stdout.lines().count() < 12 && !closed.stdout.contains("is off"), "{}", closed.stdout);
-    reach(&tenants(2), &merged(fenced(), json!({"bindingGuard": false, "namespaceGuard": false})), &[])
-        .exits(0)
-        .prints("since bindingGuard is off")
-        .prints("since namespaceGuard is off");
 
     let settings = with_debug_exception("debug");
     let open = reach(&tenants(60), &settings, &[])
@@ -161,31 +144,98 @@ fn each_hole_names_its_own_cause() {
     reach(&tenants(1), &by_controller, &[]).exits(1).prints("through an exemption").prints("kind: Deployment");
 }
 
+const ALL_CLEAR: &str = "no tenant reaches another's Nodes";
+
+#[track_caller]
+fn has_no_all_clear(run: Finished) -> Finished {
+    assert!(!run.stdout.contains(ALL_CLEAR), "{}", run.stdout);
+    run
+}
+
 #[test]
-fn a_change_fails_only_if_it_opens_or_weakens_something() {
-    let scratch = Scratch::default();
-    let since = |earlier: &Value, later: &Value, flags: &[&str]| {
-        reach(&tenants(2), later, &[&["--since", &scratch.write("earlier.json", earlier.to_string())], flags].concat())
-    };
-    let open = with_debug_exception("debug");
-    since(&fenced(), &open, &[])
+fn a_guard_that_is_off_is_a_hole_with_a_witness() {
+    let with = |patch| reach(&tenants(2), &merged(fenced(), patch), &[]);
+    with(json!({})).exits(0).prints(ALL_CLEAR);
+    with(json!({"bindingGuard": false}))
         .exits(1)
-        .prints("gained: team-0 can now reach 2 Nodes (shared-1, team-1-1)")
-        .prints("kind: Pod");
-    since(&fenced(), &open, &["--accept", "debug"]).exits(0);
-    since(&open, &open, &[]).exits(0).prints("opens no Node");
-    since(&open, &fenced(), &[]).exits(0).prints("lost: team-0 can no longer reach");
-    for (patch, words) in [
-        (json!({"bindingGuard": false}), "bindingGuard is switched off"),
-        (json!({"namespaceGuard": {"trustedGroups": ["dev"]}}), "namespaceGuard.trustedGroups now has \"dev\""),
-        (json!({"exempt": {"namespaces": ["tools"]}}), "tools can now reach"),
-        (json!({"monitor": true}), "nothing is enforced"),
-    ] {
-        since(&fenced(), &merged(fenced(), patch), &[]).exits(1).prints(words);
-    }
-    let listing = merged(fenced(), json!({"namespaceGuard": {"trustedUsers": ["ops"]}}));
-    since(&listing, &fenced(), &[]).exits(1).prints("namespaceGuard now trusts whoever may update namespaces");
-    since(&listing, &listing, &[]).exits(0);
+        .prints("a Binding, since bindingGuard is off")
+        .prints("kind: Binding");
+    with(json!({"namespaceGuard": false})).exits(1).prints("since namespaceGuard is off").prints("kind: Namespace");
+    with(json!({"monitor": true})).exits(1).prints("under which nothing is enforced");
+
+    let for_user = |user: &str| with(json!({"exceptions": [{"name": "ci", "users": [user]}]}));
+    for_user("system:serviceaccount:tools:run*")
+        .exits(1)
+        .prints("its own ServiceAccounts")
+        .prints("system:serviceaccount:tools:run");
+    for_user("system:serviceaccount:kube-system:runner").exits(0).prints(ALL_CLEAR);
+}
+
+#[test]
+fn with_rbac_it_says_whom_each_guard_trusts() {
+    let granted_to = |group: &str| {
+        let object = |kind: &str, rest| {
+            merged(
+                json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "binder"}}),
+                rest,
+            )
+        };
+        let role = object(
+            "ClusterRole",
+            json!({"rules": [{"apiGroups": [""], "resources": ["*/binding"], "verbs": ["create"]}]}),
+        );
+        let binding = object(
+            "ClusterRoleBinding",
+            json!({"roleRef": {"name": "binder"}, "subjects": [{"kind": "Group", "name": group}]}),
+        );
+        reach(&[tenants(2), vec![role, binding]].concat(), &fenced(), &[])
+    };
+    granted_to("schedulers").exits(0).prints("bindingGuard trusts ").prints("Group schedulers");
+    granted_to("system:authenticated").exits(1).prints("since bindingGuard trusts the tenant");
+    granted_to("system:serviceaccounts").exits(1).prints("since bindingGuard trusts one of its ServiceAccounts");
+}
+
+#[test]
+fn the_summary_claims_only_what_was_proved() {
+    let nodes = ["prod", "dev"].map(|env| node(env, json!({"env": env}), json!([])));
+    let (shop, web) = (namespace("shop", json!({SELECTOR: "env=prod"})), namespace("web", json!({})));
+    let both = [&nodes[..], &[shop, web.clone()]].concat();
+    has_no_all_clear(reach(&both, &json!({}), &[]))
+        .exits(0)
+        .prints("shared: 1 Node (prod) of shop can be reached by web");
+    let by_default = json!({"podNodeSelector": {"clusterDefaultNodeSelector": "env=dev"}});
+    reach(&both, &by_default, &[]).exits(0).prints(ALL_CLEAR);
+    let excepted =
+        merged(by_default, json!({"exceptions": [{"name": "free", "namespaces": ["*"], "rules": ["placement"]}]}));
+    reach(&both, &excepted, &[]).exits(1).prints("its annotation's selector").prints("the default selector");
+    has_no_all_clear(reach(&[&nodes[..], &[web]].concat(), &json!({}), &[]))
+        .exits(0)
+        .prints("nothing confines any namespace");
+}
+
+#[test]
+fn nodes_that_a_node_pool_could_start_count_and_only_taints_that_pass_do_not() {
+    let settings = json!({"pools": [exclusive_pool("blue")]});
+    let beside = |place: Value, settings: &Value| {
+        reach(&[namespace("web", json!({})), node("shared", json!({}), json!([])), place], settings, &[])
+    };
+    let starting = |taints: Value| node_pool("blue", json!({"pool": "blue"}), json!({"taints": taints}));
+    beside(starting(taints("blue")), &settings).exits(0).prints(ALL_CLEAR);
+    beside(starting(json!([])), &settings)
+        .exits(1)
+        .prints("NodePool/blue")
+        .prints("a taint such as pool=blue:NoSchedule");
+
+    let tainted = |key: &str| {
+        let taints = json!([{"key": key, "value": "blue", "effect": "NoSchedule"}]);
+        let pool = merged(
+            exclusive_pool("blue"),
+            json!({"taints": [{"key": "node.kubernetes.io/pool", "value": "blue", "effect": "NoSchedule"}]}),
+        );
+        beside(node("blue-1", json!({"pool": "blue"}), taints), &json!({"pools": [pool]}))
+    };
+    tainted("node.kubernetes.io/pool").exits(0).prints(ALL_CLEAR);
+    tainted("node.kubernetes.io/not-ready").exits(1).prints("a Node without its taint");
 }
 
 #[test]

@@ -6,8 +6,9 @@ use podfence_model::{
     NamespaceSet, Subject, Surroundings, User,
     manifest::{self, text, type_of, workload_of},
     nodes::Node,
+    spelling,
 };
-use podfence_policy::{Policy, Workload, kubernetes::Annotation};
+use podfence_policy::{Policy, Workload, did_you_mean, kubernetes::Annotation};
 use serde_json::Value;
 
 use crate::{
@@ -94,8 +95,24 @@ impl Inputs {
             format!("only OpenShift reads annotation {OPENSHIFT_SELECTOR} of Namespace {name:?}; podfence reads {ours}")
         });
         let unjudged = self.unjudged().into_iter().map(|(_, note)| note.to_owned());
-        let of_namespaces = missing.chain(replaced).chain(problems.flatten()).chain(for_openshift);
+        let of_namespaces =
+            missing.chain(replaced).chain(problems.flatten()).chain(for_openshift).chain(self.misspelt_annotations());
         of_namespaces.chain(unjudged).chain(self.misplaced_fields.iter().cloned()).collect()
+    }
+
+    /// Any key is valid, so these are only notes.
+    fn misspelt_annotations(&self) -> Vec<String> {
+        let (known, mut notes) = (Annotation::ALL.map(Annotation::key), Vec::new());
+        for (name, (_, namespace)) in &self.written_namespaces {
+            for key in namespace["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys()) {
+                let nearest = did_you_mean(key, &mut known.into_iter(), |_| 3).filter(|nearest| nearest != key);
+                notes.extend(
+                    nearest
+                        .map(|it| format!("nothing reads annotation {key} of Namespace {name:?}; did you mean {it}?")),
+                );
+            }
+        }
+        notes
     }
 
     /// Those that a subject is in, and that were not given.
@@ -184,6 +201,7 @@ impl Inputs {
             (_, _, "") => return Err(Misfit::new("kind", "is missing, so this is not a Kubernetes object")),
             (_, "", _) => return Err(Misfit::new("apiVersion", "is missing")),
             ("", _, "Namespace") => {
+                spelling::check(&object).map_err(|it| Misfit::new(it.path, it.message))?;
                 string_fields::check_manifest(&mut object)?;
                 let name = text(&object, "/metadata/name");
                 if name.is_empty() {
@@ -203,6 +221,7 @@ impl Inputs {
                 ));
             }
             ("", _, "Node") => {
+                spelling::check(&object).map_err(|it| Misfit::new(it.path, it.message))?;
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;
                 self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("", problem))?);

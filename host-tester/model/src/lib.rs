@@ -28,6 +28,7 @@ pub mod reach;
 mod replicas;
 mod request;
 mod scheduler;
+pub mod spelling;
 mod spread;
 mod subject;
 mod surroundings;

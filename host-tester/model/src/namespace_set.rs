@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::manifest::text;
 
 /// Namespaces by name. One that is missing counts as having no annotations.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct NamespaceSet(BTreeMap<String, String>);
 
 impl NamespaceSet {
@@ -25,6 +25,20 @@ impl NamespaceSet {
         let earlier = self.0.remove(name);
         self.insert(namespace);
         earlier.is_some_and(|earlier| self.0[name] != earlier)
+    }
+
+    /// A set of one.
+    pub fn of(namespace: &Value) -> Self {
+        let mut set = Self::default();
+        set.insert(namespace);
+        set
+    }
+
+    /// Its name, labels and annotations, as a Namespace.
+    pub fn object(&self, name: &str) -> Value {
+        let mut object = crate::json::parse(&self.get(name).unwrap_or_default()).unwrap_or_default();
+        object["metadata"].as_object_mut().into_iter().for_each(|metadata| metadata.retain(|_, it| !it.is_null()));
+        object
     }
 
     /// Whether it was given.

@@ -2,10 +2,13 @@
 //! on this.
 
 use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
-use podfence_policy::{Demand, Effect, Labels, Taint, did_you_mean};
+use podfence_policy::{Demand, Effect, Labels, Taint};
 use serde_json::Value;
 
-use crate::manifest::{field, items, text};
+use crate::{
+    manifest::{field, text},
+    spelling,
+};
 
 /// The part of a Node that placement depends on.
 #[derive(Clone, Debug)]
@@ -21,7 +24,7 @@ pub struct Node {
 impl Node {
     /// Reads a Node object.
     pub fn read(node: &Value) -> Result<Self, String> {
-        check_spelling(node)?;
+        spelling::check(node).map_err(|misspelt| misspelt.message)?;
         let mut taints: Vec<Taint> = field(node, "/spec/taints")?;
         let cordon =
             Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: Effect::NoSchedule };
@@ -46,37 +49,6 @@ impl Node {
             keys.into_iter().map(describe).collect::<Vec<_>>().join(", ")
         }
     }
-}
-
-/// Those of a Node that decide who may use it, each after its parent.
-const FIELDS: [(&str, &str); 5] =
-    [("", "metadata"), ("", "spec"), ("metadata.", "labels"), ("spec.", "taints"), ("spec.taints[].", "value")];
-
-fn nearest_field(key: &str) -> Option<&'static str> {
-    did_you_mean(key, &mut FIELDS.iter().map(|(_, field)| *field), |_| 1)
-}
-
-/// Whether [`Node::read`] would refuse this key in the wrong place, or as a typo.
-pub fn is_nearly_a_field_of_nodes(key: &str) -> bool {
-    let could_be_near = |(_, field): &(&str, &str)| field.len().abs_diff(key.len()) <= 1;
-    FIELDS.iter().any(could_be_near) && nearest_field(key).is_some()
-}
-
-/// A Node that has lost its labels or taints to a typo would give verdicts that are wrong, and look right.
-fn check_spelling(node: &Value) -> Result<(), String> {
-    let of_taints = items(&node["spec"]["taints"]).iter().map(|taint| ("spec.taints[].", taint));
-    for (path, holder) in
-        [("", node), ("metadata.", &node["metadata"]), ("spec.", &node["spec"])].into_iter().chain(of_taints)
-    {
-        for key in holder.as_object().into_iter().flat_map(|members| members.keys()) {
-            let nearest = nearest_field(key);
-            let intended = FIELDS.iter().find(|(_, field)| Some(*field) == nearest);
-            if let Some((parent, field)) = intended.filter(|intended| **intended != (path, key)) {
-                return Err(format!("Kubernetes does not read {path}{key}; did you mean {parent}{field}?"));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// What a Pod needs of a Node.

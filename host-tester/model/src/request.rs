@@ -1,6 +1,6 @@
 //! Admission requests, as an API server would send them.
 
-use podfence_policy::Workload;
+use podfence_policy::{Workload, settings::Patterns};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -28,6 +28,12 @@ impl Default for User {
 impl User {
     /// Nobody: how an audit replays a stored object.
     pub const AUDIT: Self = Self { username: String::new(), groups: Vec::new() };
+
+    /// Whether its name matches `users`, or one of its groups `groups`.
+    pub(crate) fn is_among(&self, users: Option<&Patterns>, groups: Option<&Patterns>) -> bool {
+        users.is_some_and(|it| it.matches(&self.username))
+            || groups.is_some_and(|it| self.groups.iter().any(|group| it.matches(group)))
+    }
 
     /// The controller that creates a workload's Pods.
     pub fn controller_of(workload: Workload) -> Self {

@@ -37,12 +37,20 @@ export function button(label, onClick) {
 }
 
 /**
- * A table's heading for some Nodes.
+ * @param {string[]} names
+ * @returns {string}
+ */
+export function someOf(names) {
+  return names.length > 2 ? `${names[0]} and ${names.length - 1} more` : names.join(", ");
+}
+
+/**
+ * A table's heading for some Nodes or namespaces.
  * @param {string[]} names
  * @returns {HTMLTableCellElement}
  */
 export function headingFor(names) {
-  const heading = element("th", "", names.length > 2 ? `${names[0]} and ${names.length - 1} more` : names.join(", "));
+  const heading = element("th", "", someOf(names));
   heading.title = names.join(", ");
   return heading;
 }

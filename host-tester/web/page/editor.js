@@ -4,6 +4,7 @@ import { defaultKeymap, history, historyKeymap, isolateHistory, undoDepth } from
 import { yaml } from "@codemirror/lang-yaml";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { lintGutter, setDiagnostics } from "@codemirror/lint";
+import { Transaction } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 
@@ -21,6 +22,7 @@ const colours = HighlightStyle.define([
 /** A YAML editor, with its mistakes marked and listed beneath it. Tab leaves it, as anywhere else. */
 export class Editor {
   #depthOfLoad = 0;
+  #hasLoaded = false;
 
   /**
    * @param {string} id
@@ -54,12 +56,14 @@ export class Editor {
   }
 
   /**
-   * Undo brings the earlier text back.
+   * Undo brings the earlier text back, if there was any.
    * @param {string} insert
    */
   set text(insert) {
     const changes = { from: 0, to: this.view.state.doc.length, insert };
-    this.view.dispatch({ changes, selection: { anchor: 0 }, userEvent: "load", annotations: isolateHistory.of("full") });
+    const annotations = [isolateHistory.of("full"), Transaction.addToHistory.of(this.#hasLoaded)];
+    this.view.dispatch({ changes, selection: { anchor: 0 }, userEvent: "load", annotations });
+    this.#hasLoaded = true;
     this.#depthOfLoad = undoDepth(this.view.state);
     this.view.scrollDOM.scrollTop = 0;
   }

@@ -4,7 +4,7 @@ import { Editor } from "./editor.js";
 import { NAMES, areSame, inputsFrom } from "./inputs.js";
 import { linkTo, readLink, reasonsNotToShare } from "./link.js";
 import { evaluate, reach } from "./podfence.js";
-import { renderReach } from "./reach.js";
+import { showReach } from "./reach.js";
 import { renderEvaluation, summarise } from "./results.js";
 
 /** @typedef {import("./podfence.js").Inputs} Inputs */
@@ -16,6 +16,8 @@ const UNKEPT = "Your browser cannot keep your text, so a reload would lose it.";
 const recipes = await fetch("recipes.json").then((response) => response.json()).catch(() => []);
 const menu = find("#recipes", HTMLSelectElement);
 const results = find("#results", HTMLElement);
+const output = find(".output", HTMLElement);
+const answers = find("#answers", HTMLElement);
 const editors = new Map(NAMES.map((name) => [name, new Editor(name, afterTyping)]));
 
 /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -74,14 +76,20 @@ function update() {
   const inputs = typed();
   const evaluation = evaluate(inputs);
   for (const [name, editor] of editors) {
-    editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.warnings.filter((it) => it.input === name));
+    editor.show(evaluation.problems.filter((it) => it.input === name), evaluation.slips.filter((it) => it.input === name));
   }
   updateMenu(inputs);
-  find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}`;
+  const answer = evaluation.canReach && evaluation.problems.length === 0 ? reach(inputs) : null;
+  const holes = answer?.report?.summary.holes ? `; ${answer.report.summary.verdict} in the fence` : "";
+  find("#status", HTMLElement).textContent = `Result: ${summarise(evaluation)}${holes}`;
+
+  // Half-typed text has few results. The room stays, so that the next whole text is shown at the same place.
+  const { scrollTop } = output;
+  answers.style.minHeight = evaluation.problems.length > 0 ? `${answers.getBoundingClientRect().height}px` : "";
   find("#next", HTMLElement).hidden = evaluation.problems.some((problem) => problem.input === "settings");
   results.replaceChildren(...renderEvaluation(evaluation));
-  const canAsk = evaluation.problems.every((it) => it.input === "manifest") && inputs.namespaces.trim() && inputs.nodes.trim();
-  find("#reach", HTMLElement).replaceChildren(...(canAsk ? renderReach(reach(inputs)) : []));
+  showReach(find("#reach", HTMLElement), answer);
+  output.scrollTop = scrollTop;
 }
 
 /**
@@ -92,7 +100,8 @@ function load(inputs) {
   for (const [name, editor] of editors) editor.text = inputs[name];
   notify();
   update();
-  find(".output", HTMLElement).scrollTop = 0;
+  answers.style.minHeight = "";
+  output.scrollTop = 0;
 }
 
 /** @returns {void} */
@@ -142,5 +151,9 @@ find("#jump", HTMLButtonElement).addEventListener("click", () => {
   results.focus();
   results.scrollIntoView();
 });
-addEventListener("popstate", restore);
+addEventListener("popstate", () => {
+  const isAnchor = location.hash && !readLink() && !kept();
+  if (!isAnchor) restore();
+  else if (!keep(typed())) notify(UNKEPT);
+});
 restore();

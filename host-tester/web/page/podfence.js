@@ -42,10 +42,11 @@ import init, * as bindings from "./bindings.js";
 /**
  * @typedef {object} Evaluation
  * @property {(Problem & {input: keyof Inputs})[]} problems
- * @property {(Problem & {input: keyof Inputs})[]} warnings Mistakes that do not stop the evaluation.
+ * @property {(Problem & {input: keyof Inputs})[]} slips Mistakes that do not stop the evaluation.
  * @property {string[]} notes
  * @property {Record<string, number>} skipped How many objects of each kind were not judged.
  * @property {Result[]} results
+ * @property {boolean} canReach Whether there are Namespaces and Nodes, so that `reach` has something to say.
  */
 
 /**
@@ -54,10 +55,11 @@ import init, * as bindings from "./bindings.js";
  * @property {{id: string, nodes: string[], description: string}[]} nodeGroups
  * @property {{name: string, reaches: {nodeGroups: string[], witness: object}[]}[]} namespaces
  * @property {{type: "intrusion" | "escape", namespace: string, fence: string, nodeGroups: string[], cause: string, fix: string, witness: object}[]} holes
+ * @property {{namespace: string, with: string[]}[]} shared
  * @property {string[]} exempt
  * @property {string[]} assumptions
- * @property {{verdict: string}} summary
- * @property {{columns: string[], rows: {namespaces: string[], cells: string[], holes: (number | null)[]}[]}} grid
+ * @property {{verdict: string, holes: number}} summary
+ * @property {{columns: string[], rows: {namespaces: string[], cells: string[], holesByCause: number[][]}[]}} grid
  */
 
 const wasm = new URL("bindings_bg.wasm", import.meta.url);
@@ -87,12 +89,20 @@ export function evaluate({ settings = "", namespaces = "", manifest = "", nodes 
 
 /**
  * Says which Nodes any admissible Pod of each Namespace could get onto.
- * @param {Partial<Inputs>} inputs The manifest is not read.
+ * @param {Partial<Inputs>} inputs Of the manifest, only Namespaces, Nodes and the like are read.
  * @returns {{report: Reach | null, error: string | null}}
  */
-export function reach({ settings = "", namespaces = "", nodes = "" }) {
-  requireText({ settings, namespaces, nodes });
-  return JSON.parse(bindings.reach(settings, namespaces, nodes));
+export function reach({ settings = "", namespaces = "", manifest = "", nodes = "" }) {
+  requireText({ settings, namespaces, manifest, nodes });
+  return JSON.parse(bindings.reach(settings, namespaces, manifest, nodes));
+}
+
+/**
+ * @param {object} object Such as a witness.
+ * @returns {string}
+ */
+export function toYaml(object) {
+  return bindings.toYaml(JSON.stringify(object));
 }
 
 /**

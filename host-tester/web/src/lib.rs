@@ -6,7 +6,10 @@ mod fit;
 
 use std::collections::BTreeMap;
 
-use podfence_input::{Inputs, Problem, decode, documents, read_settings, yaml::diff_of};
+use podfence_input::{
+    Inputs, Problem, decode, documents, read_settings,
+    yaml::{self, diff_of},
+};
 use podfence_model::{ApiServer, Explained, Fleet, User, reach::Question};
 use podfence_policy::{Policy, kubernetes::Annotation};
 use serde::Serialize;
@@ -19,11 +22,15 @@ use fit::{Fit, fits};
 struct Evaluation {
     problems: Vec<Located>,
     /// Mistakes that do not stop the evaluation.
+    #[serde(rename = "slips")]
     warnings: Vec<Located>,
     notes: Vec<String>,
     /// How many objects of each kind were not judged.
     skipped: BTreeMap<String, usize>,
     results: Vec<Shown>,
+    /// Whether there are Namespaces and Nodes, in any editor.
+    #[serde(rename = "canReach")]
+    can_reach: bool,
 }
 
 #[derive(Serialize)]
@@ -51,7 +58,7 @@ pub fn check_settings(settings: &str) -> String {
     .to_string()
 }
 
-/// Returns `{problems, warnings, notes, skipped, results}`. A manifest that names no namespace is put in the Namespace
+/// Returns `{problems, slips, notes, skipped, results, canReach}`. A manifest that names no namespace is put in the Namespace
 /// given, if there is just one.
 #[wasm_bindgen]
 pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
@@ -71,6 +78,8 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
 
     evaluation.skipped = inputs.skipped.clone();
     evaluation.skipped.remove("Node");
+    let has_nodes = !inputs.nodes.is_empty() || !inputs.surroundings.node_pools().is_empty();
+    evaluation.can_reach = has_nodes && inputs.namespaces.names().next().is_some();
 
     // A verdict without the Namespace that was meant would be wrong, and look right.
     let has_mistake = |input| evaluation.problems.iter().any(|located| located.input == input);
@@ -100,13 +109,13 @@ pub fn evaluate(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -
 
 /// Returns `{report, error}`: what `podfence reach -o json` prints, or why there is no answer.
 #[wasm_bindgen]
-pub fn reach(settings: &str, namespaces: &str, nodes: &str) -> String {
+pub fn reach(settings: &str, namespaces: &str, manifest: &str, nodes: &str) -> String {
     let answer = || {
         let (user, mut inputs) = (User::default(), Inputs::new("default", User::default()));
         let read = settings_in(settings);
         let (settings, _) = read.map_err(|problem| format!("settings, {problem}"))?;
         // An answer without the Node that has a mistake would be wrong, and look right.
-        for (input, text) in [("namespaces", namespaces), ("nodes", nodes)] {
+        for (input, text) in [("namespaces", namespaces), ("manifest", manifest), ("nodes", nodes)] {
             let problems =
                 decode(text.as_bytes()).map_or_else(|problem| vec![problem], |text| inputs.read(input, &text));
             problems.first().map_or(Ok(()), |problem| Err(format!("{input}, {problem}")))?;
@@ -130,6 +139,12 @@ pub fn reach(settings: &str, namespaces: &str, nodes: &str) -> String {
         Err(error) => json!({"report": null, "error": error}),
     }
     .to_string()
+}
+
+/// An object, given as JSON, in the form in which `podfence reach` prints a witness.
+#[wasm_bindgen(js_name = toYaml)]
+pub fn to_yaml(object: &str) -> String {
+    yaml::to_compact_documents(&[serde_json::from_str(object).unwrap_or_default()])
 }
 
 /// An empty editor means the defaults: nothing is deployed from here, and stored links may have one.

@@ -6,7 +6,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { checkSettings, evaluate, reach } from "../../../artifacts/web/podfence.js";
+import { checkSettings, evaluate, reach, toYaml } from "../../../artifacts/web/podfence.js";
 import { browser, copied, deployment, editor, linkTo, open, paste, recipeFile, root, site, status, yaml } from "./browser.js";
 
 function commandLine(recipe, ...flags) {
@@ -54,9 +54,11 @@ test("the grid marks a hole, and choosing it shows a Pod that gets through", asy
   const inputs = { settings: exception + settings, namespaces, nodes };
   const page = await open(linkTo(inputs));
   await page.getByRole("button", { name: "intrusion" }).click();
-  assert.match(await page.textContent(".witness p"), /wind-web can enter pool "tenants" through exception "<b>debug<\/b>"/);
+  assert.match(await page.locator(".witness p").first().textContent(), /wind-web can enter pool "tenants" through exception "<b>debug<\/b>"/);
   const witness = await page.textContent(".witness pre");
-  assert.deepEqual(JSON.parse(witness), reach(inputs).report.holes[0].witness);
+  assert.equal(witness, toYaml(reach(inputs).report.holes[0].witness));
+  assert.match(witness, /^kind: Pod$/m);
+  assert.match(await page.textContent(".witness li"), /^solar-1, with .*taint /);
   assert.deepEqual(evaluate({ ...inputs, manifest: witness }).results[0].nodes.filter((it) => it.after.length === 0).map((it) => it.name), ["solar-1"]);
   assert.match(reach({ settings, namespaces }).error, /there are no Nodes/);
   await page.close();

@@ -1,10 +1,14 @@
 //! Pools that do nothing, contradict each other, or trust a label that anyone can write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     constraints::Trust,
-    settings::{Pool, Settings, variables::is_variable},
+    settings::{
+        Pool, Settings,
+        names::{self, Alphabet},
+        variables::is_variable,
+    },
     text::Quoted,
 };
 
@@ -68,30 +72,36 @@ fn labels_of(pool: &Pool) -> impl Iterator<Item = (&String, &String)> {
     pool.node_selector.iter().flat_map(|selector| &selector.0)
 }
 
-/// Only between pools that spell their members alike.
+/// Between pools that can share a member by its name.
 fn disagreements(pools: &[Pool]) -> Vec<String> {
-    let (mut selected, mut notes) = (BTreeMap::new(), Vec::new());
-    let (always, on_request) =
-        (pools.iter().filter(|it| it.on_request.is_none()), pools.iter().filter(|it| it.on_request.is_some()));
-    for pool in always.chain(on_request) {
-        for (key, value) in labels_of(pool).filter(|(_, value)| !is_variable(value)) {
-            for members in &pool.namespaces.0 {
+    let mut by_pattern = BTreeMap::<_, Vec<_>>::new();
+    for (position, pool) in pools.iter().enumerate() {
+        pool.namespaces.0.iter().for_each(|pattern| by_pattern.entry(pattern.as_str()).or_default().push(position));
+    }
+    let (mut noted, mut notes) = (BTreeSet::new(), Vec::new());
+    for (member, patterns) in names::overlaps(by_pattern.keys().copied(), "", Alphabet::Dns("-")).unwrap_or_default() {
+        let positions = BTreeSet::from_iter(patterns.iter().flat_map(|pattern| &by_pattern[pattern]));
+        let (always, on_request): (Vec<_>, Vec<_>) =
+            positions.into_iter().map(|it| &pools[*it]).partition(|it| it.on_request.is_none());
+        let mut selected = BTreeMap::new();
+        for pool in always.into_iter().chain(on_request) {
+            for (key, value) in labels_of(pool).filter(|(_, value)| !is_variable(value)) {
                 if pool.on_request.is_none() {
-                    selected.entry((members, key)).or_insert((&pool.name, value));
+                    selected.entry(key).or_insert((&pool.name, value));
                 }
-                let Some((first, _)) = selected.get(&(members, key)).filter(|(_, other)| *other != value) else {
-                    continue;
-                };
+                let Some(&(first, _)) = selected.get(key).filter(|(_, other)| *other != value) else { continue };
                 let consequence = match &pool.on_request {
-                    None => format!("every Pod of {} will be refused", Quoted(members)),
+                    None => format!("every Pod of a member of both, such as {}, will be refused", Quoted(&member)),
                     Some(request) if request.replaces.contains(first) => continue,
                     Some(_) => "a Pod that asks for the second will be refused; list the first in its replaces".into(),
                 };
-                notes.push(format!(
-                    "pools {} and {} disagree on {key}, so {consequence}",
-                    Quoted(first),
-                    Quoted(&pool.name)
-                ));
+                if noted.insert((first, &pool.name, key)) {
+                    notes.push(format!(
+                        "pools {} and {} disagree on {key}, so {consequence}",
+                        Quoted(first),
+                        Quoted(&pool.name)
+                    ));
+                }
             }
         }
     }
@@ -117,5 +127,17 @@ mod tests {
         assert!(notes(json!({"zones": ["z"], "onRequest": {}})).starts_with("no Pod can ask"));
         assert!(notes(json!({"zones": ["$(namespace.labels.zone)"]})).ends_with("remove namespaceGuard: false"));
         assert_eq!(notes(json!({"zones": ["$(namespace.name)"]})), "");
+    }
+
+    #[test]
+    fn pools_disagree_on_a_member_that_neither_spells_out() {
+        let notes = |second: &str| {
+            let pool =
+                |name: &str, members: &str| json!({"name": name, "namespaces": [members], "nodeSelector": {"k": name}});
+            let settings = json!({"pools": [pool("a", "ab*c"), pool("b", second)]});
+            Policy::new(&settings.to_string()).unwrap().settings().warnings().join("\n")
+        };
+        assert!(notes("a*dc").contains("disagree on k, so every Pod of a member of both, such as \"abdc\""));
+        assert_eq!(notes("a*d"), "");
     }
 }

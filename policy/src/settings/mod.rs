@@ -15,6 +15,7 @@ mod check;
 mod check_pools;
 mod exception;
 mod guard;
+pub mod names;
 mod pool;
 mod selector;
 pub mod variables;

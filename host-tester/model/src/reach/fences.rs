@@ -10,7 +10,7 @@ use podfence_policy::{
 use serde::Serialize;
 
 use super::{
-    groups,
+    groups::GroupId,
     search::{ByNamespace, Search, in_words},
     witness::Witness,
 };
@@ -26,7 +26,7 @@ pub struct Shared {
     /// The one that is confined.
     pub namespace: String,
     /// Their ids.
-    pub node_groups: Vec<String>,
+    pub node_groups: Vec<GroupId>,
     /// The first hundred of the others.
     pub with: Vec<String>,
 }
@@ -114,7 +114,7 @@ pub fn shared<'a>(
             let others = visitors.get(group).into_iter().flatten().filter(|other| is_inside && *other != name);
             let others = Vec::from_iter(others.filter(|other| !own.have_a_pool_of(&fences[*other])).take(MOST_SHARERS));
             if !others.is_empty() {
-                node_groups.push(groups::id(*group));
+                node_groups.push(GroupId(*group));
                 with.extend(others);
             }
         }

@@ -1,12 +1,13 @@
 //! Namespaces by groups of Nodes, small enough to take in.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use podfence_policy::{Demand, Policy};
 use serde::Serialize;
 
 use super::{
-    Hole, groups,
+    Hole,
+    groups::GroupId,
     search::{ByNamespace, Search, in_words},
 };
 use crate::Owners;
@@ -15,7 +16,7 @@ use crate::Owners;
 const MOST_COLUMNS: usize = 8;
 const RELATIVE: [&str; 3] = ["its own pools", "others' exclusive pools", "other Nodes"];
 
-/// Alike rows are folded.
+/// Rows with the same cells, and the same causes for their holes, are folded.
 #[derive(Serialize)]
 pub struct Grid {
     /// The ids of the groups, or whose Nodes they are.
@@ -33,6 +34,9 @@ pub struct Row {
     pub cells: Vec<Cell>,
     /// For each cell that has any, the position of a hole of the first namespace.
     pub holes: Vec<Option<usize>>,
+    /// For each cell, the positions of that namespace's holes there, one for each cause.
+    #[serde(rename = "holesByCause")]
+    pub holes_by_cause: Vec<Vec<usize>>,
 }
 
 /// The worst that holds for any Node of a column.
@@ -54,24 +58,30 @@ pub fn draw<'a>(
     policy: &'a Policy,
     owners: &Owners<'a>,
     reached: &ByNamespace<'a>,
-    holes: &[Hole],
+    all_holes: &[Hole],
 ) -> Result<Grid, String> {
     let is_relative = search.groups.examples.len() > MOST_COLUMNS;
     let columns: Vec<_> = match is_relative {
         true => RELATIVE.map(String::from).into(),
-        false => (0..search.groups.examples.len()).map(groups::id).collect(),
+        false => (0..search.groups.examples.len()).map(|group| GroupId(group).to_string()).collect(),
     };
-    let mut hole_at = HashMap::new();
-    for (position, hole) in holes.iter().enumerate() {
-        hole_at.extend(hole.node_groups.iter().map(|id| ((hole.namespace.as_str(), id.clone()), position)));
-    }
+    let mut holes_of = HashMap::<_, Vec<_>>::new();
+    all_holes
+        .iter()
+        .enumerate()
+        .for_each(|(position, hole)| holes_of.entry(hole.namespace.as_str()).or_default().push(position));
     let mut rows = BTreeMap::<_, Row>::new();
     for (name, groups) in reached {
         let rules = policy.rules_of(name, search.question.namespaces);
         let own = rules.own_pools().map_err(in_words)?;
         let demands: Vec<_> =
             own.iter().filter_map(|own| own.pool()).map(Demand::of_pool).filter(|it| !it.is_empty()).collect();
+        let own_holes = holes_of.remove(name).unwrap_or_default();
+        let hole_at = HashMap::<_, _>::from_iter(
+            own_holes.iter().flat_map(|it| all_holes[*it].node_groups.iter().map(|id| (id.0, *it))),
+        );
         let mut cells = vec![(Cell::Closed, None); columns.len()];
+        let mut by_cause = vec![BTreeMap::new(); columns.len()];
         for group in groups.keys() {
             let node = &search.groups.examples[*group];
             let is_own = || {
@@ -84,15 +94,21 @@ pub fn draw<'a>(
                 None if is_own() => 0,
                 None => 2,
             };
-            let hole = hole_at.get(&(*name, groups::id(*group))).copied();
-            let cell = hole.map_or(Cell::Reached, |it| if holes[it].accepted { Cell::Accepted } else { Cell::Hole });
+            let hole = hole_at.get(group).copied();
+            let cell =
+                hole.map_or(Cell::Reached, |it| if all_holes[it].accepted { Cell::Accepted } else { Cell::Hole });
+            if let Some(hole) = hole {
+                by_cause[column].entry((all_holes[hole].kind, &all_holes[hole].cause)).or_insert(hole);
+            }
             if cell > cells[column].0 {
                 cells[column] = (cell, hole);
             }
         }
         let (cells, holes): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
-        rows.entry(cells.clone())
-            .or_insert(Row { namespaces: Vec::new(), cells, holes })
+        let holes_by_cause = by_cause.into_iter().map(|holes| holes.into_values().collect()).collect();
+        let causes = BTreeSet::from_iter(own_holes.iter().map(|it| (all_holes[*it].kind, &all_holes[*it].cause)));
+        rows.entry((cells.clone(), causes))
+            .or_insert(Row { namespaces: Vec::new(), cells, holes, holes_by_cause })
             .namespaces
             .push((*name).into());
     }

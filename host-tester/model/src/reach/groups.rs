@@ -1,11 +1,20 @@
 //! Nodes that differ in nothing that a rule looks at are searched once. That includes those that a NodePool could start.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt,
+};
 
-use podfence_policy::{Demand, Policy, kubernetes::Annotation, settings::variables::is_variable};
+use podfence_policy::{
+    Demand, Policy,
+    constraints::NamespaceRules,
+    kubernetes::Annotation,
+    settings::{Pool, Settings, variables::is_variable},
+};
+use serde::{Serialize, Serializer};
 
 use super::{NodeGroup, Question, search::in_words};
-use crate::{Fleet, Place, nodes::Node};
+use crate::{Fleet, NamespaceSet, Place, Surroundings, nodes::Node};
 
 /// Kinds of Node that one NodePool could start.
 const MOST_KINDS: usize = 5_000;
@@ -15,25 +24,49 @@ pub struct Groups {
     pub examples: Vec<Node>,
     pub described: Vec<NodeGroup>,
     by_name: HashMap<String, usize>,
+    are_made_up: bool,
 }
 
-pub fn id(group: usize) -> String {
-    format!("g{}", group + 1)
+/// The position of a group. It is written as `g1` for the first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupId(pub usize);
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "g{}", self.0 + 1)
+    }
+}
+
+impl Serialize for GroupId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 /// What any rule reads of a Node.
 #[derive(Default)]
-struct Read {
+pub struct Read {
     /// By label key, the values that they name.
-    labels: BTreeMap<String, BTreeSet<String>>,
-    has_names: bool,
+    pub labels: BTreeMap<String, BTreeSet<String>>,
+    pub names: BTreeSet<String>,
 }
 
 impl Groups {
-    pub fn new<'p>(question: &Question, policies: impl Iterator<Item = &'p Policy>) -> Result<Self, String> {
+    /// Each policy comes with the Namespaces that it is asked about.
+    pub fn new<'p>(
+        question: &Question,
+        sides: impl Iterator<Item = (&'p Policy, &'p NamespaceSet)>,
+    ) -> Result<Self, String> {
         let mut read = Read::default();
-        for policy in policies {
-            read.add_policy(question, policy)?;
+        for (policy, namespaces) in sides {
+            let mut demands =
+                Vec::from_iter(policy.settings().pools.iter().flat_map(|pool| demands_of(pool, question.surroundings)));
+            demands.push(default_selector(policy.settings()));
+            demands.iter().for_each(|demand| read.add(demand));
+            for name in namespaces.names() {
+                let rules = policy.rules_of(name, namespaces);
+                own_demands(&rules, question.surroundings)?.iter().for_each(|demand| read.add(demand));
+            }
         }
         let fleet = Fleet::new(question.nodes.iter().copied(), question.surroundings);
         let mut alike = BTreeMap::<_, Vec<_>>::new();
@@ -43,22 +76,29 @@ impl Groups {
             }
         }
 
-        let mut groups = Self { examples: Vec::new(), described: Vec::new(), by_name: HashMap::new() };
+        let mut groups =
+            Self { examples: Vec::new(), described: Vec::new(), by_name: HashMap::new(), are_made_up: false };
         for (position, (traits, members)) in alike.into_iter().enumerate() {
             // A witness is sent to this one, so it should exist, and be ready.
             let best = members.iter().min_by_key(|(place, _)| (!place.is_node(), place.node.taints.len()));
             let Some((place, mut example)) = best.cloned() else { continue };
             if !place.is_node() {
-                example.name = format!("{}/{}", example.name, id(position));
+                example.name = format!("{}/{}", example.name, GroupId(position));
             }
             groups.by_name.insert(example.name.clone(), position);
             groups.examples.push(example);
             let description =
                 if traits.is_empty() { "no label or taint that matters".into() } else { traits.join(", ") };
             let nodes = members.into_iter().map(|(_, node)| node.name).collect();
-            groups.described.push(NodeGroup { id: id(position), nodes, description });
+            groups.described.push(NodeGroup { id: GroupId(position), nodes, description });
         }
         Ok(groups)
+    }
+
+    /// A group for each. Their names must differ.
+    pub fn made_up(examples: Vec<Node>) -> Self {
+        let by_name = examples.iter().enumerate().map(|(position, node)| (node.name.clone(), position)).collect();
+        Self { examples, described: Vec::new(), by_name, are_made_up: true }
     }
 
     /// Of one of `examples`.
@@ -66,9 +106,9 @@ impl Groups {
         self.by_name[&example.name]
     }
 
-    /// Whether one of `examples` stands for Nodes that a NodePool could start.
-    pub fn is_yet_to_start(&self, example: &Node) -> bool {
-        example.name.starts_with("NodePool/")
+    /// Whether one of `examples` is a Node of the cluster.
+    pub fn exists(&self, example: &Node) -> bool {
+        !self.are_made_up && !example.name.starts_with("NodePool/")
     }
 }
 
@@ -87,33 +127,33 @@ fn nodes_of(place: Place, read: &Read) -> Result<Vec<Node>, String> {
     Ok(nodes)
 }
 
-impl Read {
-    fn add_policy(&mut self, question: &Question, policy: &Policy) -> Result<(), String> {
-        let settings = policy.settings();
-        self.add(&Demand {
-            selector: settings.pod_node_selector.cluster_default_node_selector.0.clone(),
-            ..Demand::default()
-        });
-        for pool in &settings.pools {
-            self.add(&Demand::of_pool(pool));
-            let selector =
-                pool.runtime_class_name.as_ref().and_then(|name| question.surroundings.selector_of_class(name));
-            self.add(&Demand { selector: selector.cloned().unwrap_or_default(), ..Demand::default() });
-        }
-        for name in question.namespaces.names() {
-            let rules = policy.rules_of(name, question.namespaces);
-            let annotated = rules.annotated(Annotation::NodeSelector).map_err(in_words)?;
-            for selector in annotated.into_iter().flatten().filter_map(|it| it.requirement.selector()) {
-                self.add(&Demand { selector: selector.clone(), ..Demand::default() });
-            }
-            for own in rules.own_pools().map_err(in_words)?.iter().filter(|own| own.written.has_variables()) {
-                own.pool().into_iter().for_each(|pool| self.add(&Demand::of_pool(pool)));
-            }
-        }
-        Ok(())
-    }
+pub fn selecting(selector: &podfence_policy::Labels) -> Demand {
+    Demand { selector: selector.clone(), ..Demand::default() }
+}
 
-    fn add(&mut self, demand: &Demand) {
+pub fn default_selector(settings: &Settings) -> Demand {
+    selecting(&settings.pod_node_selector.cluster_default_node_selector.0)
+}
+
+/// Its own, and that of its RuntimeClass.
+fn demands_of(pool: &Pool, surroundings: &Surroundings) -> impl Iterator<Item = Demand> + use<> {
+    let of_class = pool.runtime_class_name.as_ref().and_then(|name| surroundings.selector_of_class(name));
+    [Demand::of_pool(pool)].into_iter().chain(of_class.map(selecting))
+}
+
+/// Those of a namespace's annotation and pools.
+pub fn own_demands(rules: &NamespaceRules, surroundings: &Surroundings) -> Result<Vec<Demand>, String> {
+    let annotated = rules.annotated(Annotation::NodeSelector).map_err(in_words)?;
+    let mut demands =
+        Vec::from_iter(annotated.into_iter().flatten().filter_map(|it| it.requirement.selector()).map(selecting));
+    for pool in rules.own_pools().map_err(in_words)?.iter().filter_map(|own| own.pool()) {
+        demands.extend(demands_of(pool, surroundings));
+    }
+    Ok(demands)
+}
+
+impl Read {
+    pub fn add(&mut self, demand: &Demand) {
         let mut add = |key: &String, values: &[String]| {
             let literal = values.iter().filter(|value| !is_variable(value));
             self.labels.entry(key.clone()).or_default().extend(literal.cloned());
@@ -135,14 +175,14 @@ impl Read {
                     ),
                 );
             }
-            self.has_names |= term.match_fields.is_some();
+            self.names.extend(term.match_fields.iter().flatten().flat_map(|it| it.values.iter().flatten().cloned()));
         }
     }
 
     fn traits_of(&self, node: &Node, exists: bool) -> Vec<String> {
         let labels = node.labels.iter().filter(|(key, _)| self.labels.contains_key(*key));
         let taints = BTreeSet::from_iter(node.taints.iter().map(|taint| format!("taint {taint}")));
-        let name = (self.has_names && exists).then(|| format!("name {}", node.name));
+        let name = (exists && self.names.contains(&node.name)).then(|| format!("name {}", node.name));
         labels.map(|(key, value)| format!("{key}={value}")).chain(taints).chain(name).collect()
     }
 }

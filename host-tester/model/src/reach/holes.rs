@@ -1,9 +1,12 @@
 //! Which reaches break a fence, and what opens them.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use podfence_policy::{
-    Policy,
+    Policy, Taint,
     constraints::{Source, Trust},
     settings::Rule,
 };
@@ -12,12 +15,15 @@ use serde_json::Value;
 
 use super::{
     fences::Fences,
-    groups, policy_of,
-    search::{ByNamespace, Search, in_words},
+    groups::GroupId,
+    policy_of,
+    search::{ByNamespace, Search, check_size, in_words},
     tenant::Permit,
     witness::Witness,
 };
 use crate::{Owners, nodes::Node};
+
+const MOST_HOLES: usize = 100_000;
 
 /// How a reach breaks a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,7 +49,7 @@ pub struct Hole {
     /// That fence in words, which are the same for every namespace.
     pub fence: String,
     /// The ids of those that they get onto.
-    pub node_groups: Vec<String>,
+    pub node_groups: Vec<GroupId>,
     /// What opens it.
     pub cause: String,
     /// How to close it.
@@ -87,54 +93,95 @@ pub fn find<'a>(
     owners: &Owners<'a>,
     reached: &ByNamespace<'a>,
 ) -> Result<Vec<Hole>, String> {
-    let mut breaches = Vec::new();
-    for (name, groups) in reached {
+    let breaches_of = |name: &str| {
         let rules = policy.rules_of(name, search.question.namespaces);
-        let fences = Fences::of(&rules)?;
-        for (group, witness) in groups {
+        let (fences, mut breaches) = (Fences::of(&rules)?, Vec::new());
+        for (group, witness) in &reached[name] {
             let node = &search.groups.examples[*group];
             let intruded =
                 owners.foreign_owner(&rules, node).map(|pool| (HoleKind::Intrusion, Source::Pool(pool.into())));
-            let escaped = fences.broken_at(node, witness).map(|source| (HoleKind::Escape, source));
-            breaches.extend(intruded.or(escaped).map(|(kind, pool)| (*name, kind, pool, *group)));
+            let broken = intruded.or_else(|| Some((HoleKind::Escape, fences.broken_at(node, witness)?)));
+            breaches.extend(broken.map(|(kind, source)| (kind, source, *group)));
         }
+        breaches.sort();
+        Ok::<_, String>(breaches)
+    };
+    let mut names = BTreeSet::new();
+    for name in reached.keys() {
+        names.extend((!breaches_of(name)?.is_empty()).then_some(*name));
     }
-    let names = breaches.iter().map(|(name, ..)| *name).collect();
     let unexcepted = without(search, reached, &names, |_| true)?;
     let unaccepted = without(search, reached, &names, |name| search.question.accepted.iter().any(|it| it == name))?;
 
     let mut holes = Vec::<Hole>::new();
-    breaches.sort();
-    for (name, kind, source, group) in breaches {
-        let (witness, accepted) = (&reached[name][&group], is_gone(&unaccepted, name, group));
-        let (pool, fence) = match &source {
-            Source::Pool(pool) => (Some(pool.to_string()), format!("pool {pool:?}")),
-            Source::Annotation(..) => (None, "its annotation's selector".into()),
-            _ => (None, "the default selector".into()),
-        };
-        let (cause, fix) = if policy.settings().monitor {
-            ("the setting monitor, under which nothing is enforced".into(), "install the settings without it".into())
-        } else if let Some((namespace, permit)) = &witness.write {
-            let action =
-                if namespace["metadata"]["name"] == name { "a write to its own Namespace" } else { "a new Namespace" };
-            blame_guard(action, "namespaceGuard", Trust::of_namespace_guard(policy.settings()), permit)
-        } else if is_gone(&unexcepted, name, group) {
-            blame_exceptions(policy, witness)
-        } else if let Some((_, permit)) = &witness.binding {
-            blame_guard("a Binding", "bindingGuard", Trust::of_binding_guard(policy.settings()), permit)
-        } else {
-            blame(policy, kind, pool.as_deref().unwrap_or_default(), &search.groups.examples[group], witness)
-        };
-        let is_it = |it: &&mut Hole| (&*it.namespace, it.kind, &it.fence) == (name, kind, &fence);
-        match holes.iter_mut().rev().take_while(is_it).find(|it| it.cause == cause && it.accepted == accepted) {
-            Some(hole) => hole.node_groups.push(groups::id(group)),
-            None => {
-                let (namespace, node_groups, witness) = (name.into(), vec![groups::id(group)], witness.objects());
-                holes.push(Hole { kind, namespace, pool, fence, node_groups, cause, fix, accepted, witness });
-            }
+    for name in names {
+        // The place in `holes`, by what a cause depends on, and by the cause.
+        let (mut by_facts, mut by_cause) = (BTreeMap::new(), BTreeMap::new());
+        for (kind, source, group) in breaches_of(name)? {
+            let (witness, accepted) = (&reached[name][&group], is_gone(&unaccepted, name, group));
+            let is_excepted = is_gone(&unexcepted, name, group);
+            let may_lack_taint = !is_excepted && kind == HoleKind::Intrusion;
+            let lacked =
+                may_lack_taint.then(|| lacked_taint(policy, &source, &search.groups.examples[group])).flatten();
+            let facts = (kind, source.clone(), accepted, is_excepted, lacked, Rc::as_ptr(witness));
+            let position = *by_facts.entry(facts).or_insert_with(|| {
+                let (cause, fix) = blame(policy, name, witness, is_excepted, lacked);
+                *by_cause.entry((kind, source.clone(), accepted, cause.clone())).or_insert_with(|| {
+                    let (pool, fence) = match &source {
+                        Source::Pool(pool) => (Some(pool.to_string()), format!("pool {pool:?}")),
+                        Source::Annotation(..) => (None, "its annotation's selector".into()),
+                        _ => (None, "the default selector".into()),
+                    };
+                    let (namespace, witness) = (name.into(), witness.objects(name));
+                    holes.push(Hole {
+                        kind,
+                        namespace,
+                        pool,
+                        fence,
+                        node_groups: Vec::new(),
+                        cause,
+                        fix,
+                        accepted,
+                        witness,
+                    });
+                    holes.len() - 1
+                })
+            });
+            holes[position].node_groups.push(GroupId(group));
         }
+        check_size(holes.len(), MOST_HOLES)?;
     }
     Ok(holes)
+}
+
+/// One that the pool should give `node`.
+fn lacked_taint<'p>(policy: &'p Policy, pool: &Source, node: &Node) -> Option<&'p Taint> {
+    let written = policy.settings().pools.iter().find(|it| matches!(pool, Source::Pool(name) if **name == it.name))?;
+    written.taints.iter().find(|own| own.repels() && node.taints.iter().all(|it| it.key != own.key))
+}
+
+/// What opens a hole, and how to close it.
+fn blame(
+    policy: &Policy,
+    name: &str,
+    witness: &Witness,
+    is_excepted: bool,
+    lacked: Option<&Taint>,
+) -> (String, String) {
+    let settings = policy.settings();
+    if settings.monitor {
+        ("the setting monitor, under which nothing is enforced".into(), "switch monitor off".into())
+    } else if let Some((namespace, permit)) = &witness.write {
+        let action =
+            if namespace["metadata"]["name"] == name { "a write to its own Namespace" } else { "a new Namespace" };
+        blame_guard(action, "namespaceGuard", Trust::of_namespace_guard(settings), permit)
+    } else if is_excepted {
+        blame_exceptions(policy, witness)
+    } else if let Some((_, permit)) = &witness.binding {
+        blame_guard("a Binding", "bindingGuard", Trust::of_binding_guard(settings), permit)
+    } else {
+        blame_rules(witness, lacked)
+    }
 }
 
 fn quoted<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
@@ -165,27 +212,24 @@ fn blame_exceptions(policy: &Policy, witness: &Witness) -> (String, String) {
         (false, true) => ", which anyone there can claim by a label or a name",
         (false, false) => "",
     };
-    let fix = "narrow it to a namespace that no tenant may use, or accept it if it is meant";
+    let fix = "narrow it to a namespace that no tenant may use, or remove it";
     (format!("exception {}{how}", quoted(exceptions.iter().map(|it| &it.name))), fix.into())
 }
 
-fn blame(policy: &Policy, kind: HoleKind, pool: &str, node: &Node, witness: &Witness) -> (String, String) {
-    let written = policy.settings().pools.iter().find(|it| it.name == pool);
-    let lacks_taint = written
-        .is_some_and(|it| it.taints.iter().any(|own| own.repels() && node.taints.iter().all(|it| it.key != own.key)));
-    let (cause, fix) = match &witness.exemption {
-        Some(exemption) => (format!("an exemption: {exemption}"), "narrow the setting exempt"),
-        None if kind == HoleKind::Intrusion && lacks_taint => {
-            ("a Node without its taint".into(), "taint those Nodes, or give the pool a reservedLabel")
-        }
-        None if !witness.pools.is_empty() => (
+fn blame_rules(witness: &Witness, lacked: Option<&Taint>) -> (String, String) {
+    match (&witness.exemption, lacked) {
+        (Some(exemption), _) => (format!("an exemption: {exemption}"), "narrow the setting exempt".into()),
+        (None, Some(taint)) => (
+            "a Node without its taint".into(),
+            format!("give those Nodes a taint such as {taint}, or give the pool a reservedLabel"),
+        ),
+        (None, None) if !witness.pools.is_empty() => (
             format!("pool {}, on request", quoted(&witness.pools)),
-            "give that pool a selector that keeps its members apart, or let it replace less",
+            "give that pool a selector that keeps its members apart, or let it replace less".into(),
         ),
-        None => (
+        (None, None) => (
             "the namespace's own rules, which allow such a Node".into(),
-            "correct the Nodes' labels and taints, or the pools' selectors",
+            "correct the Nodes' labels and taints, or the pools' selectors".into(),
         ),
-    };
-    (cause, fix.into())
+    }
 }

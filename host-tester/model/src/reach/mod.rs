@@ -7,15 +7,19 @@ mod fences;
 mod grid;
 mod groups;
 mod holes;
-mod names;
+mod namespaces;
 mod plans;
 mod search;
 mod since;
 mod tenant;
 mod trust;
+mod wish;
 mod witness;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use podfence_policy::{Policy, settings::Patterns};
 use serde::Serialize;
@@ -27,17 +31,19 @@ use search::{Reached, Search};
 
 pub use fences::Shared;
 pub use grid::{Cell, Grid, Row};
+pub use groups::GroupId;
 pub use holes::{Hole, HoleKind};
-pub use since::Change;
+pub use since::{Change, Earlier};
 pub use trust::Trusted;
 pub use witness::SEND_AS;
 
 /// What is asked.
+#[derive(Clone)]
 pub struct Question<'a> {
     /// Valid settings, as JSON.
     pub settings: &'a Value,
-    /// Earlier ones to compare with.
-    pub since: Option<&'a Value>,
+    /// What to compare with.
+    pub since: Option<Earlier<'a>>,
     /// All of the cluster's, since they decide whose each Node is.
     pub namespaces: &'a NamespaceSet,
     /// Those to answer for. By default, all.
@@ -74,8 +80,8 @@ pub struct Report {
 /// Nodes that no rule tells apart.
 #[derive(Serialize)]
 pub struct NodeGroup {
-    /// Such as `g1`.
-    pub id: String,
+    /// Its position.
+    pub id: GroupId,
     /// Their names.
     pub nodes: Vec<String>,
     /// The labels that matter, and the taints.
@@ -87,16 +93,16 @@ pub struct NodeGroup {
 pub struct NamespaceReach {
     /// Its name.
     pub name: String,
-    /// One for each group that it reaches.
+    /// Together they have each group that it reaches, once.
     pub reaches: Vec<Reach>,
 }
 
-/// A group of Nodes, and a manifest that gets there.
+/// Groups of Nodes, and a manifest that gets there.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reach {
     /// Their ids.
-    pub node_groups: Vec<String>,
+    pub node_groups: Vec<GroupId>,
     /// A Pod or a workload that the policy admits and that fits, or a List with the requests before and after it.
     pub witness: Value,
 }
@@ -111,7 +117,7 @@ pub struct Summary {
     pub accepted: usize,
     /// One sentence, which claims only what was proved. It leaves a comparison out.
     pub verdict: String,
-    /// Without a comparison, whether a hole is not accepted; with one, whether anything is gained or weaker.
+    /// Without a comparison, whether a hole is not accepted; with one, whether a gain is not.
     pub fails: bool,
 }
 
@@ -129,9 +135,13 @@ impl Question<'_> {
     /// Fails, and gives no part of the answer, if the input lacks something or the search is too large.
     pub fn answer(&self) -> Result<Report, String> {
         let policy = policy_of(self.settings, |_| true)?;
-        let earlier = self.since.map(|settings| policy_of(settings, |_| true)).transpose()?;
+        let earlier =
+            self.since.map(|it| Ok::<_, String>((policy_of(it.settings, |_| true)?, it.namespaces))).transpose()?;
         let chosen = self.chosen(&policy)?;
-        let groups = Groups::new(self, [&policy].into_iter().chain(&earlier))?;
+        let groups = Groups::new(
+            self,
+            [(&policy, self.namespaces)].into_iter().chain(earlier.iter().map(|(it, namespaces)| (it, *namespaces))),
+        )?;
         let search = Search::new(self, &groups);
         let (exempt, held): (Vec<_>, Vec<_>) =
             chosen.iter().copied().partition(|name| policy.rules_of(name, self.namespaces).is_exempt());
@@ -139,16 +149,13 @@ impl Question<'_> {
         let reached = search.run(&policy, &held)?;
         let owners = holes::owners(&search, &policy)?;
         let holes = holes::find(&search, &policy, &owners, &reached)?;
-        let (gained, lost, weaker) = match earlier.as_ref().zip(self.since) {
-            Some((earlier, written)) => {
-                let (gained, lost) = since::changes(&search, [earlier, &policy], &chosen, &reached)?;
-                (gained, lost, since::weaker([written, self.settings], [earlier, &policy]))
-            }
+        let (gained, lost) = match &earlier {
+            Some((earlier, namespaces)) => since::changes(&search, (earlier, namespaces), &policy, &chosen, &reached)?,
             None => Default::default(),
         };
         let accepted = holes.iter().filter(|hole| hole.accepted).count();
         let fails = match self.since {
-            Some(_) => gained.iter().any(|change| !change.accepted) || !weaker.is_empty(),
+            Some(_) => gained.iter().any(|change| !change.accepted),
             None => holes.len() > accepted,
         };
         let (shared, confined) = fences::shared(&search, &policy, &owners, &reached)?;
@@ -171,9 +178,13 @@ impl Question<'_> {
             node_groups: groups.described,
             exempt: exempt.into_iter().map(String::from).collect(),
             holes,
+            weaker: gained
+                .iter()
+                .filter(|it| !it.accepted && it.node_groups.is_empty())
+                .map(Change::sentence)
+                .collect(),
             gained,
             lost,
-            weaker,
         })
     }
 
@@ -210,7 +221,13 @@ fn verdict(open: usize, accepted: usize, shared: usize, is_fenced: bool) -> Stri
 }
 
 fn reach_of(name: &str, reached: Reached) -> NamespaceReach {
-    let reaches =
-        reached.into_iter().map(|(group, it)| Reach { node_groups: vec![groups::id(group)], witness: it.objects() });
-    NamespaceReach { name: name.into(), reaches: reaches.collect() }
+    let (mut reaches, mut positions) = (Vec::new(), BTreeMap::new());
+    for (group, witness) in &reached {
+        let position = *positions.entry(Rc::as_ptr(witness)).or_insert_with(|| {
+            reaches.push(Reach { node_groups: Vec::new(), witness: witness.objects(name) });
+            reaches.len() - 1
+        });
+        reaches[position].node_groups.push(GroupId(*group));
+    }
+    NamespaceReach { name: name.into(), reaches }
 }

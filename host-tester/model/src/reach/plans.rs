@@ -6,10 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use podfence_policy::{
     Labels, Workload,
     kubernetes::selects,
-    settings::{Exception, Patterns, Pool, Settings},
+    settings::{
+        Exception, Pool, Settings,
+        names::{self, Alphabet},
+    },
 };
 use serde_json::{Value, json};
 
+use super::wish::Wish;
 use crate::{
     User,
     asking::{self, Way},
@@ -40,15 +44,15 @@ impl Plan {
         pools: &[&Pool],
         exceptions: &[&Exception],
         accounts: &[User],
+        wish: &Wish,
     ) -> Result<Vec<Self>, String> {
         let of_pools = pools.iter().filter_map(|pool| pool.on_request.as_ref()?.pod_selector.as_ref());
         let selectors: Vec<_> = exceptions.iter().filter_map(|it| it.pod_selector.as_ref()).chain(of_pools).collect();
-        let (labellings, pod) = (
-            labellings(&selectors, &BTreeMap::new())?,
-            json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}),
-        );
+        let labellings = labellings(&selectors, &BTreeMap::new())?;
+        let mut pod = json!({"spec": {"containers": [{"name": "app", "image": "app"}]}});
+        wish.add_to(&mut pod);
         let as_accounts = accounts.iter().map(|account| (None, Some(account.clone())));
-        let senders = senders(settings, exceptions).into_iter().map(|sender| (sender, None)).chain(as_accounts);
+        let senders = senders(settings, exceptions)?.into_iter().map(|sender| (sender, None)).chain(as_accounts);
         let plans = senders.flat_map(|(sender, account)| {
             let plan = |labels: &Labels| Self {
                 sender: sender.clone(),
@@ -117,24 +121,19 @@ impl Plan {
 }
 
 /// The tenant; each controller that the settings name; and a DaemonSet for each name that they do.
-fn senders(settings: &Settings, exceptions: &[&Exception]) -> Vec<Option<(Workload, String)>> {
+fn senders(settings: &Settings, exceptions: &[&Exception]) -> Result<Vec<Option<(Workload, String)>>, String> {
     let is_named = |kind: &Workload| {
-        let User { username, groups } = User::controller_of(*kind);
-        let names = |users: Option<&Patterns>, of_groups: Option<&Patterns>| {
-            users.is_some_and(|it| it.matches(&username))
-                || of_groups.is_some_and(|it| groups.iter().any(|group| it.matches(group)))
-        };
-        names(Some(&settings.exempt.users), Some(&settings.exempt.groups))
-            || exceptions.iter().any(|it| names(it.users.as_ref(), it.groups.as_ref()))
+        let controller = User::controller_of(*kind);
+        controller.is_among(Some(&settings.exempt.users), Some(&settings.exempt.groups))
+            || exceptions.iter().any(|it| controller.is_among(it.users.as_ref(), it.groups.as_ref()))
     };
     let controllers =
         Workload::ALL.into_iter().filter(|kind| !matches!(kind, Workload::CronJob | Workload::ReplicaSet));
-    let patterns: Vec<_> = exceptions.iter().flat_map(|it| &it.daemon_sets).flat_map(|it| &it.0).collect();
-    // One name may match two patterns.
-    let pairs = patterns.iter().flat_map(|outer| patterns.iter().map(|inner| outer.replacen('*', inner, 1)));
-    let names: BTreeSet<_> = pairs.map(|pattern| pattern.replace('*', "a")).collect();
+    let patterns = exceptions.iter().flat_map(|it| &it.daemon_sets).flat_map(|it| &it.0);
+    let names = names::matching(patterns.map(String::as_str), "", Alphabet::Dns("-."))?;
     let named = controllers.filter(is_named).map(|kind| (kind, NAME.to_owned()));
-    [None].into_iter().chain(named.chain(names.into_iter().map(|name| (Workload::DaemonSet, name))).map(Some)).collect()
+    let daemon_sets = names.into_iter().map(|name| (Workload::DaemonSet, name));
+    Ok([None].into_iter().chain(named.chain(daemon_sets).map(Some)).collect())
 }
 
 /// One labelling for each set of `selectors` that can hold together, and for each of the `distinct` values, which count

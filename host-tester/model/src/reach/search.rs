@@ -1,6 +1,10 @@
 //! Has the policy and the model judge the least Pod for each plan and each group of Nodes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    ptr,
+    rc::Rc,
+};
 
 use podfence_policy::{
     Demand, Effect, Policy, Taint, Workload,
@@ -13,8 +17,10 @@ use serde_json::{Value, json};
 use super::{
     Question,
     groups::Groups,
+    namespaces::Rewrites,
     plans::Plan,
-    tenant::{Permit, Rewrites, Tenant},
+    tenant::{Permit, Tenant},
+    wish::Wish,
     witness::Witness,
 };
 use crate::{
@@ -27,12 +33,15 @@ use crate::{
 const MOST_PLANS: usize = 2_000;
 /// Pairs of a plan and a group of Nodes that its selector allows, for all namespaces.
 const MOST_PAIRS: usize = 50_000;
-
-/// Witnesses, and Namespaces that a tenant could write, for all namespaces.
-const MOST_RESULTS: usize = 500_000;
+/// Pairs of a namespace and a group of Nodes that it reaches.
+const MOST_REACHES: usize = 5_000_000;
+/// Namespaces that tenants could write.
+const MOST_WRITES: usize = 500_000;
+/// A Pod that allows more groups than this first tries to tolerate everything, and so to be the witness for all.
+const FEW_GROUPS: usize = 32;
 
 /// By the position of the group.
-pub type Reached = BTreeMap<usize, Witness>;
+pub type Reached = BTreeMap<usize, Rc<Witness>>;
 pub type ByNamespace<'n> = BTreeMap<&'n str, Reached>;
 
 pub struct Search<'a> {
@@ -49,6 +58,7 @@ struct Site<'s> {
     name: &'s str,
     /// They have it as it is, or as its tenant has written it.
     namespaces: &'s NamespaceSet,
+    wish: &'s Wish,
 }
 
 /// How a Pod gets its Node.
@@ -70,6 +80,8 @@ struct Lead {
     plan: Plan,
     admitted: Admitted,
     groups: BTreeSet<usize>,
+    /// The same with a toleration for every taint, if there are many groups and that is admitted.
+    tolerant: Option<Admitted>,
 }
 
 pub fn in_words(error: LookupError) -> String {
@@ -84,15 +96,36 @@ impl<'a> Search<'a> {
     pub fn run<'n>(&self, policy: &Policy, names: &[&'n str]) -> Result<ByNamespace<'n>, String> {
         let as_stored = Vec::from_iter(names.iter().map(|name| (*name, self.question.namespaces)));
         let (classes, class_of) = self.search_classes(policy, &as_stored)?;
-        check_size(class_of.iter().map(|class| classes[*class].len()).sum())?;
-        let mut all = ByNamespace::new();
-        for (name, class) in names.iter().zip(class_of) {
-            let mut own = classes[class].clone();
-            own.values_mut().for_each(|witness| witness.manifest["metadata"]["namespace"] = (*name).into());
-            all.insert(name, own);
-        }
+        check_size(class_of.iter().map(|class| classes[*class].len()).sum(), MOST_REACHES)?;
+        let mut all = ByNamespace::from_iter(names.iter().zip(class_of).map(|(name, it)| (*name, classes[it].clone())));
         self.add_what_writes_open(policy, &mut all)?;
         Ok(all)
+    }
+
+    /// Where the Pods of one Namespace get with their `wish`, while it stays as it is.
+    pub fn within(
+        &self,
+        policy: &Policy,
+        name: &str,
+        namespaces: &NamespaceSet,
+        wish: &Wish,
+    ) -> Result<Reached, String> {
+        let (site, tenant) =
+            (Site { search: self, policy, name, namespaces, wish }, Tenant::of(self.question, policy, name)?);
+        site.follow(&site.leads(&tenant)?, tenant.may_bind(namespaces).as_ref())
+    }
+
+    /// A Pod of one Namespace that is granted its `wish`, whatever Node it may get.
+    pub fn any_pod(
+        &self,
+        policy: &Policy,
+        name: &str,
+        namespaces: &NamespaceSet,
+        wish: &Wish,
+    ) -> Result<Option<Witness>, String> {
+        let (site, tenant) =
+            (Site { search: self, policy, name, namespaces, wish }, Tenant::of(self.question, policy, name)?);
+        Ok(site.leads(&tenant)?.into_iter().next().map(|lead| lead.admitted.witness))
     }
 
     /// For each tenant that passes the guard: its own Namespace with other labels and annotations, and new ones.
@@ -110,11 +143,11 @@ impl<'a> Search<'a> {
         let rewrites = Rewrites::new(self.question, policy.settings())?;
         let names =
             Vec::from_iter(writers.iter().map(|(name, _)| *name).chain(rewrites.new_names.iter().map(String::as_str)));
-        check_size(names.len() * rewrites.of("").count() + writers.len() * self.groups.examples.len())?;
+        check_size(names.len() * rewrites.of("").count(), MOST_WRITES)?;
+        check_size(writers.len() * self.groups.examples.len(), MOST_REACHES)?;
         let mut written = Vec::new();
         for (name, namespace) in names.iter().flat_map(|name| rewrites.of(name).map(move |it| (*name, it))) {
-            let mut alone = NamespaceSet::default();
-            alone.insert(&namespace);
+            let alone = NamespaceSet::of(&namespace);
             written.push((name, namespace, alone));
         }
         let (classes, class_of) =
@@ -124,6 +157,7 @@ impl<'a> Search<'a> {
         for ((name, namespace, _), class) in written.iter().zip(class_of) {
             by_name.entry(*name).or_default().push((namespace, &classes[class]));
         }
+        let mut made = HashMap::<_, Rc<Witness>>::new();
         for (own, tenant) in &writers {
             let Some(reached) = all.get_mut(own) else { continue };
             for name in [*own].into_iter().chain(rewrites.new_names.iter().map(String::as_str)) {
@@ -131,12 +165,14 @@ impl<'a> Search<'a> {
                     let opens_more = opened.keys().any(|group| !reached.contains_key(group));
                     let Some(permit) = opens_more.then(|| tenant.may_write(namespace)).flatten() else { continue };
                     for (group, witness) in *opened {
-                        reached.entry(*group).or_insert_with(|| {
-                            let mut witness =
-                                Witness { write: Some(((*namespace).clone(), permit.clone())), ..witness.clone() };
-                            witness.manifest["metadata"]["namespace"] = name.into();
-                            witness
-                        });
+                        let key = (ptr::from_ref(*namespace), Rc::as_ptr(witness), permit.account.clone());
+                        let with_write = || Witness {
+                            write: Some(((*namespace).clone(), permit.clone())),
+                            ..Witness::clone(witness)
+                        };
+                        reached
+                            .entry(*group)
+                            .or_insert_with(|| made.entry(key).or_insert_with(|| with_write().into()).clone());
                     }
                 }
             }
@@ -154,17 +190,17 @@ impl<'a> Search<'a> {
         let (mut known, mut class_of, mut classes, mut pairs) = (HashMap::new(), Vec::new(), Vec::new(), 0);
         for &(name, namespaces) in namespaces {
             let tenant = Tenant::of(self.question, policy, name)?;
-            let signature = signature(policy, &policy.rules_of(name, namespaces), &tenant).map_err(in_words)?;
-            let class = *known.entry(signature).or_insert(classes.len());
+            let signature = signature(policy, &policy.rules_of(name, namespaces)).map_err(in_words)?;
+            let class = *known.entry(format!("{signature} {:?}", tenant.accounts)).or_insert(classes.len());
             class_of.push(class);
             if class < classes.len() {
                 continue;
             }
-            let site = Site { search: self, policy, name, namespaces };
-            let leads = site
-                .leads(&tenant)
-                .map_err(|cause| format!("the search is too large for namespace {name:?}: {cause}"))?;
-            pairs += leads.iter().map(|lead| lead.groups.len()).sum::<usize>();
+            let site = Site { search: self, policy, name, namespaces, wish: &Wish::Nothing };
+            let leads = site.leads(&tenant)?;
+            // Few groups are left for the leads after one that tolerates everything.
+            pairs +=
+                leads.iter().take_while(|lead| lead.tolerant.is_none()).map(|lead| lead.groups.len()).sum::<usize>();
             if pairs > MOST_PAIRS {
                 return Err(format!(
                     "the search is too large: over {MOST_PAIRS} pairs of a Pod and a group of Nodes would have to be tried, \
@@ -178,16 +214,16 @@ impl<'a> Search<'a> {
     }
 }
 
-fn check_size(results: usize) -> Result<(), String> {
-    if results > MOST_RESULTS {
+pub fn check_size(results: usize, most: usize) -> Result<(), String> {
+    if results > most {
         return Err(format!(
-            "the search is too large: it would give over {MOST_RESULTS} results, because so little is closed; choose fewer namespaces"
+            "the search is too large: it would give over {most} results, because so little is closed; choose fewer namespaces"
         ));
     }
     Ok(())
 }
 
-fn exceptions_in<'p>(policy: &'p Policy, rules: &NamespaceRules) -> Result<Vec<&'p Exception>, LookupError> {
+pub fn exceptions_in<'p>(policy: &'p Policy, rules: &NamespaceRules) -> Result<Vec<&'p Exception>, LookupError> {
     let mut found = Vec::new();
     for exception in &policy.settings().exceptions {
         found.extend(Members::of_exception(exception).map_or(Ok(true), |it| rules.is_among(it))?.then_some(exception));
@@ -196,7 +232,7 @@ fn exceptions_in<'p>(policy: &'p Policy, rules: &NamespaceRules) -> Result<Vec<&
 }
 
 /// All that the policy reads of a Namespace. Two with the same get the same answers.
-fn signature(policy: &Policy, rules: &NamespaceRules, tenant: &Tenant) -> Result<String, LookupError> {
+pub fn signature(policy: &Policy, rules: &NamespaceRules) -> Result<String, LookupError> {
     if policy.settings().monitor {
         return Ok(String::new());
     }
@@ -207,7 +243,7 @@ fn signature(policy: &Policy, rules: &NamespaceRules, tenant: &Tenant) -> Result
     }
     let exceptions: Vec<_> = exceptions_in(policy, rules)?.iter().map(|exception| &exception.name).collect();
     let whitelist = policy.settings().pod_node_selector.whitelists.get(rules.name);
-    Ok(format!("{pools:?} {annotations:?} {exceptions:?} {whitelist:?} {} {:?}", rules.is_exempt(), tenant.accounts))
+    Ok(format!("{pools:?} {annotations:?} {exceptions:?} {whitelist:?} {}", rules.is_exempt()))
 }
 
 impl Site<'_> {
@@ -218,7 +254,7 @@ impl Site<'_> {
             Subject::of_manifest(String::new(), manifest.clone(), self.name, plan.account.as_ref().unwrap_or(user))?;
         let api_server = ApiServer::new(surroundings, self.policy.settings());
         let mut explained = subject.admit(api_server, &|request| Ok(self.policy.review(request, self.namespaces)))?;
-        if !explained.outcome.allowed {
+        if !explained.outcome.allowed || !self.wish.is_granted_in(&explained.outcome.object) {
             return Ok(None);
         }
         if let Some(node) = bound_to {
@@ -248,8 +284,12 @@ impl Site<'_> {
         Ok(Some(Admitted { witness, needs }))
     }
 
-    /// Asks for one more pool at a time. A pool narrows what a Pod allows, unless it replaces another or is replaced.
     fn leads(&self, tenant: &Tenant) -> Result<Vec<Lead>, String> {
+        self.explore(tenant).map_err(|cause| format!("the search is too large for namespace {:?}: {cause}", self.name))
+    }
+
+    /// Asks for one more pool at a time. A pool narrows what a Pod allows, unless it replaces another or is replaced.
+    fn explore(&self, tenant: &Tenant) -> Result<Vec<Lead>, String> {
         let (Search { groups, fleet, .. }, settings) = (self.search, self.policy.settings());
         let rules = self.policy.rules_of(self.name, self.namespaces);
         let own = rules.own_pools().map_err(in_words)?;
@@ -274,7 +314,7 @@ impl Site<'_> {
             own.iter().map(|it| it.written).collect::<Vec<_>>(),
             exceptions_in(self.policy, &rules).map_err(in_words)?,
         );
-        let mut open = VecDeque::from(Plan::starting(settings, &written, &exceptions, &tenant.accounts)?);
+        let mut open = VecDeque::from(Plan::starting(settings, &written, &exceptions, &tenant.accounts, self.wish)?);
         // Nothing is refused, so the plainest Pod gets everywhere.
         let pools = if settings.monitor { Vec::new() } else { pools };
         open.truncate(if settings.monitor { 1 } else { open.len() });
@@ -309,7 +349,11 @@ impl Site<'_> {
                     ));
                 }
             }
-            leads.extend(admitted.map(|admitted| Lead { plan, admitted, groups: allowed }));
+            let tolerant = match allowed.len() > FEW_GROUPS {
+                true => self.admit(&plan.tolerating([json!({"operator": "Exists"})]), None)?,
+                false => None,
+            };
+            leads.extend(admitted.map(|admitted| Lead { plan, admitted, groups: allowed, tolerant }));
         }
         // The witness that needs the least says the most.
         leads.sort_by_key(|lead| (lead.admitted.witness.exemption.is_some(), lead.admitted.witness.exceptions.len()));
@@ -320,6 +364,13 @@ impl Site<'_> {
         let mut reached = Reached::new();
         for route in [Route::Scheduler, Route::NodeName].into_iter().chain(may_bind.map(Route::Binding)) {
             for lead in leads {
+                if let Some(Admitted { witness, needs }) = lead.tolerant.as_ref().filter(|_| route == Route::Scheduler)
+                {
+                    let (witness, examples) = (Rc::new(witness.clone()), &self.search.groups.examples);
+                    for group in lead.groups.iter().filter(|it| needs.iter().all(|needs| needs.fit(&examples[**it]))) {
+                        reached.entry(*group).or_insert_with(|| witness.clone());
+                    }
+                }
                 let unreached =
                     Vec::from_iter(lead.groups.iter().copied().filter(|group| !reached.contains_key(group)));
                 let is_open = !unreached.is_empty()
@@ -332,7 +383,7 @@ impl Site<'_> {
                     };
                 for group in unreached.into_iter().filter(|_| is_open) {
                     let witness = self.witness_for(lead, &self.search.groups.examples[group], route)?;
-                    reached.extend(witness.map(|witness| (group, witness)));
+                    reached.extend(witness.map(|witness| (group, witness.into())));
                 }
             }
         }
@@ -359,7 +410,7 @@ impl Site<'_> {
             let has_no_choice = skips_scheduler || lead.groups.len() == 1 && tolerations.is_empty();
             let plan = if tolerations.is_empty() { start.clone() } else { start.tolerating(tolerations) };
             let Some(admitted) = fitting(&plan)? else { continue };
-            let can_be_pinned = !has_no_choice && !self.search.groups.is_yet_to_start(node);
+            let can_be_pinned = !has_no_choice && self.search.groups.exists(node);
             let pinned = if can_be_pinned { fitting(&plan.pinned_to(&node.name))? } else { None };
             let mut witness = pinned.unwrap_or(admitted).witness;
             if let Route::Binding(permit) = route {

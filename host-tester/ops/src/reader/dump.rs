@@ -6,8 +6,9 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use podfence_input::{Text, documents};
+use podfence_model::spelling;
 use serde::de::{DeserializeSeed, Deserializer};
 use serde_json::Value;
 
@@ -85,6 +86,9 @@ impl Dumps {
             return Ok(());
         }
         let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
+        if kind == "Namespace" {
+            spelling::check(&object).map_err(|misspelt| anyhow!("Namespace {name}: {}", misspelt.message))?;
+        }
         let content = self.hasher.hash_one(&object);
         match self.seen.insert(self.hasher.hash_one([&api_version, &kind, &namespace, &name]), content) {
             None => self.snapshot.add(object),

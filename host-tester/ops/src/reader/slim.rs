@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use podfence_model::{self as model, nodes::is_nearly_a_field_of_nodes};
+use podfence_model::{self as model, spelling::is_nearly_a_field};
 use podfence_policy::{
     Workload,
     kubernetes::{POD_FIELDS, Shape},
@@ -92,8 +92,8 @@ impl Keep {
             Some(keep) => _ = kept.insert(key, map.next_value_seed(keep)?),
             None => {
                 map.next_value::<IgnoredAny>()?;
-                // So that whoever reads a Node can point it out.
-                if is_nearly_a_field_of_nodes(&key) {
+                // So that whoever reads a Node or a Namespace can point it out.
+                if is_nearly_a_field(&key) {
                     kept.insert(key, Value::Null);
                 }
             }

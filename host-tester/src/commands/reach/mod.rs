@@ -1,5 +1,6 @@
 //! `podfence reach`
 
+mod earlier;
 mod markdown;
 mod outline;
 mod text;
@@ -7,7 +8,10 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result};
-use podfence_model::{User, reach::Question};
+use podfence_model::{
+    User,
+    reach::{Earlier, Question},
+};
 use podfence_ops::reader::{Extent, Snapshot};
 use podfence_policy::settings::Patterns;
 
@@ -26,9 +30,9 @@ pub struct Args {
     /// List the holes that only these exceptions open, but do not fail for them
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     accept: Vec<String>,
-    /// Compare with these earlier settings, and fail only if something is gained or weaker
+    /// Compare with earlier settings or Namespaces, and fail only if someone can now do more; repeat it for both
     #[arg(long, value_name = "FILE")]
-    since: Option<PathBuf>,
+    since: Vec<PathBuf>,
     /// The tenant's user name
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
@@ -49,15 +53,17 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let (source, since) = (self.source.open()?, self.since.map(SettingsArgs::load_file).transpose()?);
+        let source = self.source.open()?;
         let (settings, origin) = self.settings.load_or_installed(source.cluster.as_ref())?;
         let (snapshot, mut user) = (source.read(Extent::Nodes, Snapshot::default)?.objects, User::default());
         user.username = self.user.unwrap_or(user.username);
         user.groups.extend(self.groups);
+        let since =
+            self.since.first().map(|_| earlier::read(&self.since, &settings.json, &snapshot.namespaces)).transpose()?;
         let only = self.namespace.map(|patterns| Patterns(patterns.iter().map(|it| it.trim().into()).collect()));
         let question = Question {
             settings: &settings.json,
-            since: since.as_ref().map(|it| &it.json),
+            since: since.as_ref().map(|(settings, namespaces)| Earlier { settings, namespaces }),
             namespaces: &snapshot.namespaces,
             only: only.as_ref(),
             nodes: snapshot.nodes.values().collect(),

@@ -1,10 +1,10 @@
 //! What the text and the Markdown both say, with alike things folded.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use podfence_input::yaml;
 use podfence_model::{
-    reach::{Cell, Change, Hole, HoleKind, NodeGroup, Report, Shared, Trusted},
+    reach::{Cell, Change, GroupId, Hole, HoleKind, NodeGroup, Report, Shared, Trusted},
     text::{count, some_of},
 };
 use serde_json::Value;
@@ -24,7 +24,7 @@ pub struct Outline {
     pub assumptions: Vec<String>,
 }
 
-/// A hole, a change, or something that is weaker.
+/// A hole, a change, or a remark.
 pub struct Entry {
     pub label: &'static str,
     pub fails: bool,
@@ -43,12 +43,14 @@ pub fn word(cell: Cell) -> &'static str {
     }
 }
 
-struct Groups<'r>(HashMap<&'r str, &'r NodeGroup>);
+struct Groups<'r>(&'r [NodeGroup]);
 
 impl Groups<'_> {
-    fn nodes<'i>(&self, ids: impl Iterator<Item = &'i String>) -> String {
-        let nodes: BTreeSet<_> =
-            ids.collect::<BTreeSet<_>>().into_iter().flat_map(|id| &self.0[id.as_str()].nodes).collect();
+    fn nodes<'i>(&self, ids: impl Iterator<Item = &'i GroupId>) -> String {
+        let mut is_among = vec![false; self.0.len()];
+        ids.for_each(|id| is_among[id.0] = true);
+        let nodes =
+            BTreeSet::from_iter(self.0.iter().filter(|group| is_among[group.id.0]).flat_map(|group| &group.nodes));
         format!("{} ({})", count(nodes.len(), "Node"), some_of(nodes))
     }
 
@@ -64,7 +66,8 @@ impl Groups<'_> {
                 "{names} can reach {} {place} {fences}",
                 self.nodes(holes.iter().flat_map(|it| &it.node_groups))
             );
-            let fix = (!accepted).then(|| format!("to close it: {}", holes[0].fix));
+            let or_accept = if cause.starts_with("exception") { "; if it is meant, name it in --accept" } else { "" };
+            let fix = (!accepted).then(|| format!("to close it: {}{or_accept}", holes[0].fix));
             let details = [format!("through {cause}")].into_iter().chain(fix).collect();
             let fails = !accepted && !is_comparison;
             Entry {
@@ -81,7 +84,7 @@ impl Groups<'_> {
     fn shared(&self, shared: &[Shared]) -> Vec<Entry> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         shared.iter().for_each(|shared| alike.entry(&shared.node_groups).or_default().push(shared));
-        let entry = |(ids, shared): (&Vec<String>, Vec<&Shared>)| {
+        let entry = |(ids, shared): (&Vec<GroupId>, Vec<&Shared>)| {
             let (confined, others) =
                 (shared.iter().map(|it| &it.namespace), BTreeSet::from_iter(shared.iter().flat_map(|it| &it.with)));
             let headline =
@@ -93,17 +96,31 @@ impl Groups<'_> {
 
     fn changes(&self, changes: &[Change], label: &'static str, verb: &str) -> Vec<Entry> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        changes.iter().for_each(|change| alike.entry((change.accepted, &change.node_groups)).or_default().push(change));
-        let entry = |((accepted, ids), changes): ((bool, &Vec<String>), Vec<&Change>)| {
+        for change in changes {
+            // Those that fail come first, and of those the cluster's own.
+            let key = (
+                change.accepted,
+                change.node_groups.is_empty(),
+                change.made_up,
+                &change.who,
+                &change.what,
+                &change.node_groups,
+            );
+            alike.entry(key).or_default().push(change);
+        }
+        let entry = |changes: Vec<&Change>| {
+            let &Change { accepted, ref node_groups, ref what, .. } = changes[0];
+            let what =
+                if node_groups.is_empty() { what.clone() } else { format!("reach {}", self.nodes(node_groups.iter())) };
             let headline =
-                format!("{} {verb} {}", some_of(changes.iter().map(|it| &it.namespace)), self.nodes(ids.iter()));
+                format!("{} {verb} {what}", changes[0].subject(&some_of(changes.iter().map(|it| &it.namespace))));
             let (fails, details) = (
                 label == "gained" && !accepted,
                 Vec::from_iter(accepted.then(|| "through an accepted exception".into())),
             );
             Entry { label, fails, headline, details, witness: fails.then(|| shown(&changes[0].witness)) }
         };
-        limited(alike.into_iter().map(entry).collect())
+        limited(alike.into_values().map(entry).collect())
     }
 }
 
@@ -128,31 +145,27 @@ fn few_of(names: &[String]) -> String {
     }
 }
 
-fn verdict(Report { summary, gained, weaker, .. }: &Report, is_comparison: bool) -> String {
+fn verdict(Report { summary, gained, lost, .. }: &Report, is_comparison: bool) -> String {
     let scope = format!("{} on {}", count(summary.namespaces, "namespace"), count(summary.nodes, "Node"));
-    let accepted = if summary.accepted > 0 { ", but through accepted exceptions" } else { "" };
-    match (is_comparison, summary.fails) {
-        (true, true) => {
-            let gaining = gained.iter().filter(|change| !change.accepted).count();
-            format!(
-                "{scope}: this change opens Nodes to {}, and weakens {}.",
-                count(gaining, "namespace"),
-                count(weaker.len(), "guard")
-            )
-        }
-        (true, false) => format!("{scope}: this change opens no Node{accepted}, and weakens no guard."),
-        (false, _) => format!("{scope}: {}.", summary.verdict),
+    if !is_comparison {
+        return format!("{scope}: {}.", summary.verdict);
     }
+    let result = match (summary.fails, gained.is_empty(), lost.is_empty()) {
+        (true, ..) => "someone can now do more than before",
+        (false, false, _) => "nobody can do more than before, but through accepted exceptions",
+        (false, true, false) => "nobody can do more than before",
+        (false, true, true) => "no change in what anyone can do",
+    };
+    format!("{scope}, and all that could exist: {result}.")
 }
 
 impl Outline {
     pub fn of(report: &Report, is_comparison: bool) -> Self {
-        let groups = Groups(report.node_groups.iter().map(|group| (group.id.as_str(), group)).collect());
-        let columns = report.grid.columns.iter().filter_map(|id| groups.0.get(id.as_str()));
+        let groups = Groups(&report.node_groups);
+        let columns = report.node_groups.iter().filter(|group| report.grid.columns.contains(&group.id.to_string()));
         let plain = |label, fails, headline| Entry { label, fails, headline, details: Vec::new(), witness: None };
-        let mut entries = groups.changes(&report.gained, "gained", "can now reach");
-        entries.extend(report.weaker.iter().map(|what| plain("weaker", true, what.clone())));
-        entries.extend(groups.changes(&report.lost, "lost", "can no longer reach"));
+        let mut entries = groups.changes(&report.gained, "gained", "can now");
+        entries.extend(groups.changes(&report.lost, "lost", "can no longer"));
         entries.extend(groups.holes(&report.holes, is_comparison));
         entries.extend(groups.shared(&report.shared));
         for Trusted { guard, subjects } in &report.trusted {

@@ -1,5 +1,7 @@
 //! Assembles the static site. `make web` runs it as: site WASM RECIPES OUTPUT
 
+mod manual;
+
 use std::{env, fs, path::Path};
 
 use anyhow::{Context, Result, bail};
@@ -22,6 +24,7 @@ fn main() -> Result<()> {
         let file = file?;
         fs::copy(file.path(), output.join(file.file_name()))?;
     }
+    manual::render(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), &output.join("manual"))?;
     // For Node, which otherwise takes these files for CommonJS.
     fs::write(output.join("package.json"), json!({"type": "module", "main": "podfence.js"}).to_string())?;
 
