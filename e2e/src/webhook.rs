@@ -86,12 +86,16 @@ impl Server {
     }
 
     fn register_as(self, configurations: &[Value], cluster: &Cluster) -> Self {
+        let policy = podfence_policy::Policy::new(&self.settings).expect("valid settings");
+        let namespaces = cluster.api.list("/api/v1/namespaces");
+        let names = namespaces.iter().filter_map(|namespace| namespace["metadata"]["name"].as_str());
+        let judged = ["default"].into_iter().chain(names).find(|name| !policy.settings().exempt.has_namespace(name));
         // The validating one first, since a Pod that the other refuses does not get that far.
         for (kind, phase) in [("Validating", "validate"), ("Mutating", "mutate")] {
             let is_it = |configuration: &&Value| configuration["kind"] == format!("{kind}WebhookConfiguration");
             cluster.store(configurations.iter().find(is_it).expect("both configurations"));
             eventually("the API server to call the webhook", || {
-                cluster.api.dry_run(&pod("default", "probe", json!({})));
+                cluster.api.dry_run(&pod(judged.expect("a namespace that is not exempt"), "probe", json!({})));
                 when(self.metrics(), |metrics| metrics.contains(phase))
             });
         }

@@ -1,5 +1,5 @@
 # An exception lets one DaemonSet run on every node. Rename the DaemonSet, and it is refused.
-# Whoever may use its namespace can claim that exception, so it shows as a hole. Keep tenants out of there.
+# Whoever may use an exception's namespace can claim it, so each shows as a hole. Keep tenants out of there.
 name: Node agents
 settings: settings.yaml
 namespaces: namespaces.yaml

@@ -150,7 +150,7 @@ fn on_aks_only_those_who_may_edit_webhooks_can_set_its_labels() {
 fn no_proxy_is_honoured() {
     let cluster = Cluster::start(&[]);
     let audit = |no_proxy: &str| {
-        let mut command = cli::command(&["audit", "--kubeconfig", &cluster.kubeconfig("admin")]);
+        let mut command = cli::command(&["audit", "--settings-json={}", "--kubeconfig", &cluster.kubeconfig("admin")]);
         let closed = format!("http://127.0.0.1:{}", free_port());
         cli::finish(command.env("HTTPS_PROXY", closed).env("NO_PROXY", no_proxy), "")
     };

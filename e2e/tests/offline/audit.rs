@@ -234,7 +234,10 @@ fn a_nightly_job_can_choose_its_namespaces_and_findings() {
 
 #[test]
 fn the_summary_fits_one_screen_however_many_tenants_there_are() {
-    let objects: Vec<_> = (0..300).map(|index| pod(&format!("t{index}"), "a", json!({"nodeName": "blue-1"}))).collect();
+    let objects: Vec<_> = (0..300)
+        .map(|index| format!("t{index}"))
+        .flat_map(|name| [namespace(&name, json!({})), pod(&name, "a", json!({"nodeName": "blue-1"}))])
+        .collect();
     let text = audit(dump(&objects).to_string(), Value::Null, &[]).exits(1).stdout;
     let summary = text.split("\n\n").next().unwrap();
     assert_contains(summary, "300 trespassing   t0, t1, t10 and 297 more");

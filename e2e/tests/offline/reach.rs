@@ -272,8 +272,8 @@ fn it_gives_no_answer_rather_than_part_of_one() {
 #[test]
 fn no_recipe_has_a_hole_that_it_does_not_own_to() {
     let known = BTreeMap::from([
-        // Node agents must run on every Node, and only administrators may use their namespace.
-        ("node-agents", &["through exception \"node-agents\""][..]),
+        // Node agents must run on every Node, and only administrators may use their namespaces.
+        ("node-agents", &["through exception \"node-agents\"", "through exception \"volume-helpers\""][..]),
         // The rollout is under way: one wave only warns, and the taint comes last.
         ("waves", &["through a Node without its taint", "through exception \"later-waves\""]),
     ]);

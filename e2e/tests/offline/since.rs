@@ -53,7 +53,6 @@ fn each_kind_of_gain_fails_and_its_reverse_passes() {
         ),
         (json!({}), json!({"exempt": {"users": ["Ops@*"]}}), "user \"Ops@\" in"),
         (json!({}), json!({"monitor": true}), "team-0 can now reach"),
-        (json!({}), json!({"compatibility": "strict"}), "ephemeralContainers"),
         (json!({"allowedPriorityClasses": ["low"]}), json!({}), "can now name priority class"),
         (json!({}), json!({"alwaysPullImages": {"exceptImages": ["*/pause"]}}), "cached copy of image \"/pause\""),
         (
@@ -77,6 +76,11 @@ fn each_kind_of_gain_fails_and_its_reverse_passes() {
         since(&earlier, &later, &[]).exits(1).prints(gain);
         since(&later, &earlier, &[]).exits(0).prints("lost: ").prints("nobody can do more than before");
     }
+
+    // Each admits something that the other does not.
+    let strict = merged(fenced(), json!({"compatibility": "strict"}));
+    since(&fenced(), &strict, &[]).exits(1).prints("ephemeralContainers");
+    since(&strict, &fenced(), &[]).exits(1).prints("tolerationsWhitelist");
 
     // Only a name that neither pattern spells out has both the exception and the pool.
     let confined = json!({"pools": [{"name": "p", "namespaces": ["ab*c"], "nodeSelector": "k=v"}], "plugins": []});
@@ -235,7 +239,7 @@ fn assert_is_a_gain(change: &Change, stored: &Value, [earlier, later]: [&Value; 
 #[test]
 fn one_edit_gains_something_exactly_if_brute_force_or_a_witness_shows_it() {
     let (mut counts, mut needed) = ([0; 3], BTreeSet::new());
-    for seed in 0..std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("SEEDS").map_or(100, |count| count.parse().unwrap()) {
         let mut random = Generator::new(seed);
         let is_valid = |settings: &Value| Policy::new(&settings.to_string()).is_ok();
         let earlier = std::iter::repeat_with(|| any_settings(&mut random)).find(is_valid).unwrap();

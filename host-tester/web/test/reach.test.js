@@ -61,7 +61,7 @@ test("typing, through a mistake, keeps the scroll position and the chosen hole",
   const page = await open(site, { viewport: { width: 1200, height: 500 } });
   await page.selectOption("#recipes", "node-agents");
   assert.match(await page.textContent("#summary"), /shows as a hole/);
-  await page.getByRole("button", { name: "intrusion" }).click();
+  await page.locator(".grid tr", { hasText: "monitoring" }).getByRole("button").click();
   await editor(page, "settings").press("ControlOrMeta+End");
   const scrolled = () => page.locator(".output").evaluate((output) => output.scrollTop);
   const before = await scrolled();

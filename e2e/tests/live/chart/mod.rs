@@ -389,6 +389,7 @@ fn the_nightly_audit_has_the_rights_that_it_needs() {
     let rendered = template(&merged(placed, json!({"audit": {"enabled": true}}))).exits(0).stdout;
     finish(&mut cluster.kubectl(&["apply", "--validate=strict", "--filename", "-"]), &rendered).exits(0);
     let config = kubeconfig(&cluster.api.url, &cluster.scratch.path("ca.crt"), &token_of_the_audit(&cluster));
-    let audit = || cli::podfence(&["audit", "--kubeconfig", &cluster.scratch.write("audit", &config)]);
+    let audit =
+        || cli::podfence(&["audit", "--settings-json={}", "--kubeconfig", &cluster.scratch.write("audit", &config)]);
     assert_eq!(eventually("the role", || Some(audit()).filter(|it| it.code == 0).ok_or("forbidden")).stderr, "");
 }

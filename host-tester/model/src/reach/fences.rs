@@ -100,16 +100,17 @@ pub fn shared<'a>(
         .map(|(name, rules)| Ok((*name, Fences::of(rules)?)))
         .collect::<Result<BTreeMap<_, _>, String>>()?;
     let mut visitors = BTreeMap::<_, Vec<_>>::new();
+    // An exclusive pool does claim its Nodes, so whoever else reaches those is a hole.
+    let is_claimed = Vec::from_iter(search.groups.examples.iter().map(|node| owners.is_claimed(node)));
     for (name, groups) in reached {
-        // An exclusive pool does claim its Nodes, so whoever else reaches those is a hole.
-        let unclaimed = groups.keys().filter(|group| !owners.is_claimed(&search.groups.examples[**group]));
+        let unclaimed = groups.keys().filter(|group| !is_claimed[**group]);
         unclaimed.for_each(|group| visitors.entry(*group).or_default().push(*name));
     }
 
     let mut all = Vec::new();
     for (name, own) in fences.iter().filter(|(_, own)| own.confine()) {
         let (mut node_groups, mut with) = (Vec::new(), BTreeSet::new());
-        for (group, witness) in &reached[name] {
+        for (group, witness) in reached[name].iter().filter(|(group, _)| !is_claimed[**group]) {
             let is_inside = own.broken_at(&search.groups.examples[*group], witness).is_none();
             let others = visitors.get(group).into_iter().flatten().filter(|other| is_inside && *other != name);
             let others = Vec::from_iter(others.filter(|other| !own.have_a_pool_of(&fences[*other])).take(MOST_SHARERS));

@@ -6,11 +6,10 @@ use podfence_policy::{Demand, Policy};
 use serde::Serialize;
 
 use super::{
-    Hole,
+    Hole, HoleKind,
     groups::GroupId,
     search::{ByNamespace, Search, in_words},
 };
-use crate::Owners;
 
 /// With more groups than this, the columns say whose Nodes they are, as each row sees it.
 const MOST_COLUMNS: usize = 8;
@@ -56,7 +55,6 @@ pub enum Cell {
 pub fn draw<'a>(
     search: &Search<'a>,
     policy: &'a Policy,
-    owners: &Owners<'a>,
     reached: &ByNamespace<'a>,
     all_holes: &[Hole],
 ) -> Result<Grid, String> {
@@ -77,9 +75,10 @@ pub fn draw<'a>(
         let demands: Vec<_> =
             own.iter().filter_map(|own| own.pool()).map(Demand::of_pool).filter(|it| !it.is_empty()).collect();
         let own_holes = holes_of.remove(name).unwrap_or_default();
-        let hole_at = HashMap::<_, _>::from_iter(
-            own_holes.iter().flat_map(|it| all_holes[*it].node_groups.iter().map(|id| (id.0, *it))),
-        );
+        let mut hole_at =
+            Vec::from_iter(own_holes.iter().flat_map(|it| all_holes[*it].node_groups.iter().map(|id| (id.0, *it))));
+        hole_at.sort_unstable();
+        let mut hole_at = hole_at.into_iter().peekable();
         let mut cells = vec![(Cell::Closed, None); columns.len()];
         let mut by_cause = vec![BTreeMap::new(); columns.len()];
         for group in groups.keys() {
@@ -88,13 +87,13 @@ pub fn draw<'a>(
                 demands.iter().any(|it| node.meets(it))
                     || own.iter().flat_map(|it| it.taints()).any(|it| node.taints.contains(it))
             };
-            let column = match owners.foreign_owner(&rules, node) {
+            let hole = hole_at.next_if(|(at, _)| at == group).map(|(_, hole)| hole);
+            let column = match hole {
                 _ if !is_relative => *group,
-                Some(_) => 1,
-                None if is_own() => 0,
-                None => 2,
+                Some(hole) if all_holes[hole].kind == HoleKind::Intrusion => 1,
+                _ if is_own() => 0,
+                _ => 2,
             };
-            let hole = hole_at.get(group).copied();
             let cell =
                 hole.map_or(Cell::Reached, |it| if all_holes[it].accepted { Cell::Accepted } else { Cell::Hole });
             if let Some(hole) = hole {

@@ -1,7 +1,7 @@
 //! Nodes that differ in nothing that a rule looks at are searched once. That includes those that a NodePool could start.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
@@ -23,7 +23,6 @@ pub struct Groups {
     /// One Node of each, without the taints that pass.
     pub examples: Vec<Node>,
     pub described: Vec<NodeGroup>,
-    by_name: HashMap<String, usize>,
     are_made_up: bool,
 }
 
@@ -76,8 +75,7 @@ impl Groups {
             }
         }
 
-        let mut groups =
-            Self { examples: Vec::new(), described: Vec::new(), by_name: HashMap::new(), are_made_up: false };
+        let mut groups = Self { examples: Vec::new(), described: Vec::new(), are_made_up: false };
         for (position, (traits, members)) in alike.into_iter().enumerate() {
             // A witness is sent to this one, so it should exist, and be ready.
             let best = members.iter().min_by_key(|(place, _)| (!place.is_node(), place.node.taints.len()));
@@ -85,7 +83,6 @@ impl Groups {
             if !place.is_node() {
                 example.name = format!("{}/{}", example.name, GroupId(position));
             }
-            groups.by_name.insert(example.name.clone(), position);
             groups.examples.push(example);
             let description =
                 if traits.is_empty() { "no label or taint that matters".into() } else { traits.join(", ") };
@@ -95,15 +92,23 @@ impl Groups {
         Ok(groups)
     }
 
-    /// A group for each. Their names must differ.
+    /// A group for each. Several may have one name.
     pub fn made_up(examples: Vec<Node>) -> Self {
-        let by_name = examples.iter().enumerate().map(|(position, node)| (node.name.clone(), position)).collect();
-        Self { examples, described: Vec::new(), by_name, are_made_up: true }
+        Self { examples, described: Vec::new(), are_made_up: true }
     }
 
-    /// Of one of `examples`.
-    pub fn position(&self, example: &Node) -> usize {
-        self.by_name[&example.name]
+    /// The positions of those whose labels and name meet `demands`. `fleet` is that of the examples.
+    pub fn meeting(&self, fleet: &Fleet, demands: &[&Demand]) -> Vec<usize> {
+        if self.are_made_up {
+            return (0..self.examples.len())
+                .filter(|it| demands.iter().all(|demand| self.examples[*it].meets(demand)))
+                .collect();
+        }
+        let mut positions =
+            Vec::from_iter(fleet.meeting(demands).filter_map(|place| self.examples.element_offset(place.node)));
+        positions.sort_unstable();
+        positions.dedup();
+        positions
     }
 
     /// Whether one of `examples` is a Node of the cluster.

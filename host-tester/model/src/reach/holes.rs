@@ -93,7 +93,7 @@ pub fn find<'a>(
     owners: &Owners<'a>,
     reached: &ByNamespace<'a>,
 ) -> Result<Vec<Hole>, String> {
-    let breaches_of = |name: &str| {
+    let breaches_of = |name: &str, most: usize| {
         let rules = policy.rules_of(name, search.question.namespaces);
         let (fences, mut breaches) = (Fences::of(&rules)?, Vec::new());
         for (group, witness) in &reached[name] {
@@ -101,14 +101,17 @@ pub fn find<'a>(
             let intruded =
                 owners.foreign_owner(&rules, node).map(|pool| (HoleKind::Intrusion, Source::Pool(pool.into())));
             let broken = intruded.or_else(|| Some((HoleKind::Escape, fences.broken_at(node, witness)?)));
-            breaches.extend(broken.map(|(kind, source)| (kind, source, *group)));
+            breaches.extend(broken.map(|(kind, source)| (kind, source, *group, witness)));
+            if breaches.len() == most {
+                break;
+            }
         }
-        breaches.sort();
+        breaches.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         Ok::<_, String>(breaches)
     };
     let mut names = BTreeSet::new();
     for name in reached.keys() {
-        names.extend((!breaches_of(name)?.is_empty()).then_some(*name));
+        names.extend((!breaches_of(name, 1)?.is_empty()).then_some(*name));
     }
     let unexcepted = without(search, reached, &names, |_| true)?;
     let unaccepted = without(search, reached, &names, |name| search.question.accepted.iter().any(|it| it == name))?;
@@ -117,9 +120,9 @@ pub fn find<'a>(
     for name in names {
         // The place in `holes`, by what a cause depends on, and by the cause.
         let (mut by_facts, mut by_cause) = (BTreeMap::new(), BTreeMap::new());
-        for (kind, source, group) in breaches_of(name)? {
-            let (witness, accepted) = (&reached[name][&group], is_gone(&unaccepted, name, group));
-            let is_excepted = is_gone(&unexcepted, name, group);
+        let rests = [unaccepted.get(name), unexcepted.get(name)];
+        for (kind, source, group, witness) in breaches_of(name, usize::MAX)? {
+            let [accepted, is_excepted] = rests.map(|rest| rest.is_some_and(|it| !it.contains_key(&group)));
             let may_lack_taint = !is_excepted && kind == HoleKind::Intrusion;
             let lacked =
                 may_lack_taint.then(|| lacked_taint(policy, &source, &search.groups.examples[group])).flatten();

@@ -164,7 +164,7 @@ impl Question<'_> {
         Ok(Report {
             shared,
             trusted: trust::trusted(self, &policy),
-            grid: grid::draw(&search, &policy, &owners, &reached, &holes)?,
+            grid: grid::draw(&search, &policy, &reached, &holes)?,
             summary: Summary {
                 namespaces: held.len(),
                 nodes: self.nodes.len(),

@@ -7,7 +7,7 @@ use podfence_policy::{
     Labels,
     kubernetes::{Annotation, is_namespace_name},
     settings::{
-        Patterns, Pool, Settings,
+        Compatibility, Patterns, Pool, Settings,
         names::{self, Alphabet},
         variables::is_variable,
     },
@@ -63,9 +63,14 @@ pub fn all_possible(
     if names.len() * labellings.len() > most {
         return Err(format!("the search is too large: the settings tell over {most} kinds of Namespace apart"));
     }
+    // Under `strict`, a whitelist without the tolerations that Kubernetes adds refuses every Pod.
+    let is_strict = sides.iter().all(|settings| settings.compatibility == Compatibility::Strict);
+    let allowed =
+        if is_strict { &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"][..] } else { &["confined"] };
+    let whitelist = Value::from_iter(allowed.iter().map(|key| json!({"key": key, "operator": "Exists"})));
     let confining = json!({
         Annotation::NodeSelector.key(): "confined=yes",
-        Annotation::TolerationsWhitelist.key(): json!([{"key": "confined", "operator": "Exists"}]).to_string(),
+        Annotation::TolerationsWhitelist.key(): whitelist.to_string(),
     });
     let annotations =
         Vec::from_iter([None].into_iter().chain(without_defaults(sides).map(Some)).chain([Some(confining)]));

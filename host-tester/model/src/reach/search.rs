@@ -69,17 +69,21 @@ enum Route<'p> {
     Binding(&'p Permit),
 }
 
+#[derive(Clone)]
 struct Admitted {
     witness: Witness,
     /// Those of the Pod, and what a DaemonSet's controller chooses by.
     needs: Vec<Needs>,
 }
 
+/// For one lead and one route: by the tolerations that were added, what the Pod then needs, or `None` if it is refused.
+type Answers = HashMap<Vec<Value>, Option<Vec<Needs>>>;
+
 /// A plan that is admitted, and the groups whose labels its Pod allows.
 struct Lead {
     plan: Plan,
     admitted: Admitted,
-    groups: BTreeSet<usize>,
+    groups: Vec<usize>,
     /// The same with a toleration for every taint, if there are many groups and that is admitted.
     tolerant: Option<Admitted>,
 }
@@ -315,15 +319,18 @@ impl Site<'_> {
             exceptions_in(self.policy, &rules).map_err(in_words)?,
         );
         let mut open = VecDeque::from(Plan::starting(settings, &written, &exceptions, &tenant.accounts, self.wish)?);
-        // Nothing is refused, so the plainest Pod gets everywhere.
+        // Under `monitor` the plainest Pod gets everywhere.
         let pools = if settings.monitor { Vec::new() } else { pools };
         open.truncate(if settings.monitor { 1 } else { open.len() });
         let (mut leads, mut seen) = (Vec::new(), BTreeSet::new());
         while let Some(plan) = open.pop_front() {
             let admitted = self.admit(&plan, None)?;
+            // Such a wish needs no Node, so the first Pod that is granted it will do.
+            if let (Some(admitted), Wish::PriorityClass(_) | Wish::CachedImage(_)) = (&admitted, self.wish) {
+                return Ok(vec![Lead { plan, admitted: admitted.clone(), groups: Vec::new(), tolerant: None }]);
+            }
             let demands: Vec<_> = admitted.iter().flat_map(|it| &it.needs).map(Needs::demand).collect();
-            let places = admitted.iter().flat_map(|_| fleet.meeting(&demands)).filter(|place| place.is_node());
-            let allowed: BTreeSet<_> = places.map(|place| groups.position(place.node)).collect();
+            let allowed = if admitted.is_some() { groups.meeting(fleet, &demands) } else { Vec::new() };
             let may_recover = plan.asks.iter().all(|(name, _)| in_chains.contains(name));
             for (written, pool) in pools.iter().filter(|(it, _)| plan.asks.iter().all(|(name, _)| *name != it.name)) {
                 let shares_a_group = || {
@@ -349,7 +356,7 @@ impl Site<'_> {
                     ));
                 }
             }
-            let tolerant = match allowed.len() > FEW_GROUPS {
+            let tolerant = match allowed.len() > FEW_GROUPS && *self.wish == Wish::Nothing {
                 true => self.admit(&plan.tolerating([json!({"operator": "Exists"})]), None)?,
                 false => None,
             };
@@ -381,8 +388,9 @@ impl Site<'_> {
                         // A DaemonSet's Pods exist only for Nodes that its controller chooses.
                         Route::Binding(_) => !matches!(lead.plan.sender, Some((Workload::DaemonSet, _))),
                     };
+                let mut answers = Answers::new();
                 for group in unreached.into_iter().filter(|_| is_open) {
-                    let witness = self.witness_for(lead, &self.search.groups.examples[group], route)?;
+                    let witness = self.witness_for(lead, &self.search.groups.examples[group], route, &mut answers)?;
                     reached.extend(witness.map(|witness| (group, witness.into())));
                 }
             }
@@ -390,15 +398,20 @@ impl Site<'_> {
         Ok(reached)
     }
 
-    fn witness_for(&self, lead: &Lead, node: &Node, route: Route) -> Result<Option<Witness>, String> {
-        let (start, bound_to) = match route {
-            Route::Scheduler => (lead.plan.clone(), None),
-            Route::NodeName => (lead.plan.naming(&node.name), None),
-            Route::Binding(_) => (lead.plan.unscheduled(), Some(node.name.as_str())),
+    fn witness_for(
+        &self,
+        lead: &Lead,
+        node: &Node,
+        route: Route,
+        answers: &mut Answers,
+    ) -> Result<Option<Witness>, String> {
+        let start = || match route {
+            Route::Scheduler => lead.plan.clone(),
+            Route::NodeName => lead.plan.naming(&node.name),
+            Route::Binding(_) => lead.plan.unscheduled(),
         };
-        let fitting = |plan: &Plan| {
-            Ok::<_, String>(self.admit(plan, bound_to)?.filter(|it| it.needs.iter().all(|needs| needs.fit(node))))
-        };
+        let bound_to = matches!(route, Route::Binding(_)).then_some(node.name.as_str());
+        let fits = |admitted: &Admitted| admitted.needs.iter().all(|needs| needs.fit(node));
         let skips_scheduler = route != Route::Scheduler;
         let is_in_the_way = |taint: &&Taint| {
             let is_tolerated_by = |needs: &Needs| needs.tolerations().iter().any(|it| taint.is_tolerated_by(it));
@@ -408,10 +421,18 @@ impl Site<'_> {
         for tolerations in ways_to_tolerate(&in_the_way) {
             // A toleration may ask for a pool, and so change which groups the Pod allows.
             let has_no_choice = skips_scheduler || lead.groups.len() == 1 && tolerations.is_empty();
-            let plan = if tolerations.is_empty() { start.clone() } else { start.tolerating(tolerations) };
-            let Some(admitted) = fitting(&plan)? else { continue };
+            let could_fit = |needs: &Vec<Needs>| needs.iter().all(|it| node.meets(it.demand()));
+            if answers.get(&tolerations).is_some_and(|answer| !answer.as_ref().is_some_and(could_fit)) {
+                continue;
+            }
+            let plan = if tolerations.is_empty() { start() } else { start().tolerating(tolerations.clone()) };
+            let is_the_leads = !skips_scheduler && tolerations.is_empty();
+            let admitted = if is_the_leads { Some(lead.admitted.clone()) } else { self.admit(&plan, bound_to)? };
+            answers.insert(tolerations, admitted.as_ref().map(|it| it.needs.clone()));
+            let Some(admitted) = admitted.filter(fits) else { continue };
             let can_be_pinned = !has_no_choice && self.search.groups.exists(node);
-            let pinned = if can_be_pinned { fitting(&plan.pinned_to(&node.name))? } else { None };
+            let pinned =
+                if can_be_pinned { self.admit(&plan.pinned_to(&node.name), bound_to)?.filter(fits) } else { None };
             let mut witness = pinned.unwrap_or(admitted).witness;
             if let Route::Binding(permit) = route {
                 let more =

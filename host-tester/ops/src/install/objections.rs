@@ -47,10 +47,12 @@ pub async fn objections_to(client: &Client, found: &Found<'_>, wanted: &Installa
     let no_rules = Settings::from_json(json!({"plugins": [], "namespaceGuard": false}))?;
     let before = enforced.as_ref().unwrap_or(&no_rules);
     let empty = || Snapshot::new(&[before.policy.settings(), wanted.settings.policy.settings()]);
-    let loaded = reader::read_cluster(client, Extent::Workloads(None), empty, &|_, _| ()).await?;
+    let mut loaded = reader::read_cluster(client, Extent::Workloads(None), empty, &|_, _| ()).await?;
     if let Some(cause) = loaded.missing_right(Need::ForAudit) {
         bail!("{cause}; have an administrator grant that right");
     }
+
+    loaded.objects.remove_the_server();
 
     let is_in =
         |finding: &Finding, namespaces: &[&str]| namespaces.contains(&finding.namespace.as_deref().unwrap_or_default());

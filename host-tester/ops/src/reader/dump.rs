@@ -36,7 +36,8 @@ impl Dumps {
         let mut reader = BufReader::with_capacity(1 << 20, dump);
         let start = reader.fill_buf().with_context(|| format!("cannot read {name}"))?;
         let broken = || format!("{name} is not a whole dump from kubectl get");
-        if matches!(start.trim_ascii_start(), [b'{', 1..=255, ..]) {
+        // YAML may start with a brace too, but seldom quotes its keys.
+        if start.trim_ascii_start().strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\"")) {
             let mut parser = serde_json::Deserializer::from_reader(reader);
             loop {
                 self.read_value(&mut parser).with_context(broken)?;

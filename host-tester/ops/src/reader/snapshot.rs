@@ -19,6 +19,7 @@ use crate::eviction::Anchor;
 /// Where Kubewarden and podfence's own server usually run. Neither is asked about the Pods beside it.
 pub const SERVER_NAMESPACES: [&str; 2] = ["kubewarden", OWN_NAMESPACE];
 const OWN_NAMESPACE: &str = "podfence-system";
+const OWN_SERVER: &str = "Deployment/podfence";
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -143,7 +144,17 @@ impl Snapshot {
 
     /// No installation sends the server's own Pods to the policy.
     pub fn is_the_servers_namespace(&self, name: &str) -> bool {
-        name == OWN_NAMESPACE && self.controllers.contains_key(&(name.into(), "Deployment/podfence".into()))
+        name == OWN_NAMESPACE && self.controllers.contains_key(&(name.into(), OWN_SERVER.into()))
+    }
+
+    /// The cluster as it will be once the server is removed, and the Pods beside it are judged.
+    pub fn remove_the_server(&mut self) {
+        let pods = std::mem::take(&mut self.pods);
+        self.pods = pods
+            .into_iter()
+            .filter(|pod| pod.namespace != OWN_NAMESPACE || self.workload_of(pod) != OWN_SERVER)
+            .collect();
+        self.controllers.retain(|(namespace, _), it| namespace != OWN_NAMESPACE || it.workload() != OWN_SERVER);
     }
 
     pub fn with_app_labels() -> Self {

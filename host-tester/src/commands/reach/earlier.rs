@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use podfence_deploy::Settings;
-use podfence_input::{Inputs, read_settings};
-use podfence_model::{NamespaceSet, User};
+use podfence_input::{Inputs, documents, read_settings};
+use podfence_model::{NamespaceSet, User, items};
 use serde_json::Value;
 
 use crate::files;
@@ -16,8 +16,12 @@ pub fn read(paths: &[PathBuf], settings: &Value, namespaces: &NamespaceSet) -> R
     for path in paths {
         let (text, mut inputs) = (files::read_text(path)?, Inputs::new("default", User::default()));
         let problems = inputs.read(&text.name, &text.content);
-        // What `manifest` prints may have a Namespace beside the settings.
-        if inputs.written_namespaces().next().is_none() || read_settings(&text.content).is_ok() {
+        let is_a_namespace = |object: &Value| object["kind"] == "Namespace";
+        let has_namespaces = documents(&text.content)
+            .flatten()
+            .any(|it| is_a_namespace(&it.value) || items(&it.value["items"]).iter().any(is_a_namespace));
+        // What `manifest` prints has a Namespace beside the settings.
+        if !has_namespaces || read_settings(&text.content).is_ok() {
             let read = Settings::read(&text, |_| {})?;
             ensure!(
                 earlier.replace(read.json).is_none(),

@@ -27,8 +27,8 @@ const LOWER_LEVELS: [Level; 2] = [Level::Privileged, Level::Baseline];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ability {
-    /// To get a Pod with this wish onto a Node: the position of its fleet, and its own.
-    Node(Wish, usize, usize),
+    /// To get a Pod with this wish onto the Node at this position.
+    Node(Wish, usize),
     /// To have a Pod with this wish admitted.
     Pod(Wish),
     /// To have this level of a mode, or a lower one, without any label.
@@ -54,9 +54,9 @@ pub struct Side<'a> {
 }
 
 impl Ability {
-    pub fn node<'g>(&self, fleets: &'g [Groups]) -> Option<&'g Node> {
-        let Self::Node(_, fleet, position) = self else { return None };
-        Some(&fleets[*fleet].examples[*position])
+    pub fn node<'g>(&self, nodes: &'g Groups) -> Option<&'g Node> {
+        let Self::Node(_, position) = self else { return None };
+        Some(&nodes.examples[*position])
     }
 
     /// One example of each kind is reported.
@@ -72,8 +72,8 @@ impl Ability {
         }
     }
 
-    pub fn in_words(&self, fleets: &[Groups]) -> String {
-        let node = self.node(fleets).map_or("a Node".into(), |node| {
+    pub fn in_words(&self, nodes: &Groups) -> String {
+        let node = self.node(nodes).map_or("a Node".into(), |node| {
             let labels = node.labels.iter().map(|(key, value)| format!("{key}={value}"));
             let marks = Vec::from_iter(labels.chain(node.taints.iter().map(|taint| format!("taint {taint}"))));
             format!("a Node with {}", if marks.is_empty() { "no label or taint".into() } else { marks.join(", ") })
@@ -88,8 +88,8 @@ impl Ability {
             },
             Self::DefaultLevel(mode, level) => format!("start with Pod Security {mode}={}", level.name()),
             Self::LowerLevel(mode, level) => format!("lower Pod Security to {mode}={}", level.name()),
-            Self::Bind => "bind Pods to Nodes, which bindingGuard refused".into(),
-            Self::WriteNamespace => "change what confines that Namespace, which namespaceGuard refused".into(),
+            Self::Bind => "bind Pods to Nodes, past bindingGuard".into(),
+            Self::WriteNamespace => "change what confines that Namespace, past namespaceGuard".into(),
         }
     }
 }
@@ -99,24 +99,20 @@ impl Side<'_> {
     pub fn with_pods(
         &self,
         question: &Question,
-        fleets: &[Groups],
+        nodes: &Groups,
         classes: &[Wish],
         wishes: &[Wish],
     ) -> Result<Abilities, String> {
         let (Self { policy, name, namespaces }, mut all) = (self, Abilities::new());
-        for (fleet, groups) in fleets.iter().enumerate() {
-            let search = Search::new(question, groups);
-            for wish in [&Wish::Nothing].into_iter().chain(classes) {
-                let reached = search.within(policy, name, namespaces, wish)?.into_iter();
-                all.extend(
-                    reached.map(|(node, witness)| (Ability::Node(wish.clone(), fleet, node), Proof::Pod(witness))),
-                );
-            }
-            for wish in wishes.iter().filter(|_| fleet == 0) {
-                let proof = search.any_pod(policy, name, namespaces, wish)?.map(|witness| Proof::Pod(witness.into()));
-                let proof = proof.or_else(|| self.by_debugging(question, wish));
-                all.extend(proof.map(|proof| (Ability::Pod(wish.clone()), proof)));
-            }
+        let search = Search::new(question, nodes);
+        for wish in [&Wish::Nothing].into_iter().chain(classes) {
+            let reached = search.within(policy, name, namespaces, wish)?.into_iter();
+            all.extend(reached.map(|(node, witness)| (Ability::Node(wish.clone(), node), Proof::Pod(witness))));
+        }
+        for wish in wishes {
+            let proof = search.any_pod(policy, name, namespaces, wish)?.map(|witness| Proof::Pod(witness.into()));
+            let proof = proof.or_else(|| self.by_debugging(question, wish));
+            all.extend(proof.map(|proof| (Ability::Pod(wish.clone()), proof)));
         }
         Ok(all)
     }

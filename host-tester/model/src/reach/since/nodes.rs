@@ -65,9 +65,8 @@ impl<'a> PossibleNodes<'a> {
         Self { sides, surroundings, alike_pools: alike.into_values().collect(), reserved_keys }
     }
 
-    /// `rules` and `namespaces` are those of one name, on each side. A rule that names a Node needs that name for each
-    /// labelling, so there may be several fleets.
-    pub fn fleets_for(&self, rules: &[NamespaceRules; 2], namespaces: &[Value; 2]) -> Result<Vec<Groups>, String> {
+    /// `rules` and `namespaces` are those of one name, on each side.
+    pub fn made_up_for(&self, rules: &[NamespaceRules; 2], namespaces: &[Value; 2]) -> Result<Groups, String> {
         let mut demands = Vec::from(self.sides.map(default_selector));
         let (mut own_names, mut taint_sets) = (HashSet::new(), BTreeSet::from([Vec::new()]));
         for rules in rules {
@@ -92,21 +91,16 @@ impl<'a> PossibleNodes<'a> {
             }
         }
 
-        let mut fleets = Vec::new();
+        let mut nodes = Vec::new();
         for name in [None].into_iter().chain(read.names.iter().map(Some)) {
             let labellings = self.labellings(&read, &demands, name.map_or("", String::as_str))?;
-            let mut nodes = Vec::new();
             for ((label, taints), labels) in marks.iter().flat_map(|mark| labellings.iter().map(move |it| (mark, it))) {
                 let name = name.cloned().unwrap_or(format!("made-up-{}", nodes.len() + 1));
                 let labels = labels.clone().into_iter().chain(label.clone()).collect();
                 nodes.push(without_passing_taints(Node { name, labels, taints: taints.clone() }));
             }
-            match name {
-                None => fleets.push(Groups::made_up(nodes)),
-                Some(_) => fleets.extend(nodes.into_iter().map(|node| Groups::made_up(vec![node]))),
-            }
         }
-        Ok(fleets)
+        Ok(Groups::made_up(nodes))
     }
 
     /// The taints and reserved labels of one pool of each kind, as another tenant has them.

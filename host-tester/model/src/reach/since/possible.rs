@@ -99,7 +99,7 @@ pub fn add_changes(
     let mut listed = changes.map(|changes| {
         let known = changes
             .iter()
-            .map(|it| (it.namespace.clone(), Ability::Node(Wish::Nothing, 0, 0).kind(), it.accepted))
+            .map(|it| (it.namespace.clone(), Ability::Node(Wish::Nothing, 0).kind(), it.accepted))
             .collect();
         Listed { changes, known }
     });
@@ -139,7 +139,7 @@ impl Comparison<'_> {
         let sides = self.policies.iter().zip([&sets[0], &sets[1], &sets[1]]);
         let sides = Vec::from_iter(sides.map(|(policy, namespaces)| Side { policy, name, namespaces }));
         let rules = [&sides[0], &sides[1]].map(|side| side.policy.rules_of(name, side.namespaces));
-        let fleets = self.nodes.fleets_for(&rules, &case.objects)?;
+        let nodes = self.nodes.made_up_for(&rules, &case.objects)?;
         let mut classes = BTreeSet::new();
         for rules in &rules {
             let named =
@@ -162,13 +162,13 @@ impl Comparison<'_> {
                     all.extend(side.by_default(&question, &self.modes));
                 }
                 if has_new_pods {
-                    all.extend(side.with_pods(&question, &fleets, &classes, &self.wishes)?);
+                    all.extend(side.with_pods(&question, &nodes, &classes, &self.wishes)?);
                 }
                 abilities.push(all);
             }
             let [gained, lost] = listed;
-            gained.add(case, someone, &sides[1], &fleets, [&abilities[1], &abilities[0]], abilities.get(2))?;
-            lost.add(case, someone, &sides[0], &fleets, [&abilities[0], &abilities[1]], None)?;
+            gained.add(case, someone, &sides[1], &nodes, [&abilities[1], &abilities[0]], abilities.get(2))?;
+            lost.add(case, someone, &sides[0], &nodes, [&abilities[0], &abilities[1]], None)?;
         }
         Ok(())
     }
@@ -181,13 +181,13 @@ impl Listed<'_> {
         case: &Case,
         someone: &Someone,
         side: &Side,
-        fleets: &[Groups],
+        nodes: &Groups,
         [these, others]: [&Abilities; 2],
         unaccepted: Option<&Abilities>,
     ) -> Result<(), String> {
         for (ability, proof) in these.iter().filter(|(ability, _)| !others.contains_key(ability)) {
             // A Node that is new is reported as that, in whatever sandbox.
-            let is_new_node = matches!(ability, Ability::Node(Wish::RuntimeClass(_), fleet, node) if !others.contains_key(&Ability::Node(Wish::Nothing, *fleet, *node)));
+            let is_new_node = matches!(ability, Ability::Node(Wish::RuntimeClass(_), node) if !others.contains_key(&Ability::Node(Wish::Nothing, *node)));
             let accepted = unaccepted.is_some_and(|abilities| !abilities.contains_key(ability));
             let key = (side.name.to_owned(), ability.kind(), accepted);
             if is_new_node || self.known.contains(&key) {
@@ -203,7 +203,7 @@ impl Listed<'_> {
             };
             let mut objects =
                 Vec::from_iter((case.is_made_up && request != case.objects[0]).then(|| case.objects[0].clone()));
-            objects.extend(ability.node(fleets).map(|node| {
+            objects.extend(ability.node(nodes).map(|node| {
                 let metadata = json!({"name": node.name, "labels": node.labels});
                 json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": node.taints}})
             }));
@@ -217,7 +217,7 @@ impl Listed<'_> {
                 made_up: case.is_made_up,
                 who: someone.description.clone(),
                 user: someone.user.clone(),
-                what: ability.in_words(fleets),
+                what: ability.in_words(nodes),
                 node_groups: Vec::new(),
                 accepted,
                 witness: one_or_list(objects),
