@@ -68,7 +68,7 @@ fn each_kind_of_gain_fails_and_its_reverse_passes() {
         (on_a_zone(json!(["a"])), on_a_zone(json!(["a", "b"])), "topology.kubernetes.io/zone=b"),
         (
             blue(json!({"nodeSelector": null})),
-            blue(json!({"nodeSelector": null, "namespaces": ["blue", "blue-*", "trial-*"]})),
+            blue(json!({"nodeSelector": null, "namespaces": ["blue", "trial-*"]})),
             "trial-a",
         ),
     ] {
@@ -131,7 +131,15 @@ fn any_settings(random: &mut Generator) -> Value {
         "denyNodeName": random.one_in(4),
         "podTolerationRestriction": {"whitelist": random.one_in(4).then(|| random.whitelist())},
     });
-    merged(random.settings_with_accounts(), more)
+    // Each further pool or exception multiplies the work, and two are enough to meet each other.
+    let mut settings = merged(random.settings_with_accounts(), more);
+    for (list, most) in [("pools", 2), ("exceptions", 1)] {
+        let all = settings[list].as_array_mut().unwrap();
+        while all.len() > most {
+            all.remove(random.pick(&Vec::from_iter(0..all.len())));
+        }
+    }
+    settings
 }
 
 /// `settings` with one value from `other`, or without one.
@@ -254,6 +262,7 @@ fn one_edit_gains_something_exactly_if_brute_force_or_a_witness_shows_it() {
         let report =
             World::of(&stored, &[node("n", json!({}), json!([]))]).reach(&later, Some(&earlier), &User::default());
         let report = report.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        eprintln!("seed {seed}: {} gained, {} lost", report.gained.len(), report.lost.len());
         assert_eq!(report.summary.fails, !report.gained.is_empty());
         let has_rights = |change: &&Change| change.who.as_deref() == Some("a user with cluster-wide rights");
         for (changes, sides) in [(&report.gained, [&earlier, &later]), (&report.lost, [&later, &earlier])] {

@@ -186,13 +186,15 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
             return Ok(Vec::new());
         }
         let before = self.terms.clone().unwrap_or_else(|| vec![Conjunction::default()]);
-        let (could_run, mut after, mut found) = (can_match(&self.selector, &self.terms), before.clone(), Vec::new());
+        let (could_run, mut found) = (can_match(&self.selector, &self.terms), Vec::new());
+        // The keys differ, so no label's requirement bears on another's.
+        let mut can_still_match = Vec::from_iter(before.iter().map(|term| term.can_match(&self.selector)));
         for ReservedLabel { key, owners, elsewhere: wanted @ [elsewhere] } in open {
             let mut copies = Vec::new();
-            for (term, narrowed) in before.iter().zip(&mut after) {
+            for (term, can_match) in before.iter().zip(&mut can_still_match) {
                 let keeps_off = term.is_empty_term() || term.implies(&self.selector, elsewhere);
                 copies.push(vec![if keeps_off { Term::default() } else { elsewhere.clone() }]);
-                *narrowed = if keeps_off { narrowed.clone() } else { narrowed.and(elsewhere) };
+                *can_match &= keeps_off || term.and(elsewhere).can_match(&self.selector);
             }
             let is_demanded = |(_, value): &&(_, String)| {
                 let only = affinity::one_of(key, std::slice::from_ref(value));
@@ -200,7 +202,7 @@ impl<'a, 'c> NodeChoice<'a, 'c> {
             };
             let finding = |name: &Arc<str>, kind| Finding::new(Rule::Tolerations, &Source::Pool(name.clone()), kind);
             let Some(first) = owners.first() else { continue };
-            if could_run && !after.iter().any(|term| term.can_match(&self.selector)) {
+            if could_run && !can_still_match.contains(&true) {
                 let (name, value) = owners.iter().rfind(is_demanded).unwrap_or(first);
                 return Ok(vec![finding(name, Kind::Violation(Violation::ReservedLabel { key, value }))]);
             }

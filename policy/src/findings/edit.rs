@@ -115,8 +115,8 @@ fn multiply(terms: &mut Vec<Json>, copies: &[Vec<Term>]) -> Result<(), Unreadabl
     let mut originals = std::mem::take(terms).into_iter();
     for additions in copies {
         let original = originals.next().unwrap_or_default();
-        for addition in additions {
-            let mut copy = original.clone();
+        // The last is no clone, or each of many edits would copy what the others have added.
+        for (mut copy, addition) in std::iter::repeat_n(original, additions.len()).zip(additions) {
             affinity::narrow(&mut copy, addition)?;
             terms.push(copy);
         }
