@@ -59,15 +59,20 @@ fn write(cluster: &Cluster, written: &Value) {
 
 fn lands_on(cluster: &Cluster, witness: &Value, nodes: &[Value], number: usize) {
     let (name, objects) = (format!("w{number}"), objects_of(witness));
-    let [written, binding] = ["Namespace", "Binding"].map(|kind| objects.iter().find(|it| it["kind"] == kind));
+    let [written, claim, binding] =
+        ["Namespace", "ResourceClaim", "Binding"].map(|kind| objects.iter().find(|it| it["kind"] == kind));
     let earlier = written.map(|it| cluster.api.get(&path_of(it))).filter(|it| it.is_ok()).map(|it| it.ok());
     if let Some(written) = written {
         write(cluster, written);
         await_namespaces(cluster, &format!("{name}-written"));
     }
 
+    // An earlier witness may have made it.
+    if let Some(claim) = claim.filter(|claim| !cluster.api.get(&path_of(claim)).is_ok()) {
+        sender_of(cluster, claim).create(claim).ok();
+    }
     let (manifest, mark) =
-        (objects[usize::from(written.is_some())].clone(), json!({"metadata": {"labels": {"number": name}}}));
+        (objects[written.iter().chain(&claim).count()].clone(), json!({"metadata": {"labels": {"number": name}}}));
     let manifest = match manifest["kind"] == "Pod" {
         true => merged(merged(manifest, mark), json!({"metadata": {"name": name}})),
         false => merged(manifest, json!({"spec": {"template": mark}})),

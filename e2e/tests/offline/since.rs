@@ -7,7 +7,7 @@ use podfence_e2e::{
     cli::Finished,
     generate::Generator,
     objects::{exclusive_pool, list_of, merged, namespace, node, pod, tenant},
-    tenant_world::{World, account_for, objects_of, witnesses_by_node},
+    tenant_world::{World, account, account_for, objects_of, witnesses_by_node},
 };
 use podfence_model::{User, reach::Change};
 use podfence_policy::Policy;
@@ -155,19 +155,21 @@ fn edited(random: &mut Generator, settings: &Value, other: &Value) -> Value {
             break;
         }
         let key = if depth == 0 && random.one_in(2) { "pools".into() } else { random.pick(&choices) };
-        pointer = format!("{pointer}/{key}");
+        pointer = format!("{pointer}/{}", key.replace('/', "~1"));
     }
     *edited.pointer_mut(&pointer).unwrap() = other.pointer(&pointer).cloned().unwrap_or_default();
     edited
 }
 
-/// What one user can do in one Namespace, of all that is tried: Nodes by `reach`, which is held to hostile Pods
+/// What one user and its ServiceAccounts can do in one Namespace, of all that is tried: Nodes by `reach`, which is held to hostile Pods
 /// elsewhere, and the rest by sending `manifests`.
 fn tried(world: &World, settings: &Value, user: &User, manifests: &[Value]) -> BTreeSet<String> {
     let (policy, mut done) = (Policy::new(&settings.to_string()).unwrap(), BTreeSet::new());
     done.extend(reached_as_it_is(world, settings, user));
     done.extend(world.may_bind(&policy, user).then(|| "bind".into()));
-    for pod in manifests.iter().filter_map(|manifest| world.pod(&policy, manifest, user)) {
+    let senders = [user.clone(), account(&world.name, "ci-7")];
+    let sent = senders.iter().flat_map(|sender| manifests.iter().filter_map(|it| world.pod(&policy, it, sender)));
+    for pod in sent {
         let container = &pod["spec"]["containers"][0];
         done.extend((container["imagePullPolicy"] != "Always").then(|| format!("cached {}", container["image"])));
         done.extend(pod["spec"]["priorityClassName"].as_str().map(|class| format!("priority {class}")));

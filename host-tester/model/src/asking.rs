@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::items;
 
+/// The name of the ResourceClaim by which a Pod asks.
+pub(crate) const CLAIM: &str = "device";
+
 /// One way. A position is in the pool's list of that thing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
@@ -63,7 +66,7 @@ impl Way {
                 }
             }
             Self::Resource(position) => request_device(pod, &request.resources[position].replace('*', "a")),
-            Self::Claim => pod["spec"]["resourceClaims"] = json!([{"name": "device", "resourceClaimName": "device"}]),
+            Self::Claim => pod["spec"]["resourceClaims"] = json!([{"name": "device", "resourceClaimName": CLAIM}]),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::tenant::{Permit, binding};
-use crate::manifest::text;
+use crate::{asking::CLAIM, manifest::text};
 
 /// On an object of a witness: the ServiceAccount that must send it.
 pub const SEND_AS: &str = "podfence/send-as";
@@ -41,6 +41,13 @@ impl Witness {
         };
         let mut objects =
             Vec::from_iter(self.write.clone().map(|(namespace, permit)| sent_as(namespace, &permit.account)));
+        // Its Pod would wait for that.
+        if [&manifest["spec"], &manifest["spec"]["template"]["spec"]].iter().any(|it| it["resourceClaims"].is_array()) {
+            let metadata = json!({"name": CLAIM, "namespace": namespace});
+            objects.push(
+                json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": metadata, "spec": {}}),
+            );
+        }
         objects.push(sent_as(manifest, &self.account));
         if let Some((node, permit)) = &self.binding {
             let name = text(&self.manifest, "/metadata/name");

@@ -109,9 +109,10 @@ impl Side<'_> {
             let reached = search.within(policy, name, namespaces, wish)?.into_iter();
             all.extend(reached.map(|(node, witness)| (Ability::Node(wish.clone(), node), Proof::Pod(witness))));
         }
+        let has_pods = !all.is_empty();
         for wish in wishes {
             let proof = search.any_pod(policy, name, namespaces, wish)?.map(|witness| Proof::Pod(witness.into()));
-            let proof = proof.or_else(|| self.by_debugging(question, wish));
+            let proof = proof.or_else(|| self.by_debugging(question, wish).filter(|_| has_pods));
             all.extend(proof.map(|proof| (Ability::Pod(wish.clone()), proof)));
         }
         Ok(all)

@@ -148,6 +148,8 @@ impl Comparison<'_> {
         }
         let classes = Vec::from_iter(classes);
 
+        // Annotations make no difference to the guards, and the same Namespace is also made up without any.
+        let asks_guards = !case.is_made_up || case.objects[0]["metadata"]["annotations"].is_null();
         // Whoever is exempt on both sides can send any Pod on both.
         let mut tried = HashSet::from([[None, None]]);
         for someone in &self.people {
@@ -157,7 +159,7 @@ impl Comparison<'_> {
             let question = Question { user: &someone.user, ..self.question.clone() };
             let mut abilities = Vec::new();
             for side in &sides {
-                let mut all = side.past_the_guards(someone, &self.modes);
+                let mut all = if asks_guards { side.past_the_guards(someone, &self.modes) } else { Abilities::new() };
                 if someone.description.is_none() && !self.modes.is_empty() {
                     all.extend(side.by_default(&question, &self.modes));
                 }
