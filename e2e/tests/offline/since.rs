@@ -220,17 +220,14 @@ fn assert_is_a_gain(change: &Change, stored: &Value, [earlier, later]: [&Value; 
     let manifest = objects.iter().find(|it| it["spec"]["containers"].is_array() || it["spec"]["template"].is_object());
     match (manifest, of_kind("Node"), of_kind("Binding")) {
         (Some(manifest), Some(_), binding) => {
-            assert!(
-                !world.landings(&policies[1], manifest, &sender(manifest), binding.map(sender).as_ref()).is_empty(),
-                "{context}"
-            );
-            if change.what.starts_with("reach") {
-                assert!(reached_as_it_is(&world, earlier, &change.user).is_empty(), "{context}");
-            } else {
-                let [before, after] =
-                    policies.map(|it| world.pod(&it, manifest, &sender(manifest)).map(|pod| pod["spec"].clone()));
-                assert_ne!(before, after, "{context}");
-            }
+            let [before, after] = policies.map(|policy| {
+                let landings = world.landings(&policy, manifest, &sender(manifest), binding.map(sender).as_ref());
+                let pod = world.pod(&policy, manifest, &sender(manifest)).filter(|_| !landings.is_empty());
+                pod.map(|pod| pod["spec"]["runtimeClassName"].clone())
+            });
+            assert!(after.is_some() && before != after, "{context}");
+            let is_a_new_node = change.what.starts_with("reach");
+            assert!(!is_a_new_node || reached_as_it_is(&world, earlier, &change.user).is_empty(), "{context}");
         }
         (Some(manifest), None, _) => {
             let [before, after] = policies.map(|it| world.pod(&it, manifest, &sender(manifest)));
@@ -264,7 +261,6 @@ fn one_edit_gains_something_exactly_if_brute_force_or_a_witness_shows_it() {
         let report =
             World::of(&stored, &[node("n", json!({}), json!([]))]).reach(&later, Some(&earlier), &User::default());
         let report = report.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        eprintln!("seed {seed}: {} gained, {} lost", report.gained.len(), report.lost.len());
         assert_eq!(report.summary.fails, !report.gained.is_empty());
         let has_rights = |change: &&Change| change.who.as_deref() == Some("a user with cluster-wide rights");
         for (changes, sides) in [(&report.gained, [&earlier, &later]), (&report.lost, [&later, &earlier])] {

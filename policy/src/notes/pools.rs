@@ -80,9 +80,9 @@ fn disagreements(pools: &[Pool]) -> Vec<String> {
     }
     let (mut noted, mut notes) = (BTreeSet::new(), Vec::new());
     for (member, patterns) in names::overlaps(by_pattern.keys().copied(), "", Alphabet::Dns("-")).unwrap_or_default() {
-        let positions = BTreeSet::from_iter(patterns.iter().flat_map(|pattern| &by_pattern[pattern]));
+        let positions = BTreeSet::from_iter(patterns.iter().filter_map(|pattern| by_pattern.get(pattern)).flatten());
         let (always, on_request): (Vec<_>, Vec<_>) =
-            positions.into_iter().map(|it| &pools[*it]).partition(|it| it.on_request.is_none());
+            positions.into_iter().filter_map(|it| pools.get(*it)).partition(|it| it.on_request.is_none());
         let mut selected = BTreeMap::new();
         for pool in always.into_iter().chain(on_request) {
             for (key, value) in labels_of(pool).filter(|(_, value)| !is_variable(value)) {

@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 const MOST_STATES: usize = 50_000;
 
-/// For each pattern that can still match: its position among them, and how much of it is used up.
-type State = BTreeSet<(usize, usize)>;
+/// For each pattern that can still match: its position among them, and what is left of it.
+type State<'p> = BTreeSet<(usize, &'p str)>;
 
 /// What a name is made of.
 #[derive(Clone, Copy)]
@@ -45,27 +45,30 @@ pub fn overlaps<'p>(
     alphabet: Alphabet,
 ) -> Result<Vec<(String, Vec<&'p str>)>, String> {
     let written = Vec::from_iter(BTreeSet::from_iter(patterns));
-    let patterns = Vec::from_iter(written.iter().map(|pattern| Vec::from_iter(pattern.chars())));
-    let start = with_stars_skipped(&patterns, (0..patterns.len()).map(|pattern| (pattern, 0)));
-    let start = prefix.chars().fold(start, |state, c| advance(&patterns, &state, c));
+    let start = with_stars_skipped(written.iter().copied().enumerate());
+    let start = prefix.chars().fold(start, |state, c| advance(&state, c));
 
     let (mut names, mut matched, mut seen) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     let mut open = VecDeque::from([(String::new(), start)]);
     while let Some((name, state)) = open.pop_front() {
         let may_follow =
             |c: char| if name.is_empty() { alphabet.allows_at_an_end(c) } else { alphabet.allows_inside(c) };
-        let expected = state.iter().filter_map(|&(pattern, used)| patterns[pattern].get(used).copied());
+        let expected = state.iter().filter_map(|(_, rest)| rest.chars().next());
         let mut next = BTreeSet::from_iter(expected.filter(|c| *c != '*' && may_follow(*c)));
         next.extend(('a'..='z').chain('0'..='9').find(|c| !next.contains(c)));
         for c in next {
-            let (name, state) = (format!("{name}{c}"), advance(&patterns, &state, c));
+            let (name, state) = (format!("{name}{c}"), advance(&state, c));
             let can_end = alphabet.allows_at_an_end(c);
             if state.is_empty() || !seen.insert((state.clone(), can_end)) {
                 continue;
             }
-            let complete = Vec::from_iter(state.iter().filter(|(it, used)| patterns[*it].len() == *used).copied());
+            let complete =
+                Vec::from_iter(state.iter().filter(|(_, rest)| rest.is_empty()).map(|(pattern, _)| *pattern));
             if can_end && !complete.is_empty() && matched.insert(complete.clone()) {
-                names.push((name.clone(), complete.iter().map(|(pattern, _)| written[*pattern]).collect()));
+                names.push((
+                    name.clone(),
+                    complete.iter().filter_map(|pattern| written.get(*pattern).copied()).collect(),
+                ));
             }
             open.push_back((name, state));
         }
@@ -76,22 +79,17 @@ pub fn overlaps<'p>(
     Ok(names)
 }
 
-fn advance(patterns: &[Vec<char>], state: &State, c: char) -> State {
-    let next = state.iter().filter_map(|&(pattern, used)| match patterns[pattern].get(used) {
-        Some('*') => Some((pattern, used)),
-        expected => (expected == Some(&c)).then_some((pattern, used + 1)),
-    });
-    with_stars_skipped(patterns, next)
+fn advance<'p>(state: &State<'p>, c: char) -> State<'p> {
+    let after = |rest: &'p str| if rest.starts_with('*') { Some(rest) } else { rest.strip_prefix(c) };
+    with_stars_skipped(state.iter().filter_map(|&(pattern, rest)| Some((pattern, after(rest)?))))
 }
 
 /// A star may also match nothing.
-fn with_stars_skipped(patterns: &[Vec<char>], positions: impl Iterator<Item = (usize, usize)>) -> State {
-    let mut state = State::new();
-    for (pattern, used) in positions {
-        let stars = patterns[pattern].iter().skip(used).take_while(|c| **c == '*').count();
-        state.extend((0..=stars).map(|skipped| (pattern, used + skipped)));
-    }
-    state
+fn with_stars_skipped<'p>(positions: impl Iterator<Item = (usize, &'p str)>) -> State<'p> {
+    let skipping = |(pattern, rest)| {
+        std::iter::successors(Some(rest), |rest: &&'p str| rest.strip_prefix('*')).map(move |rest| (pattern, rest))
+    };
+    positions.flat_map(skipping).collect()
 }
 
 #[cfg(test)]

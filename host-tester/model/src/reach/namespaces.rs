@@ -90,13 +90,14 @@ fn namespace(name: &str, labels: &Labels, annotations: Option<&Value>) -> Value 
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 }
 
-/// The annotations that switch the cluster's selector and whitelist off, if it has any.
+/// The annotations that switch the cluster's selector, tolerations and whitelist off, if it has any.
 fn without_defaults(sides: &[&Settings]) -> Option<Value> {
     let has_defaults = |settings: &&Settings| {
         !settings.pod_node_selector.cluster_default_node_selector.0.is_empty()
+            || !settings.pod_toleration_restriction.default.is_empty()
             || !settings.pod_toleration_restriction.whitelist.is_empty()
     };
-    let annotations = json!({Annotation::NodeSelector.key(): "", Annotation::TolerationsWhitelist.key(): "[]"});
+    let annotations = json!({Annotation::NodeSelector.key(): "", Annotation::DefaultTolerations.key(): "[]", Annotation::TolerationsWhitelist.key(): "[]"});
     sides.iter().any(has_defaults).then_some(annotations)
 }
 
@@ -141,7 +142,14 @@ fn least_names(sides: &[&Settings], mut more: Vec<String>, taken: &NamespaceSet)
 /// The labels and taints of a pool's Nodes.
 fn marks_of(pool: &Pool) -> impl Iterator<Item = (&String, &String)> {
     let selected = pool.node_selector.iter().flat_map(|selector| &selector.0);
-    selected.chain(pool.taints.iter().map(|taint| (&taint.key, &taint.value)))
+    let terms = pool
+        .node_affinity
+        .required_during_scheduling_ignored_during_execution
+        .iter()
+        .flat_map(|it| &it.node_selector_terms);
+    let requirements = terms.flat_map(|term| term.match_expressions.iter().flatten());
+    let listed = requirements.flat_map(|it| it.values.iter().flatten().map(|value| (&it.key, value)));
+    selected.chain(listed).chain(pool.taints.iter().map(|taint| (&taint.key, &taint.value)))
 }
 
 /// For each label that a pool's variable reads, one value of its own, and those with which it gives one of `marks`.
@@ -181,8 +189,21 @@ fn values_in_use(question: &Question, settings: &Settings) -> Values {
     all
 }
 
-/// Those that give a tenant what another pool has as a fixed value.
+/// Those that give a tenant what another rule has as a fixed value.
 fn values_that_collide(sides: &[&Settings]) -> Values {
-    let marks = sides.iter().flat_map(|settings| &settings.pools).flat_map(marks_of);
-    values_giving(sides, marks.filter(|(_, value)| !is_variable(value)))
+    let mut marks = Vec::new();
+    for Settings { pools, pod_node_selector: selectors, pod_toleration_restriction: tolerations, .. } in sides {
+        marks.extend(pools.iter().flat_map(marks_of));
+        marks.extend(
+            selectors.whitelists.values().chain([&selectors.cluster_default_node_selector]).flat_map(|it| &it.0),
+        );
+        marks.extend(
+            tolerations
+                .default
+                .iter()
+                .chain(&tolerations.whitelist)
+                .filter_map(|it| it.key.as_ref().zip(it.value.as_ref())),
+        );
+    }
+    values_giving(sides, marks.into_iter().filter(|(_, value)| !is_variable(value)))
 }

@@ -117,13 +117,16 @@ impl<'a> PossibleNodes<'a> {
         (taints, labels)
     }
 
-    /// Those that an entry of a whitelist just covers, and one that none does.
+    /// Those that a default toleration or an entry of a whitelist just covers, and one that none does.
     fn whitelisted_taints(&self, namespaces: &[Value; 2]) -> Vec<Taint> {
         let mut entries = vec![Toleration::default()];
         for (settings, namespace) in self.sides.iter().zip(namespaces) {
-            entries.extend(settings.pod_toleration_restriction.whitelist.iter().cloned());
-            let annotation = text(&namespace["metadata"]["annotations"][Annotation::TolerationsWhitelist.key()], "");
-            entries.extend(serde_json::from_str::<Vec<Toleration>>(annotation).unwrap_or_default());
+            let restriction = &settings.pod_toleration_restriction;
+            entries.extend(restriction.whitelist.iter().chain(&restriction.default).cloned());
+            for annotation in [Annotation::TolerationsWhitelist, Annotation::DefaultTolerations] {
+                let written = text(&namespace["metadata"]["annotations"][annotation.key()], "");
+                entries.extend(serde_json::from_str::<Vec<Toleration>>(written).unwrap_or_default());
+            }
         }
         let mut taints = Vec::new();
         for (entry, effect) in entries.iter().flat_map(|it| [(it, Effect::NoSchedule), (it, Effect::NoExecute)]) {
