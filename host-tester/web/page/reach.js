@@ -57,7 +57,7 @@ function list(className, lines) {
 function verdictOf({ summary, holes, shared, exempt }) {
   const sentences = [summary.verdict.replace(/^./, (first) => first.toUpperCase())];
   if (holes.length > 0) sentences.push("Choose one to see what gets through it");
-  if (shared.length > 0) sentences.push(`The Nodes of ${shared[0].namespace} are shared with ${someOf(shared[0].with)}`);
+  for (const first of shared.slice(0, 1)) sentences.push(`The Nodes of ${first.namespace} are shared with ${someOf(first.with)}`);
   if (exempt.length > 0) sentences.push(`Exempt, and so left out: ${someOf(exempt)}`);
   return `${sentences.join(". ")}.`;
 }
@@ -82,7 +82,8 @@ function renderGrid({ grid, holes }, choose) {
     const label = headingFor(row.namespaces);
     label.scope = "row";
     const cells = row.cells.map((cell, column) => {
-      const buttons = row.holesByCause[column].map((position) => holes[position]).map((hole) => Object.assign(button(hole.type, () => choose(hole)), { title: hole.cause }));
+      const inCell = (row.holesByCause[column] ?? []).flatMap((position) => holes[position] ?? []);
+      const buttons = inCell.map((hole) => Object.assign(button(hole.type, () => choose(hole)), { title: hole.cause }));
       return buttons.length > 0 ? element("td", "hole", ...buttons) : element("td", cell === "closed" ? "blocked" : "fits", cell === "closed" ? "no" : "yes");
     });
     return element("tr", "", label, ...cells);

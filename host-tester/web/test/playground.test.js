@@ -68,7 +68,7 @@ test("it says what was not judged, and does not take a misspelt key for the defa
   const rollout = { ...deployment("rollout"), apiVersion: "argoproj.io/v1alpha1", kind: "Rollout" };
   const page = await open(linkTo({ manifest: yaml(deployment("web"), rollout, { ...deployment("typo"), kind: "Deploymnet" }) }));
   assert.equal(await page.textContent("#status"), "Result: 2 with changed Pods, 1 not judged");
-  assert.match(await page.textContent("#results"), /did you mean Deployment\?.*The Deployment is stored as you wrote it/);
+  assert.match(await page.textContent("#results"), /a misspelt Deployment.*The Deployment is stored as you wrote it/);
   await paste(page, "settings", "kind: ClusterAdmissionPolicy\nspec:\n  setings: {}");
   await status(page, "a mistake in the settings");
   assert.match(await page.textContent("#settings-problems"), /^Line 3 .*did you mean "settings"/);

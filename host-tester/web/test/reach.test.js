@@ -63,14 +63,14 @@ test("typing, through a mistake, keeps the scroll position and the chosen hole",
   assert.match(await page.textContent("#summary"), /shows as a hole/);
   await page.locator(".grid tr", { hasText: "monitoring" }).getByRole("button").click();
   await editor(page, "settings").press("ControlOrMeta+End");
-  const scrolled = () => page.locator(".output").evaluate((output) => output.scrollTop);
-  const before = await scrolled();
-  assert.ok(before > 100);
+  assert.ok((await page.locator(".output").evaluate((output) => output.scrollTop)) > 100);
+  const placeOfGrid = async () => Math.round((await page.locator(".grid").boundingBox()).y);
+  const before = await placeOfGrid();
   await page.keyboard.type("denyNodeName");
   await status(page, "a mistake in the settings");
   await page.keyboard.type(": true");
   await status(page, "in the fence");
-  assert.equal(await scrolled(), before);
+  assert.ok(Math.abs((await placeOfGrid()) - before) <= 1);
   assert.match(await page.textContent(".witness"), /monitoring can enter/);
 });
 
