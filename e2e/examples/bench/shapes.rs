@@ -10,6 +10,7 @@ const ROUNDS: usize = 9;
 /// The command line for a size, with its files written.
 type Shape = fn(&Scratch, usize) -> Vec<String>;
 
+/// `SHAPES=reach` picks those whose names have that word.
 pub fn run() {
     let shapes: [(&str, usize, i32, Shape); 19] = [
         ("`run`, an exclusive pool for each of N tenants", 2_000, 0, |at, n| on_tenants(at, "run", own_pools(n), n)),
@@ -53,7 +54,8 @@ pub fn run() {
         }),
     ];
     table(&["Shape", "N", "Time", "Peak memory", "Time against N/10", "Memory against N/10"]);
-    for (name, size, exit, shape) in shapes {
+    let wanted = std::env::var("SHAPES").unwrap_or_default();
+    for (name, size, exit, shape) in shapes.into_iter().filter(|(name, ..)| name.contains(&wanted)) {
         let inputs = [size / 10, size].map(|size| {
             let scratch = Scratch::default();
             (shape(&scratch, size), scratch)

@@ -256,6 +256,11 @@ fn one_edit_gains_something_exactly_if_brute_force_or_a_witness_shows_it() {
         };
         let later = std::iter::repeat_with(&mut edit).find(|it| is_valid(it) && *it != earlier).unwrap();
 
+        // Few edits happen to touch a sandbox.
+        let mut sandboxed = earlier.clone();
+        sandboxed["pools"][0]["runtimeClassName"] = "sandbox".into();
+        let later = if seed % 25 == 24 && is_valid(&sandboxed) { sandboxed } else { later };
+
         // The cluster has next to nothing, so whatever is found had to be made up.
         let stored = namespace("kube-system", json!({}));
         let report =
