@@ -155,3 +155,13 @@ fn every_witness_is_admitted_and_lands_on_its_group() {
     assert!(landed > 60 && holes > 5);
     assert!(["Pod", "Binding", "Namespace", "as an account"].iter().all(|it| sent.contains(*it)), "{sent:?}");
 }
+
+#[test]
+fn what_its_user_may_not_list_is_named_as_taken_on_trust() {
+    let cluster = Cluster::start(&[]);
+    cluster.add_node("n1", json!({}), json!([]));
+    cluster.grant(TENANT, None, json!([{"apiGroups": [""], "resources": ["namespaces", "nodes"], "verbs": ["list"]}]));
+    let run = |user| podfence(&["reach", "--settings-json={}", "--kubeconfig", &cluster.kubeconfig(user)]).exits(0);
+    run(TENANT).prints("What could not be read opens nothing: cannot list clusterroles");
+    assert!(!run("admin").prints("trusted: namespaceGuard").stdout.contains("could not be read"));
+}

@@ -119,6 +119,11 @@ impl Loaded {
         self.refused.iter().find(|(of_list, _)| *of_list >= need).map(|(_, cause)| cause.as_str())
     }
 
+    /// Why each list was refused.
+    pub fn refusals(&self) -> impl Iterator<Item = &str> {
+        self.refused.iter().map(|(_, cause)| cause.as_str())
+    }
+
     /// What the user should know about what is missing. Fails if there is nothing to work on.
     pub fn notes(&self) -> Result<Vec<String>> {
         let Snapshot { namespaces, pods, .. } = &self.objects;

@@ -55,7 +55,8 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let source = self.source.open()?;
         let (settings, origin) = self.settings.load_or_installed(source.cluster.as_ref())?;
-        let (snapshot, mut user) = (source.read(Extent::Nodes, Snapshot::default)?.objects, User::default());
+        let loaded = source.read(Extent::Nodes, Snapshot::default)?;
+        let (snapshot, mut user) = (&loaded.objects, User::default());
         user.username = self.user.unwrap_or(user.username);
         user.groups.extend(self.groups);
         let since =
@@ -71,7 +72,10 @@ impl Args {
             user: &user,
             accepted: &self.accept,
         };
-        let report = question.answer().map_err(Error::msg)?;
+        let mut report = question.answer().map_err(Error::msg)?;
+        report
+            .assumptions
+            .extend(loaded.refusals().map(|cause| format!("What could not be read opens nothing: {cause}")));
         let outline = Outline::of(&report, since.is_some());
         match self.output {
             Format::Json => terminal::print_json(&report),
