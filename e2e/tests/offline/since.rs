@@ -77,6 +77,12 @@ fn each_kind_of_gain_fails_and_its_reverse_passes() {
         since(&later, &earlier, &[]).exits(0).prints("lost: ").prints("nobody can do more than before");
     }
 
+    // These default tolerations get every Pod refused, unless a Namespace switches off just them.
+    let tolerating =
+        merged(fenced(), json!({"podTolerationRestriction": {"default": [{"key": "pool", "value": "x"}]}}));
+    let selecting = merged(tolerating.clone(), json!({"podNodeSelector": {"clusterDefaultNodeSelector": "env=dev"}}));
+    since(&selecting, &tolerating, &[]).exits(1).prints("defaultTolerations");
+
     // Each admits something that the other does not.
     let strict = merged(fenced(), json!({"compatibility": "strict"}));
     since(&fenced(), &strict, &[]).exits(1).prints("ephemeralContainers");

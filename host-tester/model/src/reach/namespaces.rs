@@ -28,7 +28,7 @@ pub struct Rewrites {
     labellings: Vec<Labels>,
     /// Those that would give a new Namespace a pool, an exception or an exemption.
     pub new_names: Vec<String>,
-    annotations: Option<Value>,
+    annotations: Labels,
 }
 
 impl Rewrites {
@@ -38,12 +38,12 @@ impl Rewrites {
         let mut new_names = least_names(&[settings], named, question.namespaces)?;
         new_names.retain(|name| !question.namespaces.contains(name));
         let labellings = least_labellings(&[settings], &values)?;
-        Ok(Self { labellings, new_names, annotations: without_defaults(&[settings]) })
+        Ok(Self { labellings, new_names, annotations: switches(&[settings]) })
     }
 
     /// Each has no labels but those that it needs, and annotations that switch the cluster's defaults off.
     pub fn of(&self, name: &str) -> impl Iterator<Item = Value> {
-        self.labellings.iter().map(move |labels| namespace(name, labels, self.annotations.as_ref()))
+        self.labellings.iter().map(move |labels| namespace(name, labels, &self.annotations))
     }
 }
 
@@ -63,42 +63,53 @@ pub fn all_possible(
     if names.len() * labellings.len() > most {
         return Err(format!("the search is too large: the settings tell over {most} kinds of Namespace apart"));
     }
-    // Under `strict`, a whitelist without the tolerations that Kubernetes adds refuses every Pod.
-    let is_strict = sides.iter().all(|settings| settings.compatibility == Compatibility::Strict);
-    let allowed =
-        if is_strict { &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"][..] } else { &["confined"] };
-    let whitelist = Value::from_iter(allowed.iter().map(|key| json!({"key": key, "operator": "Exists"})));
-    let confining = json!({
-        Annotation::NodeSelector.key(): "confined=yes",
-        Annotation::TolerationsWhitelist.key(): whitelist.to_string(),
-    });
-    let annotations =
-        Vec::from_iter([None].into_iter().chain(without_defaults(sides).map(Some)).chain([Some(confining)]));
+    let annotations = possible_annotations(sides);
     let variants = |name: &String| {
-        let annotated = annotations.iter().flat_map(|it| labellings.iter().map(move |labels| (labels, it.as_ref())));
+        let annotated = annotations.iter().flat_map(|it| labellings.iter().map(move |labels| (labels, it)));
         annotated.map(|(labels, annotations)| namespace(name, labels, annotations)).collect()
     };
     Ok(names.iter().map(variants).collect())
 }
 
-fn namespace(name: &str, labels: &Labels, annotations: Option<&Value>) -> Value {
+fn namespace(name: &str, labels: &Labels, annotations: &Labels) -> Value {
     let mut metadata = json!({"name": name});
     json_patch::merge(
         &mut metadata,
-        &json!({"labels": (!labels.is_empty()).then_some(labels), "annotations": annotations}),
+        &json!({"labels": (!labels.is_empty()).then_some(labels), "annotations": (!annotations.is_empty()).then_some(annotations)}),
     );
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 }
 
-/// The annotations that switch the cluster's selector, tolerations and whitelist off, if it has any.
-fn without_defaults(sides: &[&Settings]) -> Option<Value> {
-    let has_defaults = |settings: &&Settings| {
-        !settings.pod_node_selector.cluster_default_node_selector.0.is_empty()
-            || !settings.pod_toleration_restriction.default.is_empty()
-            || !settings.pod_toleration_restriction.whitelist.is_empty()
-    };
-    let annotations = json!({Annotation::NodeSelector.key(): "", Annotation::DefaultTolerations.key(): "[]", Annotation::TolerationsWhitelist.key(): "[]"});
-    sides.iter().any(has_defaults).then_some(annotations)
+/// For each default that the cluster has, the annotation that switches it off.
+fn switches(sides: &[&Settings]) -> Labels {
+    let mut switches = Labels::new();
+    for Settings { pod_node_selector: selector, pod_toleration_restriction: tolerations, .. } in sides {
+        let all = [
+            (selector.cluster_default_node_selector.0.is_empty(), Annotation::NodeSelector, ""),
+            (tolerations.default.is_empty(), Annotation::DefaultTolerations, "[]"),
+            (tolerations.whitelist.is_empty(), Annotation::TolerationsWhitelist, "[]"),
+        ];
+        let needed = all.into_iter().filter(|(is_off, ..)| !is_off);
+        switches.extend(needed.map(|(_, annotation, value)| (annotation.key().into(), value.into())));
+    }
+    switches
+}
+
+/// None at all, each combination of the switches, and those that confine a namespace by themselves.
+fn possible_annotations(sides: &[&Settings]) -> Vec<Labels> {
+    let (mut all, mut confining) = (vec![Labels::new()], switches(sides));
+    for switch in confining.clone() {
+        all.extend(all.clone().into_iter().map(|others| others.into_iter().chain([switch.clone()]).collect()));
+    }
+    // Under `strict`, a whitelist without the tolerations that Kubernetes adds refuses every Pod.
+    let is_strict = sides.iter().all(|settings| settings.compatibility == Compatibility::Strict);
+    let allowed =
+        if is_strict { &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"][..] } else { &["confined"] };
+    let whitelist = Value::from_iter(allowed.iter().map(|key| json!({"key": key, "operator": "Exists"})));
+    confining.insert(Annotation::NodeSelector.key().into(), "confined=yes".into());
+    confining.insert(Annotation::TolerationsWhitelist.key().into(), whitelist.to_string());
+    all.push(confining);
+    all
 }
 
 fn selectors<'s>(sides: &[&'s Settings]) -> Vec<&'s LabelSelector> {
