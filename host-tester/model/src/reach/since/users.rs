@@ -1,8 +1,7 @@
 //! One user for each way in which two settings could tell users apart.
 
 use podfence_policy::{
-    Authorizer, Policy, Right,
-    kubernetes::User as Requester,
+    AssumedRights, Authorizer, Policy,
     settings::{
         Patterns, Settings,
         names::{self, Alphabet},
@@ -25,14 +24,6 @@ pub struct Someone<'a> {
     pub rights: &'a dyn Authorizer,
 }
 
-struct EveryRight;
-
-impl Authorizer for EveryRight {
-    fn allows(&self, _: &Requester, _: Right) -> Result<bool, String> {
-        Ok(true)
-    }
-}
-
 /// The tenant comes first. Each of the others has one name or one group that counts, since more only add to each other.
 pub fn all_possible<'a>(question: &'a Question, sides: &[&Settings]) -> Result<Vec<Someone<'a>>, String> {
     let (rights, ordinary) = (&question.surroundings.rbac, User::default());
@@ -42,7 +33,7 @@ pub fn all_possible<'a>(question: &'a Question, sides: &[&Settings]) -> Result<V
         Someone {
             user: ordinary.clone(),
             description: Some("a user with cluster-wide rights".into()),
-            rights: &EveryRight,
+            rights: &AssumedRights::ClusterWide,
         },
     ];
     let (users, groups): (Vec<_>, Vec<_>) = sides.iter().map(|settings| named_in(settings)).unzip();
