@@ -1,6 +1,6 @@
 //! Admission requests, as an API server would send them.
 
-use podfence_policy::{Workload, settings::Patterns};
+use podfence_policy::{Workload, kubernetes};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,10 +29,9 @@ impl User {
     /// Nobody: how an audit replays a stored object.
     pub const AUDIT: Self = Self { username: String::new(), groups: Vec::new() };
 
-    /// Whether its name matches `users`, or one of its groups `groups`.
-    pub(crate) fn is_among(&self, users: Option<&Patterns>, groups: Option<&Patterns>) -> bool {
-        users.is_some_and(|it| it.matches(&self.username))
-            || groups.is_some_and(|it| self.groups.iter().any(|group| it.matches(group)))
+    /// As the policy reads it from a request.
+    pub(crate) fn as_read(&self) -> kubernetes::User {
+        kubernetes::User { username: self.username.clone(), groups: self.groups.clone() }
     }
 
     /// The controller that creates a workload's Pods.

@@ -68,12 +68,6 @@ impl<'a> Claimant<'a> {
     }
 }
 
-/// Whether `exception` lists this user, by name or by group.
-pub fn names_user(exception: &Exception, user: &User) -> bool {
-    exception.users.as_ref().is_some_and(|users| users.names(user))
-        || exception.groups.as_ref().is_some_and(|groups| groups.group_of(user).is_some())
-}
-
 impl<'a> Members<'a> {
     /// `None` where it holds in every namespace.
     pub fn of_exception(exception: &'a Exception) -> Option<Self> {
@@ -106,7 +100,7 @@ impl<'c> Exceptions<'c> {
             // An audit does not know who sent a stored Pod. It gives the benefit of the doubt, but only in
             // namespaces that the exception names.
             let is_for_user = !exception.has_who()
-                || names_user(exception, claimant.user)
+                || exception.names(claimant.user)
                 || (claimant.user.is_audit() && exception.has_where());
             if !is_for_user || !claimant.is_subject_of(exception) || !namespace.rules.is_touched_by(exception) {
                 continue;

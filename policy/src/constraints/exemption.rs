@@ -34,7 +34,8 @@ impl<'a> Exemption<'a> {
         Exemption::of_user(exempt, &User::controller_of(kind)).is_some()
     }
 
-    pub(crate) fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {
+    /// Why this user is exempt in every namespace, if they are.
+    pub fn of_user(exempt: &Exempt, user: &'a User) -> Option<Self> {
         let by_name = exempt.users.names(user).then_some(Self::User(&user.username));
         by_name.or_else(|| exempt.groups.group_of(user).map(Self::Group))
     }

@@ -33,7 +33,7 @@ use crate::{
 pub use applicable::ApplicableRules;
 pub use compile::{Condition, RuleSet};
 pub use demand::Demand;
-pub(crate) use exceptions::{Claimant, Exceptions, Rules, names_user};
+pub(crate) use exceptions::{Claimant, Exceptions, Rules};
 pub use exemption::Exemption;
 pub use membership::{Members, PoolId};
 pub(crate) use requests::Asked;

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{
-    constraints::{Members, RuleSet, Trust, names_user},
+    constraints::{Members, RuleSet, Trust},
     kubernetes::{
         labels::{self, Labels},
         namespace::NAME_LABEL,
@@ -26,7 +26,7 @@ pub fn about(exception: &Exception, settings: &Settings, rules: &RuleSet) -> Vec
 
 fn width(exception: &Exception) -> Option<String> {
     let stranger = User { username: "?".into(), groups: vec!["system:authenticated".into()] };
-    let is_for_anyone = !exception.has_who() || names_user(exception, &stranger);
+    let is_for_anyone = !exception.has_who() || exception.names(&stranger);
     let is_everywhere = Members::of_exception(exception).is_none_or(|Members { names, selector }| {
         names.matches("?") || selector.is_some_and(|selector| labels::keys_of(selector).next().is_none())
     });
@@ -35,7 +35,7 @@ fn width(exception: &Exception) -> Option<String> {
         unlabelled.insert(NAME_LABEL.into(), "?".into());
         labels::selects(selector, &unlabelled)
     };
-    let controller = User::controllers().find(|controller| names_user(exception, controller));
+    let controller = User::controllers().find(|controller| exception.names(controller));
 
     if is_for_anyone && is_everywhere {
         let claim = match (&exception.daemon_sets, &exception.pod_selector) {

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use super::Patterns;
+use crate::kubernetes::User;
 
 section! {
     /// Lifts some rules for some Pods. Where, who, `daemonSets` and `podSelector` must all hold, as far
@@ -62,6 +63,12 @@ pub enum Mode {
 }
 
 impl Exception {
+    /// Whether it lists this user, by name or by group.
+    pub fn names(&self, user: &User) -> bool {
+        self.users.as_ref().is_some_and(|users| users.names(user))
+            || self.groups.as_ref().is_some_and(|groups| groups.group_of(user).is_some())
+    }
+
     /// The rules that it lifts.
     pub fn lifted_rules(&self) -> &[Rule] {
         self.rules.as_deref().unwrap_or(Rule::ALL)

@@ -1,7 +1,8 @@
 //! Which Nodes any admissible Pod of each namespace could get onto.
 //!
-//! No rule is restated here. `plans` and `tenant` list all that a tenant can send, `search` has the policy and the
-//! model judge the least Pod for each, and `holes` says which of the results break a fence.
+//! No rule is restated here. `plans` and `tenant` list all that a tenant can send, `site` has the policy and the
+//! model judge the least Pod for each, `search` does that for all namespaces, and `holes` says which of the results
+//! break a fence.
 
 mod fences;
 mod grid;
@@ -11,6 +12,7 @@ mod namespaces;
 mod plans;
 mod search;
 mod since;
+mod site;
 mod tenant;
 mod trust;
 mod wish;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use podfence_policy::{
     Labels, Workload,
+    constraints::Exemption,
     kubernetes::selects,
     settings::{
         Exception, Pool, Settings,
@@ -123,9 +124,8 @@ impl Plan {
 /// The tenant; each controller that the settings name; and a DaemonSet for each name that they do.
 fn senders(settings: &Settings, exceptions: &[&Exception]) -> Result<Vec<Option<(Workload, String)>>, String> {
     let is_named = |kind: &Workload| {
-        let controller = User::controller_of(*kind);
-        controller.is_among(Some(&settings.exempt.users), Some(&settings.exempt.groups))
-            || exceptions.iter().any(|it| controller.is_among(it.users.as_ref(), it.groups.as_ref()))
+        let controller = User::controller_of(*kind).as_read();
+        Exemption::covers_controller(&settings.exempt, *kind) || exceptions.iter().any(|it| it.names(&controller))
     };
     let controllers =
         Workload::ALL.into_iter().filter(|kind| !matches!(kind, Workload::CronJob | Workload::ReplicaSet));

@@ -17,7 +17,8 @@ use crate::{
         Question,
         groups::Groups,
         search::{Search, in_words, signature},
-        tenant::{binding, with_another_selector, write_request},
+        site::Site,
+        tenant::{Tenant, binding, with_another_selector, write_request},
         wish::Wish,
         witness::Witness,
     },
@@ -104,14 +105,15 @@ impl Side<'_> {
         wishes: &[Wish],
     ) -> Result<Abilities, String> {
         let (Self { policy, name, namespaces }, mut all) = (self, Abilities::new());
-        let search = Search::new(question, nodes);
+        let (search, tenant) = (&Search::new(question, nodes), &Tenant::of(question, policy, name)?);
+        let site = |wish| Site { search, policy, name, namespaces, wish };
         for wish in [&Wish::Nothing].into_iter().chain(classes) {
-            let reached = search.within(policy, name, namespaces, wish)?.into_iter();
+            let reached = site(wish).reached(tenant)?.into_iter();
             all.extend(reached.map(|(node, witness)| (Ability::Node(wish.clone(), node), Proof::Pod(witness))));
         }
         let has_pods = !all.is_empty();
         for wish in wishes {
-            let proof = search.any_pod(policy, name, namespaces, wish)?.map(|witness| Proof::Pod(witness.into()));
+            let proof = site(wish).any_pod(tenant)?.map(|witness| Proof::Pod(witness.into()));
             let proof = proof.or_else(|| self.by_debugging(question, wish).filter(|_| has_pods));
             all.extend(proof.map(|proof| (Ability::Pod(wish.clone()), proof)));
         }

@@ -2,6 +2,7 @@
 
 use podfence_policy::{
     AssumedRights, Authorizer, Policy,
+    constraints::Exemption,
     settings::{
         Patterns, Settings,
         names::{self, Alphabet},
@@ -61,16 +62,11 @@ impl Someone<'_> {
         name: &str,
         namespaces: &crate::NamespaceSet,
     ) -> Result<Option<Vec<&'p str>>, String> {
-        let (exempt, rules) = (&policy.settings().exempt, policy.rules_of(name, namespaces));
-        if rules.is_exempt() || self.user.is_among(Some(&exempt.users), Some(&exempt.groups)) {
+        let (rules, user) = (policy.rules_of(name, namespaces), self.user.as_read());
+        if rules.is_exempt() || Exemption::of_user(&policy.settings().exempt, &user).is_some() {
             return Ok(None);
         }
         let exceptions = exceptions_in(policy, &rules).map_err(in_words)?.into_iter();
-        Ok(Some(
-            exceptions
-                .filter(|it| self.user.is_among(it.users.as_ref(), it.groups.as_ref()))
-                .map(|it| it.name.as_str())
-                .collect(),
-        ))
+        Ok(Some(exceptions.filter(|it| it.names(&user)).map(|it| it.name.as_str()).collect()))
     }
 }
