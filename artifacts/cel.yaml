@@ -360,7 +360,7 @@ metadata:
   labels: {app.kubernetes.io/name: podfence, app.kubernetes.io/instance: podfence, app.kubernetes.io/component: validating}
   annotations:
     podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
-    podfence/seal: cb8eced3ac5d4342a23118e8a4375199ab8967b4f07c47b961e3d2b949cb9ccc
+    podfence/seal: f77adede750d0dff99c1192152a02c585cf91ab81b64752491ae64b9e2b4dcd8
     argocd.argoproj.io/sync-wave: "1"
     podfence/digest: sha256:ab1255bfe077ed759187a58cd2b98f8cf6378923d7837216a4f14f929332d981
 spec:
@@ -602,7 +602,8 @@ spec:
     expression: |
       // Anyone can write an ownerReference. It counts only if the sender vouches for it.
       variables.subjects.transformList(of, subject, variables.pod[of].?metadata.?ownerReferences.orValue([])
-        .filter(owner, owner.kind == 'DaemonSet' && owner.?controller.orValue(false)).map(owner, owner.name))
+        .filter(owner, owner.kind == 'DaemonSet' && owner.?controller.orValue(false) && !owner.?apiVersion.orValue('').contains('.'))
+        .map(owner, owner.name))
   - name: isFromDaemonSet
     expression: |
       variables.subjects.transformList(of, subject, variables.sender == 'system:serviceaccount:kube-system:daemon-set-controller'

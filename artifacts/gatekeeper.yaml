@@ -361,7 +361,7 @@ metadata:
     app.kubernetes.io/managed-by: podfence
   annotations:
     podfence/settings-digest: sha256:6df910e173f0a2adc0feb95d10245c1ec5e644ade3b2cce5c7713129cfc0db82
-    podfence/seal: "2618ae2df20da9b8811d4e9fc623aa320a335a2661601116423b4cac833d8f81"
+    podfence/seal: ecf39dfc3cfb568921df9152d6f4abbcefec08994031f74424f3be1127a9ce97
     podfence/digest: sha256:d13016483f760de0c37d688e93231a337a3e5b999c3029192c0f29dd74592658
     podfence/server-namespace: podfence-system
 spec:
@@ -622,8 +622,8 @@ spec:
   - name: claimedDaemonSets
     expression: |
       // Anyone can write an ownerReference. It counts only if the sender vouches for it.
-      dyn(object).?metadata.?ownerReferences.orValue([]).filter(owner, owner.kind == 'DaemonSet' && owner.?controller.orValue(false))
-        .map(owner, owner.name)
+      dyn(object).?metadata.?ownerReferences.orValue([]).filter(owner, owner.kind == 'DaemonSet' && owner.?controller.orValue(false)
+        && !owner.?apiVersion.orValue('').contains('.')).map(owner, owner.name)
   - name: plainDaemonTolerations
     expression: |
       dyn([{'key': 'node.kubernetes.io/not-ready', 'operator': 'Exists', 'value': '', 'effect': 'NoExecute'},

@@ -59,6 +59,22 @@ cases:
     object: *owned
     expect: {allowed: false, message: exclusive pool "blue", exceptions: []}
 
+  - name: a controller manager that has one identity vouches for that owner too
+    namespace: monitoring
+    user: &manager {username: "system:kube-controller-manager"}
+    object: *owned
+    expect: {allowed: true, exceptions: [agents]}
+
+  - name: but not for an extension's kind of that name
+    namespace: monitoring
+    user: *manager
+    object:
+      apiVersion: v1
+      kind: Pod
+      metadata: {ownerReferences: [{apiVersion: apps.kruise.io/v1alpha1, kind: DaemonSet, name: node-metrics, controller: true}]}
+      spec: *anywhere
+    expect: {allowed: false, message: exclusive pool "blue", exceptions: []}
+
   - name: other Pods of the namespace are placed as before
     namespace: monitoring
     pod: {}

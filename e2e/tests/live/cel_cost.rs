@@ -125,3 +125,26 @@ fn a_namespace_whose_labels_put_it_in_too_many_pools_is_told_so() {
     assert_eq!(placed["spec"]["nodeSelector"].as_object().unwrap().len(), 64);
     cluster.api.dry_run(&pod("more", "app", json!({}))).refused("65 pools would place this Pod");
 }
+
+#[test]
+fn so_is_one_whose_pools_multiply_to_too_many_requirements() {
+    let cluster = Cluster::start(cel::flags());
+    let pool = |key: &'static str, count| {
+        let members = json!({"name": key, "namespaceSelector": {"matchLabels": {key: "v"}}});
+        merged(members, requiring(terms(count, |_| key.into())))
+    };
+    cel::install(&cluster, &json!({"pools": [pool("a", 8), pool("b", 8), pool("c", 9), pool("d", 128)]}), &[]);
+    let pod_in = |keys: &[&str]| {
+        let labels = Value::from_iter(keys.iter().map(|key| (*key, "v")));
+        cluster.store(&merged(namespace(&keys.concat(), json!({})), json!({"metadata": {"labels": labels}})));
+        cluster.api.dry_run(&pod(&keys.concat(), "app", json!({"nodeSelector": {"disk": "ssd"}})))
+    };
+    for (keys, count) in [(&["a", "b"][..], 64), (&["d"], 128)] {
+        let affinity = pod_in(keys).ok()["spec"]["affinity"]["nodeAffinity"].take();
+        let terms = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+        assert_eq!(terms.as_array().unwrap().len(), count);
+    }
+    for keys in [&["a", "c"][..], &["a", "b", "c", "d"]] {
+        pod_in(keys).refused("multiply to over 128 node affinity requirements");
+    }
+}

@@ -14,7 +14,7 @@ use podfence_policy::{
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cost::{self, MOST_COMPARISONS, MOST_POOLS},
+    cost::{self, MOST_COMPARISONS, MOST_POOLS, MOST_REQUIREMENTS},
     emit::{Effect, emit},
     expression::{Expr, Kind, cel},
     fast_path, literal,
@@ -200,6 +200,7 @@ impl<'a> Compiler<'a> {
             ("mostTolerations", json!(limits::TOLERATIONS)),
             ("mostComparisons", json!(MOST_COMPARISONS)),
             ("mostPools", json!(MOST_POOLS)),
+            ("mostRequirements", json!(MOST_REQUIREMENTS)),
             ("namespaceDefaults", json!([])),
         ] {
             program.define(name, &value);
@@ -304,6 +305,9 @@ impl<'a> Compiler<'a> {
         let pools = &self.settings.pools;
         let lists: usize = pools.iter().map(|pool| pool.required_terms().len()).sum();
         self.define_steps("termSteps", "ownTerms", "narrowed", lists.min(MOST_TERM_LISTS));
+        if cost::requirements_of(&Vec::from_iter(pools)) <= MOST_REQUIREMENTS {
+            self.program.define("hasTooManyRequirements", false);
+        }
         if pools.len() <= MOST_POOLS {
             self.program.define("hasTooManyPools", false);
         }

@@ -17,7 +17,7 @@ pub const MOST_POOLS: usize = 64;
 /// In the selectors of as many pools.
 const MOST_LABELS: usize = 1_000;
 /// In the required affinity that one Pod is given, once its lists of terms are multiplied out.
-const MOST_REQUIREMENTS: usize = 128;
+pub const MOST_REQUIREMENTS: usize = 128;
 /// Different ones, each of which is a requirement for every other Pod.
 const MOST_RESERVED_LABELS: usize = 64;
 
@@ -74,7 +74,7 @@ fn overlaps(pools: &[Pool]) -> impl Iterator<Item = (&str, Vec<&Pool>)> {
     pools.iter().map(|pool| (pool.name.as_str(), vec![pool])).chain(named)
 }
 
-fn requirements_of(pools: &[&Pool]) -> usize {
+pub fn requirements_of(pools: &[&Pool]) -> usize {
     let (mut terms, mut in_each) = (1_usize, 0);
     for list in pools.iter().flat_map(|pool| pool.required_terms()) {
         let sizes =
