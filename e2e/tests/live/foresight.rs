@@ -21,8 +21,8 @@ fn settings() -> Value {
 fn start(taints: Value) -> Cluster {
     let mut cluster = Cluster::start(&[]);
     cluster.start_controllers();
-    cluster.add_node("blue-1", json!({"pool": "blue", ZONE: "east"}), taints);
-    cluster.add_node("shared-1", json!({ZONE: "west"}), json!([]));
+    cluster.add_node("blue-1", json!({"pool": "blue", ZONE: "east", HOSTNAME: "blue-1"}), taints);
+    cluster.add_node("shared-1", json!({ZONE: "west", HOSTNAME: "shared-1"}), json!([]));
     ["blue", "infra"].iter().for_each(|name| drop(cluster.store(&namespace(name, json!({})))));
     cluster
 }
@@ -86,42 +86,85 @@ fn the_scheduler_finds_a_node_for_new_volumes_unless_the_audit_says_otherwise() 
     let _server = Server::start(&cluster, &settings(), &[]).register(&cluster);
     let anywhere = merged(storage_class("anywhere"), json!({"allowedTopologies": null}));
     [storage_class("east"), storage_class("west"), anywhere].iter().for_each(|class| drop(cluster.store(class)));
-    let mut workloads = Vec::new();
-    for name in (0..24).map(|index| format!("w{index}")) {
+    let names = Vec::from_iter((0..24).map(|index| format!("w{index}")));
+    for name in &names {
         let namespace = random.pick(&["blue", "infra"]);
-        let claims = Vec::from_iter((0..random.pick(&[1, 1, 2])).map(|index| {
-            cluster.store(&claim_of_class(
-                namespace,
-                &format!("{name}-{index}"),
-                random.pick(&["east", "west", "anywhere"]),
-            ))
+        let volumes = Value::from_iter((0..random.pick(&[1, 1, 2])).map(|index| {
+            let own_name = format!("{name}-{index}");
+            let claim = claim_of_class(namespace, &own_name, random.pick(&["east", "west", "anywhere"]));
+            if random.pick(&[false, true]) {
+                return json!({"name": own_name, "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}});
+            }
+            cluster.store(&claim);
+            json!({"name": own_name, "persistentVolumeClaim": {"claimName": own_name}})
         }));
-        let volume = |claim: &Value| json!({"name": claim["metadata"]["name"], "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}});
-        workloads.push((
-            deployment(namespace, &name, 1, json!({"volumes": Value::from_iter(claims.iter().map(volume))})),
-            claims,
-        ));
+        cluster.store(&deployment(namespace, name, 1, json!({"volumes": volumes})));
     }
-    workloads.iter().for_each(|(workload, _)| drop(cluster.store(workload)));
 
     // With no provisioner, the scheduler gets as far as naming a Node on the claim.
     let stuck = eventually("the scheduler", || {
         let (pods, mut stuck) = (cluster.api.list("/api/v1/pods"), BTreeSet::new());
-        for (workload, claims) in &workloads {
-            let name = &workload["metadata"]["name"];
-            let claim = cluster.api.get(&path_of(&claims[0])).ok();
+        let claims = cluster.api.list("/api/v1/persistentvolumeclaims");
+        for name in &names {
+            let is_first = |claim: &&Value| claim["metadata"]["name"].as_str().unwrap().ends_with(&format!("{name}-0"));
+            let claim = claims.iter().find(is_first).ok_or("no claim")?;
             let pod = pods.iter().find(|pod| pod["metadata"]["labels"]["app"] == *name).ok_or("no Pod")?;
             if claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].is_null() {
-                pod["status"]
-                    .to_string()
-                    .contains("didn't find available persistent volumes")
-                    .then_some(())
-                    .ok_or("no answer")?;
-                stuck.insert(format!("Deployment/{}", name.as_str().unwrap()));
+                finds_no_volume(pod).then_some(()).ok_or("no answer")?;
+                stuck.insert(format!("Deployment/{name}"));
             }
         }
         Ok::<_, &str>(stuck)
     });
     assert!((5..20).contains(&stuck.len()), "{stuck:?}");
     assert_eq!(reported(&cluster, "volume"), stuck);
+}
+
+fn finds_no_volume(pod: &Value) -> bool {
+    pod["status"].to_string().contains("didn't find available persistent volumes")
+}
+
+#[test]
+fn replicas_run_out_of_local_volumes_just_where_the_audit_says() {
+    let cluster = start(taints("blue"));
+    let _server = Server::start(&cluster, &settings(), &[]).register(&cluster);
+    let sets = [("enough", ["blue-1", "blue-1"]), ("few", ["blue-1", "shared-1"]), ("none", ["shared-1", "shared-1"])];
+    for (name, hosts) in sets {
+        let local = json!({"provisioner": "kubernetes.io/no-provisioner", "allowedTopologies": null});
+        cluster.store(&merged(storage_class(name), local));
+        for (index, host) in hosts.into_iter().enumerate() {
+            let [volume, _] = bound_volume(name, &index.to_string(), Some(term(HOSTNAME, "In", &[host])));
+            let free = cluster.store(&merged(volume, json!({"spec": {"claimRef": null, "storageClassName": name}})));
+            cluster.api.patch(&format!("{}/status", path_of(&free)), &json!({"status": {"phase": "Available"}})).ok();
+        }
+    }
+    let of_sets = |is_stuck: &dyn Fn(&str) -> bool| {
+        BTreeSet::from_iter(
+            sets.iter().filter(|(name, _)| is_stuck(name)).map(|(name, _)| format!("StatefulSet/{name}")),
+        )
+    };
+    for (name, _) in sets {
+        let template = json!({"metadata": {"name": "data"}, "spec": claim_of_class("blue", "data", name)["spec"]});
+        let spec = json!({"replicas": 2, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [template]});
+        // The gate lets the audit come first.
+        let waiting = workload("StatefulSet", "blue", name, json!({"schedulingGates": [{"name": "audit"}]}));
+        cluster.store(&merged(waiting, json!({"spec": spec})));
+    }
+    let pods = eventually("the Pods", || when(cluster.api.list("/api/v1/pods"), |pods| pods.len() == 6));
+    let foreseen = reported(&cluster, "volume");
+    for name in pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str()) {
+        cluster
+            .api
+            .patch(&format!("/api/v1/namespaces/blue/pods/{name}"), &json!({"spec": {"schedulingGates": null}}))
+            .ok();
+    }
+
+    let stuck = eventually("the scheduler", || {
+        let (mut pods, volumes) = (cluster.api.list("/api/v1/pods"), cluster.api.list("/api/v1/persistentvolumes"));
+        pods.retain(finds_no_volume);
+        let claimed = volumes.iter().filter(|volume| volume["spec"]["claimRef"].is_object()).count();
+        when(pods, |stuck| stuck.len() + claimed == 6)
+    });
+    assert_eq!(foreseen, of_sets(&|name| stuck.iter().any(|pod| pod["metadata"]["labels"]["app"] == name)));
+    assert_eq!(foreseen, of_sets(&|name| name != "enough"));
 }

@@ -132,8 +132,10 @@ impl<'a> Fleet<'a> {
     ) -> impl Iterator<Item = Place<'a>> + 's {
         let by_taints = self.tolerated(needs.tolerations()).filter(|_| !needs.names_a_node());
         // A NodePool knows a volume's zone by another key.
-        let by_volumes =
-            volumes.iter().map(|it| Some([self.shortlist(&it.reach)?, vec![&self.node_pools[..]]].concat()));
+        let by_volumes = volumes
+            .iter()
+            .filter(|it| !it.may_be_local())
+            .map(|it| Some([self.shortlist(&it.reach)?, vec![&self.node_pools[..]]].concat()));
         let shortlist = shortest([by_taints, self.shortlist(needs.demand())].into_iter().chain(by_volumes));
         self.among(shortlist).filter(move |place| place.takes(needs, volumes, moment))
     }

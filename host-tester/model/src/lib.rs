@@ -59,7 +59,7 @@ pub use volumes::Volume;
 pub const POD_FIELDS: &[&str] = &[
     "spec.runtimeClassName|schedulerName|topologySpreadConstraints|os",
     "spec.affinity.podAntiAffinity",
-    "spec.volumes.persistentVolumeClaim",
+    "spec.volumes.persistentVolumeClaim|ephemeral",
 ];
 
 /// What it reads of workloads, Nodes, NodePools, RuntimeClasses, storage, and ClusterRoles and their bindings.
@@ -69,7 +69,7 @@ pub const OTHER_FIELDS: &[&str] = &[
     "spec.volumeClaimTemplates.metadata",
     "spec.volumeClaimTemplates.spec.storageClassName",
     "spec.template.spec.taints|startupTaints|requirements",
-    "scheduling|rules|subjects|roleRef|allowedTopologies|provisioner",
+    "scheduling|rules|subjects|roleRef|allowedTopologies|provisioner|volumeBindingMode",
     "status.phase|resources",
     "status.conditions.type|status",
 ];

@@ -94,7 +94,8 @@ impl<'a> Place<'a> {
 
     /// What its labels must be for it to attach `volumes`.
     pub(super) fn reach_of<'v>(self, volumes: &[&'v Volume]) -> Vec<&'v Demand> {
-        volumes.iter().map(|volume| if self.is_node() { &volume.reach } else { &volume.reach_of_new_nodes }).collect()
+        let elsewhere = volumes.iter().filter(|volume| volume.free_on(self.node) == 0);
+        elsewhere.map(|volume| if self.is_node() { &volume.reach } else { &volume.reach_of_new_nodes }).collect()
     }
 
     /// Whether a Pod with these volumes could land here.

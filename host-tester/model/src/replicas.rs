@@ -131,8 +131,14 @@ impl<'a> Replicas<'a> {
 
         let namespace = text(pod, "/metadata/namespace");
         let shared = claims_of(pod).filter(|(volume, _)| !scale.templates().iter().any(|(name, _)| name == volume));
-        let shared: Vec<_> =
-            shared.filter_map(|(_, claim)| replicas.attach(claim, surroundings.volume_of(namespace, claim))).collect();
+        let shared = shared.map(|(_, claim)| (claim, surroundings.volume_of(namespace, claim)));
+        // Each Pod gets a new claim for these, so all replicas have the same choice.
+        let ephemeral = items(&pod["spec"]["volumes"]).iter().filter_map(|volume| {
+            let template = volume["ephemeral"].get("volumeClaimTemplate")?;
+            Some((text(volume, "/name"), surroundings.volumes.of_class(class_of(template).as_deref())))
+        });
+        let shared =
+            Vec::from_iter(shared.chain(ephemeral).filter_map(|(claim, volume)| replicas.attach(claim, volume)));
         // Where the input lists volumes at all, a claim that it lacks is one that the controller has yet to make.
         let may_be_new = scale.count == 0 || !surroundings.volumes.is_empty();
         let volume_of = |position: usize, claim: &str| match (
@@ -180,6 +186,11 @@ impl<'a> Replicas<'a> {
 
     pub(super) fn count(&self) -> usize {
         self.groups.iter().map(|(_, size)| *size as usize).sum()
+    }
+
+    /// Whether a place that takes them has their system, and the labels that they are spread by.
+    pub(super) fn can_run_on(&self, place: Place) -> bool {
+        self.missing_key(place).is_none() && self.has_its_os(place)
     }
 
     /// Every kubelet labels its Node, so only a manifest can lack the label, and that says nothing.

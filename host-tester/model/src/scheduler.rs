@@ -1,7 +1,7 @@
 //! What the scheduler would make of a workload's Pods.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     ops::RangeInclusive,
 };
 
@@ -49,12 +49,13 @@ impl<'f, 'a> Scheduler<'f, 'a> {
 
     /// Other Pods are left out of account.
     pub fn forecast(&mut self, replicas: &Replicas) -> Forecast {
-        let Replicas { needs, chosen_by, rules, groups, os, .. } = replicas;
+        let Replicas { needs, chosen_by, rules, groups, os, volumes, .. } = replicas;
         let groups: Vec<_> = groups
             .iter()
             .map(|(volumes, size)| (Vec::from_iter(volumes.iter().map(ToString::to_string)), size))
             .collect();
-        let key = format!("{needs:?}{chosen_by:?}{rules:?}{groups:?}{os:?}");
+        // A message may name a claim, which another tenant must not be shown.
+        let key = format!("{needs:?}{chosen_by:?}{rules:?}{groups:?}{os:?}{:?}", volumes.keys());
         if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
@@ -91,13 +92,18 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         }
 
         let (mut obstacles, mut sizes) = (Vec::new(), Vec::new());
-        for (volumes, size) in &replicas.groups {
+        // Replicas whose claims are all new have the same volumes.
+        for alike in replicas.groups.chunk_by(|(a, _), (b, _)| addresses(a).eq(addresses(b))) {
+            let volumes = &alike[0].0;
             let has_room = volumes.is_empty() || self.has_room(replicas, volumes);
             obstacles.extend((!has_room).then(|| (Obstacle::Volume, self.why_detached(replicas, volumes))));
-            sizes.push(if has_room { *size } else { 0 });
+            sizes.extend(alike.iter().map(|(_, size)| if has_room { *size } else { 0 }));
         }
         obstacles.dedup();
         let attached = sizes.iter().sum::<u32>() as usize;
+        if let Some(doubt) = obstacles.is_empty().then(|| self.why_some_get_no_volume(replicas)).flatten() {
+            return Forecast { pods, scheduled: 0..=attached, obstacles: vec![(Obstacle::Volume, doubt)] };
+        }
         if attached < 2 || !replicas.rules.iter().any(|rule| rule.counts_replicas()) {
             return Forecast { pods, scheduled: attached..=attached, obstacles };
         }
@@ -115,8 +121,41 @@ impl<'f, 'a> Scheduler<'f, 'a> {
     }
 
     fn has_room(&self, replicas: &Replicas, volumes: &[&Volume]) -> bool {
-        let mut places = self.fleet.taking(&replicas.needs, volumes, self.moment);
-        places.any(|place| replicas.missing_key(place).is_none() && replicas.has_its_os(place))
+        self.fleet.taking(&replicas.needs, volumes, self.moment).any(|place| replicas.can_run_on(place))
+    }
+
+    /// Although each replica by itself could get its new volumes.
+    fn why_some_get_no_volume(&self, replicas: &Replicas) -> Option<String> {
+        let mut claims = BTreeMap::new();
+        for volume in replicas.volumes.values().filter(|it| it.must_be_local() || !it.blind_choices.is_empty()) {
+            claims.entry(&volume.name).or_insert((volume, 0)).1 += 1;
+        }
+        claims.into_values().find_map(|(volume, wanted)| {
+            if let Some(choice) = volume.blind_choices.iter().find(|choice| !self.has_room(replicas, &[choice])) {
+                return Some(format!(
+                    "a replica may stay Pending: {volume} is made before its Pod has a Node, perhaps with {}, where none \
+                     fits; use a class with volumeBindingMode: WaitForFirstConsumer",
+                    choice.reach
+                ));
+            }
+            let free = volume.must_be_local().then(|| self.free_local_volumes(replicas, volume, wanted))?;
+            // If other Nodes have none either, no placement would help.
+            (free < wanted && volume.has_more_than(free)).then(|| {
+                format!(
+                    "a replica would stay Pending: {wanted} claims need a free local volume of StorageClass {}, and the \
+                     Nodes that fit have {free}; add volumes there",
+                    volume.name
+                )
+            })
+        })
+    }
+
+    /// Those on the Nodes that fit, as far as they are `wanted`.
+    fn free_local_volumes(&self, replicas: &Replicas, volume: &Volume, wanted: usize) -> usize {
+        let mut seen = HashSet::new();
+        let places = self.fleet.taking(&replicas.needs, &[], self.moment);
+        let places = places.filter(|place| replicas.can_run_on(*place) && seen.insert(&place.node.name));
+        places.flat_map(|place| 0..volume.free_on(place.node)).take(wanted).count()
     }
 
     /// One for Nodes that the cluster lacks, such as Windows ones, is idle by design.
@@ -124,7 +163,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         let volumes: Vec<_> = replicas.volumes.values().copied().collect();
         let (mut chosen, mut unfit) = (BTreeSet::new(), BTreeSet::new());
         for place in self.fleet.taking(template, &[], self.moment).filter(|place| place.is_node()) {
-            let fits = place.takes(&replicas.needs, &volumes, self.moment) && replicas.missing_key(place).is_none();
+            let fits = place.takes(&replicas.needs, &volumes, self.moment) && replicas.can_run_on(place);
             chosen.insert(&place.node.name);
             unfit.extend((!fits).then_some(place.node.name.as_str()));
         }
@@ -157,7 +196,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         let describe = |volume: &&Volume| {
             let claim =
                 replicas.volumes.iter().find(|(_, it)| std::ptr::eq(**it, *volume)).map_or("", |(claim, _)| claim);
-            format!("{volume} of claim {claim}, which needs {}", volume.reach)
+            format!("{volume} of claim {claim}, which needs {}", volume.requirement())
         };
         let described: Vec<_> = alone.map_or(volumes, |at| &volumes[at..=at]).iter().map(describe).collect();
         format!(
@@ -175,4 +214,8 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         };
         self.fleet.node_pools().find_map(describe).unwrap_or_default()
     }
+}
+
+fn addresses<'v>(volumes: &'v [&Volume]) -> impl Iterator<Item = *const Volume> + 'v {
+    volumes.iter().map(|volume| std::ptr::from_ref(*volume))
 }

@@ -1,65 +1,116 @@
 //! Where the volume of a claim that is not bound yet can come to be.
 
-use std::collections::HashMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, TopologySelectorTerm};
 use serde_json::Value;
 
-use crate::manifest::{field, text};
+use crate::{
+    manifest::{field, text},
+    node_pool::HOSTNAME_LABEL,
+};
 
-const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+const IS_DEFAULT: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
-
-/// Alternatives. `None` is anywhere.
-type Reach = Option<Vec<NodeSelectorTerm>>;
 
 #[derive(Debug, Default)]
 pub struct StorageClasses {
-    /// By name, where each makes new volumes.
-    provisioned: HashMap<String, Reach>,
-    /// By the name of their class, the volumes that wait for a claim.
-    available: HashMap<String, Vec<Reach>>,
-    /// With the time of its creation: of several, the API server takes the newest.
-    default: Option<(String, String)>,
+    /// With the names that only free volumes have, which need no StorageClass.
+    by_name: HashMap<String, Class>,
+    /// With the time of its creation: of several, the API server takes the newest, and then the first by name.
+    default: Option<(String, Reverse<String>)>,
+}
+
+/// Where one class has volumes to give.
+#[derive(Debug, Default)]
+pub struct Class {
+    is_anywhere: bool,
+    /// Where it makes new ones.
+    topologies: Vec<NodeSelectorTerm>,
+    /// Whether it makes them before the Pod has a Node.
+    is_immediate: bool,
+    /// By hostname, the free volumes that only one Node can attach. There may be thousands.
+    pub local: HashMap<String, usize>,
+    /// Where the other free ones are, each place once.
+    shared: BTreeMap<String, NodeSelectorTerm>,
 }
 
 impl StorageClasses {
-    pub fn add(&mut self, class: &Value) -> Result<(), String> {
-        let (name, allowed) = (text(class, "/metadata/name"), field::<Vec<_>>(class, "/allowedTopologies")?);
-        let reach = match class["provisioner"] == NO_PROVISIONER {
-            true => Some(Vec::new()),
-            false => (!allowed.is_empty()).then(|| allowed.into_iter().map(term_of).collect()),
-        };
-        self.provisioned.insert(name.into(), reach);
-        if class["metadata"]["annotations"][IS_DEFAULT] == "true" {
-            self.default =
-                self.default.take().max(Some((text(class, "/metadata/creationTimestamp").into(), name.into())));
+    pub fn add(&mut self, object: &Value) -> Result<(), String> {
+        let (name, allowed) = (text(object, "/metadata/name"), field::<Vec<_>>(object, "/allowedTopologies")?);
+        let class = self.by_name.entry(name.into()).or_default();
+        if object["provisioner"] != NO_PROVISIONER {
+            class.is_anywhere |= allowed.is_empty();
+            class.topologies = allowed.into_iter().map(term_of).collect();
+            class.is_immediate = object["volumeBindingMode"] != "WaitForFirstConsumer";
+        }
+        if IS_DEFAULT.iter().any(|key| object["metadata"]["annotations"][key] == "true") {
+            let created = text(object, "/metadata/creationTimestamp");
+            self.default = self.default.take().max(Some((created.into(), Reverse(name.into()))));
         }
         Ok(())
     }
 
-    pub fn add_available_volume(&mut self, class: &str, reach: Reach) {
-        self.available.entry(class.into()).or_default().push(reach);
+    /// `reach` is `None` for one that any Node can attach.
+    pub fn add_free_volume(&mut self, class: &str, reach: Option<Vec<NodeSelectorTerm>>) {
+        let class = self.by_name.entry(class.into()).or_default();
+        match reach {
+            None => class.is_anywhere = true,
+            Some(terms) => match only_host_of(&terms) {
+                Some(host) => *class.local.entry(host.clone()).or_default() += 1,
+                None => class.shared.extend(terms.into_iter().map(|term| (format!("{term:?}"), term))),
+            },
+        }
     }
 
     pub fn default_name(&self) -> Option<&str> {
-        self.default.as_ref().map(|(_, name)| name.as_str())
+        self.default.as_ref().map(|(_, Reverse(name))| name.as_str())
     }
 
-    /// Each class, with the Nodes on which a claim of it can get a volume. A class that has none to give just now ties
-    /// no Pod down, since no placement would help it.
-    pub fn reaches(&self) -> impl Iterator<Item = (&String, Reach)> {
-        self.provisioned.iter().map(|(name, provisioned)| {
-            let sources = self.available.get(name).into_iter().flatten().chain([provisioned]);
-            let terms = sources.cloned().collect::<Option<Vec<_>>>().map(|lists| lists.concat());
-            (name, terms.filter(|terms| !terms.is_empty()))
-        })
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Class)> {
+        self.by_name.iter()
     }
 }
 
+impl Class {
+    /// The Nodes on which a claim can get a volume, beside those with a local one. `None` if the class ties no Pod down,
+    /// also when it has nothing to give just now, since no placement would help that.
+    pub fn reach(&self) -> Option<Vec<NodeSelectorTerm>> {
+        let terms = Vec::from_iter(self.topologies.iter().chain(self.shared.values()).cloned());
+        let has_nothing = terms.is_empty() && self.local.is_empty();
+        (!self.is_anywhere && !has_nothing).then_some(terms)
+    }
+
+    /// The topologies of which its provisioner picks one, without regard to the Pod.
+    pub fn blind_choices(&self) -> Vec<NodeSelectorTerm> {
+        let mut choices = Vec::new();
+        for term in
+            self.topologies.iter().filter(|_| self.is_immediate && self.local.is_empty() && self.shared.is_empty())
+        {
+            for requirement in term.match_expressions.iter().flatten() {
+                let values = requirement.values.iter().flatten();
+                choices.extend(values.map(|value| term_with([(requirement.key.clone(), vec![value.clone()])])));
+            }
+        }
+        choices
+    }
+}
+
+fn only_host_of(terms: &[NodeSelectorTerm]) -> Option<&String> {
+    let [NodeSelectorTerm { match_expressions: Some(requirements), match_fields: None }] = terms else { return None };
+    let [NodeSelectorRequirement { key, operator, values: Some(values) }] = &requirements[..] else { return None };
+    values.first().filter(|_| key == HOSTNAME_LABEL && operator == "In" && values.len() == 1)
+}
+
 fn term_of(topology: TopologySelectorTerm) -> NodeSelectorTerm {
-    let expressions = topology.match_label_expressions.into_iter().flatten();
-    let requirements =
-        expressions.map(|it| NodeSelectorRequirement { key: it.key, operator: "In".into(), values: Some(it.values) });
-    NodeSelectorTerm { match_expressions: Some(requirements.collect()), match_fields: None }
+    term_with(topology.match_label_expressions.into_iter().flatten().map(|it| (it.key, it.values)))
+}
+
+fn term_with(labels: impl IntoIterator<Item = (String, Vec<String>)>) -> NodeSelectorTerm {
+    let requirement = |(key, values)| NodeSelectorRequirement { key, operator: "In".into(), values: Some(values) };
+    NodeSelectorTerm { match_expressions: Some(labels.into_iter().map(requirement).collect()), match_fields: None }
 }

@@ -57,7 +57,7 @@ impl Surroundings {
         &self.node_pools
     }
 
-    /// Each bound volume, after the namespace and the name of its claim.
+    /// Each bound volume that outlasts its Pods, after the namespace and the name of its claim.
     pub fn bound_volumes(&self) -> impl Iterator<Item = (&str, &str, &Volume)> {
         self.volumes.bound()
     }
@@ -114,7 +114,8 @@ impl fmt::Display for Unknown {
         };
         write!(
             f,
-            "{kind} {name:?} is not in the input, so {question} is unknown; add what kubectl get {resources} lists"
+            "{kind} {name:?} is not in the input, so {question} is unknown; create it, or if it exists, add what \
+             kubectl get {resources} lists"
         )
     }
 }

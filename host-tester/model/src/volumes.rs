@@ -12,8 +12,10 @@ use serde_json::Value;
 
 use crate::{
     Unknown,
-    manifest::{field, namespace_of, text},
-    storage_classes::StorageClasses,
+    manifest::{field, items, namespace_of, text},
+    node_pool::HOSTNAME_LABEL,
+    nodes::Node,
+    storage_classes::{Class, StorageClasses},
 };
 
 /// The labels by which volumes from before CSI name their zones and regions, each with its older spelling.
@@ -32,13 +34,49 @@ pub struct Volume {
     pub reach: Demand,
     /// The same by Kubernetes' own zone label. A CSI driver has its own, which a Node gets only once it runs.
     pub reach_of_new_nodes: Demand,
+    /// By hostname, how many free local volumes could be it. Those Nodes need not meet `reach`.
+    local: HashMap<String, usize>,
+    /// Where it may be made before its Pod has a Node.
+    pub(crate) blind_choices: Vec<Volume>,
 }
 
 impl Volume {
     fn new(name: &str, exists: bool, terms: Vec<Vec<NodeSelectorTerm>>) -> Self {
         let by_standard_key = terms.iter().map(|terms| terms.iter().map(with_standard_zone_key).collect()).collect();
         let [reach, reach_of_new_nodes] = [terms, by_standard_key].map(|terms| Demand { terms, ..Demand::default() });
-        Self { name: name.into(), exists, reach, reach_of_new_nodes }
+        Self { name: name.into(), exists, reach, reach_of_new_nodes, local: HashMap::new(), blind_choices: Vec::new() }
+    }
+
+    /// The one that a new claim of `class` would get, unless that could be anywhere.
+    fn planned(name: &str, class: &Class) -> Option<Self> {
+        let within = |terms| Self::new(name, false, vec![terms]);
+        let blind_choices = class.blind_choices().into_iter().map(|term| within(vec![term])).collect();
+        Some(Self { local: class.local.clone(), blind_choices, ..within(class.reach()?) })
+    }
+
+    /// How many free local volumes `node` has that could be it.
+    pub(crate) fn free_on(&self, node: &Node) -> usize {
+        node.labels.get(HOSTNAME_LABEL).and_then(|host| self.local.get(host)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn may_be_local(&self) -> bool {
+        !self.local.is_empty()
+    }
+
+    /// Whether nothing but a free local volume can be it.
+    pub(crate) fn must_be_local(&self) -> bool {
+        self.may_be_local() && self.reach.terms.iter().all(Vec::is_empty)
+    }
+
+    /// Whether the whole cluster has more than `count` free local ones.
+    pub(crate) fn has_more_than(&self, count: usize) -> bool {
+        self.local.values().flat_map(|free| 0..*free).nth(count).is_some()
+    }
+
+    /// What a Node needs for it, in a sentence. It names no host, since those may be other tenants'.
+    pub(crate) fn requirement(&self) -> String {
+        let local = self.may_be_local().then(|| "a free local volume".to_owned());
+        Vec::from_iter((!self.must_be_local()).then(|| self.reach.to_string()).into_iter().chain(local)).join(", or ")
     }
 }
 
@@ -54,6 +92,8 @@ struct Claim {
     volume: String,
     /// `None` is the cluster's default.
     class: Option<String>,
+    /// Whether it goes with its Pod, whose successor gets a new one.
+    is_ephemeral: bool,
 }
 
 #[derive(Debug, Default)]
@@ -78,7 +118,7 @@ impl Volumes {
 
         let claim = [text(object, "/spec/claimRef/namespace"), text(object, "/spec/claimRef/name")].map(String::from);
         if claim[1].is_empty() {
-            self.classes.add_available_volume(text(object, "/spec/storageClassName"), required);
+            self.classes.add_free_volume(&class_of(object).unwrap_or_default(), required);
             self.planned.take();
             return Ok(());
         }
@@ -91,7 +131,9 @@ impl Volumes {
 
     pub fn add_claim(&mut self, object: &Value, default_namespace: &str) {
         let claim = (namespace_of(object, default_namespace), text(object, "/metadata/name").into());
-        self.bind(claim, text(object, "/spec/volumeName")).class = class_of(object);
+        let claim = self.bind(claim, text(object, "/spec/volumeName"));
+        claim.class = class_of(object);
+        claim.is_ephemeral = items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Pod");
     }
 
     pub fn add_class(&mut self, object: &Value) -> Result<(), String> {
@@ -115,13 +157,14 @@ impl Volumes {
     pub fn bound(&self) -> impl Iterator<Item = (&str, &str, &Volume)> {
         self.claims
             .iter()
+            .filter(|(_, claim)| !claim.is_ephemeral)
             .filter_map(|((namespace, name), claim)| Some((&**namespace, &**name, self.by_name.get(&claim.volume)?)))
     }
 
     pub fn of_claim(&self, namespace: &str, claim: &str) -> Result<Option<&Volume>, Unknown> {
         match self.claims.get(&(namespace.into(), claim.into())) {
             None => Err(Unknown::Claim(claim.into())),
-            Some(Claim { volume, class }) if volume.is_empty() => self.of_class(class.as_deref()),
+            Some(Claim { volume, class, .. }) if volume.is_empty() => self.of_class(class.as_deref()),
             Some(Claim { volume, .. }) => {
                 self.by_name.get(volume).map(Some).ok_or_else(|| Unknown::Volume(volume.clone()))
             }
@@ -133,16 +176,16 @@ impl Volumes {
         let Some(class) = class.or(self.classes.default_name()).filter(|name| !name.is_empty()) else {
             return Ok(None);
         };
-        let plan =
-            |(name, reach): (&String, Option<_>)| (name.clone(), reach.map(|it| Volume::new(name, false, vec![it])));
-        let planned = self.planned.get_or_init(|| self.classes.reaches().map(plan).collect());
+        let plan = |(name, class): (&String, _)| (name.clone(), Volume::planned(name, class));
+        let planned = self.planned.get_or_init(|| self.classes.iter().map(plan).collect());
         planned.get(class).map(Option::as_ref).ok_or_else(|| Unknown::StorageClass(class.into()))
     }
 }
 
-/// That of a claim, or of a template for one.
+/// That of a claim or a volume, or of a template for a claim. The old annotation still comes first.
 pub fn class_of(claim: &Value) -> Option<String> {
-    claim["spec"]["storageClassName"].as_str().map(String::from)
+    let annotated = claim["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"].as_str();
+    annotated.or(claim["spec"]["storageClassName"].as_str()).map(String::from)
 }
 
 fn term(requirements: impl IntoIterator<Item = (&'static str, Option<Vec<String>>)>) -> NodeSelectorTerm {
