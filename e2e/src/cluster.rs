@@ -113,7 +113,7 @@ impl Cluster {
             ["scheduler", "manager"].map(|user| format!("--kubeconfig={}", self.kubeconfig(user)));
         let common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"];
         // Not node-lifecycle, which would taint Nodes that have no kubelet.
-        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,resourcequota,clusterrole-aggregation,validatingadmissionpolicy-status-controller";
+        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,ephemeral-volume,garbagecollector,resourcequota,clusterrole-aggregation,validatingadmissionpolicy-status-controller";
         self.processes.push(Process::start(Command::new("kube-scheduler").arg(scheduler).args(common)));
         self.processes
             .push(Process::start(Command::new("kube-controller-manager").arg(manager).args(common).arg(controllers)));
@@ -337,6 +337,13 @@ impl ApiServer {
 
     pub fn stop(&mut self) {
         self.process.kill();
+    }
+
+    /// It keeps its connections, and says nothing on them.
+    pub fn hang_while(&self, wait: impl FnOnce()) {
+        self.process.signal("STOP");
+        wait();
+        self.process.signal("CONT");
     }
 
     pub fn resume(&mut self) {

@@ -35,7 +35,11 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        let kill = Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]).status();
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status();
         assert!(kill.is_ok_and(|status| status.success()));
     }
 

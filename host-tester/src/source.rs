@@ -30,8 +30,12 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn connect(args: &ClusterArgs) -> Result<Self> {
+        Self::connect_with_patience(args, podfence_client::USUAL_PATIENCE)
+    }
+
+    pub fn connect_with_patience(args: &ClusterArgs, silence: Duration) -> Result<Self> {
         let threads = podfence_client::runtime()?;
-        let Connection { client, url } = threads.block_on(args.target().connect())?;
+        let Connection { client, url } = threads.block_on(args.target().connect_with_patience(silence))?;
         Ok(Self { client, url, threads })
     }
 
@@ -83,7 +87,7 @@ pub struct SourceArgs {
     #[arg(value_name = "DUMP", conflicts_with_all = ["kubeconfig", "context"])]
     dumps: Vec<PathBuf>,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub cluster: ClusterArgs,
 }
 
 pub struct Source<'a> {

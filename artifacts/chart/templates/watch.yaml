@@ -10,7 +10,8 @@ kind: ClusterRole
 metadata:
   name: {{ $name }}
   labels: {{- include "podfence.labels" . | nindent 4 }}
-rules: {{- .Files.Get "files/watch-rights.yaml" | nindent 2 }}
+{{- /* Its reports have the name of the installation. */}}
+rules: {{- .Files.Get "files/watch-rights.yaml" | replace "resourceNames:\n  - podfence" (printf "resourceNames: [%q]" (include "podfence.name" .)) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,7 +2,7 @@
 
 use podfence_e2e::{
     cel,
-    cli::{Finished, piped},
+    cli::{Finished, piped, podfence},
     cluster::Cluster,
     objects::*,
     process::{eventually, when},
@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 fn settings() -> Value {
     let red = merged(exclusive_pool("red"), json!({"namespaces": ["secret-project"]}));
-    json!({"pools": [merged(exclusive_pool("blue"), json!({"namespaces": ["shop"], "zones": ["east"]})), red]})
+    let blue = merged(exclusive_pool("blue"), json!({"namespaces": ["shop"], "zones": ["east"]}));
+    let debugging = json!({"name": "debugging", "users": ["batch"], "podSelector": {"matchLabels": {"app": "debug"}}});
+    json!({"pools": [blue, red], "exceptions": [debugging]})
 }
 
 fn start(flags: &[&str]) -> Cluster {
@@ -26,8 +28,12 @@ fn start(flags: &[&str]) -> Cluster {
 }
 
 fn grant(cluster: &Cluster, verbs: &[&str]) {
-    let resources = ["pods", "deployments", "replicasets", "statefulsets", "events"];
-    cluster.grant("batch", Some("shop"), json!([{"apiGroups": ["", "apps"], "resources": resources, "verbs": verbs}]));
+    let resources = ["pods", "deployments", "replicasets", "statefulsets", "jobs", "events"];
+    cluster.grant(
+        "batch",
+        Some("shop"),
+        json!([{"apiGroups": ["", "apps", "batch"], "resources": resources, "verbs": verbs}]),
+    );
 }
 
 fn serves_the_developer(cluster: &Cluster) {
@@ -44,12 +50,15 @@ fn serves_the_developer(cluster: &Cluster) {
     let sound = deployment("shop", "web", 1, json!({"serviceAccountName": "not-there-yet"}));
     run(&sound)
         .exits(0)
-        .prints("the cluster was asked by dry runs")
+        .prints("the cluster is asked by dry runs")
         .prints("nodeSelector pool=blue  <- pool \"blue\"")
         .prints("topology.kubernetes.io/zone in (east)  <- pool \"blue\"")
-        .prints("toleration {key: pool, operator: Equal, value: blue, effect: NoSchedule}")
+        .prints("toleration {key: pool, operator: Equal, value: blue, effect: NoSchedule}  <- probably pool \"blue\"")
         .prints("imagePullPolicy: Always on container \"app\"  <- plugin AlwaysPullImages");
     run(&deployment("shop", "web", 1, placed_in("red"))).exits(1).prints("remove pool from its nodeSelector");
+    // The exception is for the developer, and a Deployment's Pods are sent by its controller.
+    run(&merged(pod("shop", "debug", placed_in("red")), json!({"metadata": {"labels": {"app": "debug"}}}))).exits(0);
+    run(&deployment("shop", "debug", 1, placed_in("red"))).exits(1).prints("remove pool from its nodeSelector");
     assert_eq!(cluster.api.list("/api/v1/pods"), [Value::Null; 0]);
 
     cluster.store(&sound);
@@ -59,6 +68,11 @@ fn serves_the_developer(cluster: &Cluster) {
         .prints("is on Node blue-1")
         .prints("nodeSelector pool=blue  <- pool \"blue\" (placement)");
     explain(&format!("pod/{}", placed["metadata"]["name"].as_str().unwrap())).exits(0).prints("which Nodes there are");
+
+    let job = workload("Job", "shop", "once", json!({"restartPolicy": "Never"}));
+    cluster.store(&merged(job, json!({"apiVersion": "batch/v1", "spec": {"selector": null}})));
+    cluster.bound_pods("shop", 2);
+    explain("job/once").exits(0).prints("is on Node blue-1");
 
     cluster.api.create(&pod("shop", "choosy", json!({"nodeSelector": {"disk": "ssd"}}))).ok();
     cluster.api.patch("/apis/apps/v1/namespaces/shop/deployments/old", &json!({"spec": {"replicas": 1}})).ok();
@@ -72,6 +86,14 @@ fn serves_the_developer(cluster: &Cluster) {
         .exits(1)
         .prints("A new Pod would be refused")
         .prints("or ask an administrator for those nodes");
+
+    // The platform team is told no less.
+    for (target, words) in [("pod/choosy", "the scheduler says"), ("deploy/old", "its controller last said")] {
+        let (admin, settings) = (cluster.kubeconfig("admin"), settings().to_string());
+        podfence(&["explain", target, "-n", "shop", "--kubeconfig", &admin, "--settings-json", &settings])
+            .exits(1)
+            .prints(words);
+    }
 
     grant(cluster, &["get", "list"]);
     eventually("the right to go", || when(run(&sound).code, |code| *code == 2));

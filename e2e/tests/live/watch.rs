@@ -207,7 +207,7 @@ fn it_tells_of_each_change_once_and_may_write_nothing_else() {
         eventually("the report", || when(cluster.api.send("DELETE", in_gas, ""), |it| it.is_ok()));
     }
     assert!(
-        events("FindingAppeared").iter().all(|it| it.starts_with("\"default\"") || !it.contains("hole")),
+        events("FindingAppeared").iter().all(|it| it.starts_with("\"kube-system\"") || !it.contains("hole")),
         "a tenant reads of a hole"
     );
 
@@ -224,8 +224,14 @@ fn it_tells_of_each_change_once_and_may_write_nothing_else() {
     eventually("no reports", || when(all_reports(), |counts| *counts == [0, 0]));
     assert_contains(&watcher.process.log(), "gone stranded gas Deployment/choosy");
 
-    // A heartbeat changes nothing that matters, so it is no reason to list or to write.
-    wait_for_rounds(&watcher, 2);
+    // Nothing removes it here, and its report cannot be written.
+    let leaving = cluster.store(&tenant("leaving"));
+    cluster.api.send("DELETE", &path_of(&leaving), "").ok();
+    cluster.api.send("DELETE", "/apis/wgpolicyk8s.io/v1alpha2/namespaces/leaving/policyreports/podfence", "");
+    shows(r#"findings{type="unsatisfiable",state="current"}"#, 1);
+
+    // That is no reason to go on listing or writing, and nor is a heartbeat.
+    wait_for_rounds(&watcher, 3);
     let before = Cluster::logged_verbs(&log).len();
     cluster.api.patch("/api/v1/nodes/oil-0/status", &json!({"status": {"nodeInfo": {"bootID": "new"}}})).ok();
     wait_for_rounds(&watcher, 4);
@@ -246,6 +252,33 @@ fn it_tells_of_each_change_once_and_may_write_nothing_else() {
     assert_eq!(cluster.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/podfence-watch").status, 404);
     shows("watch_blind", 1);
     assert_eq!(watcher.metric("findings"), None);
+}
+
+#[test]
+fn a_second_watcher_leaves_its_reports_alone_and_silence_makes_it_blind() {
+    let mut cluster = start(&[]);
+    define_reports(&cluster);
+    cluster.add_node("oil-1", json!({"pool": "oil"}), json!([]));
+    let watcher = Watcher::start(&cluster, &kubeconfig_of_watcher(&cluster), &[]);
+    let mut second = Watcher::start(&cluster, &cluster.kubeconfig("admin"), &["--ignore", "untainted"]);
+    let reports = |cluster: &Cluster| {
+        let all = cluster.api.list("/apis/wgpolicyk8s.io/v1alpha2/clusterpolicyreports");
+        Value::from_iter(all.iter().map(|it| json!([it["metadata"]["name"], it.to_string().contains("untainted")])))
+    };
+    eventually("both", || {
+        when(reports(&cluster), |it| *it == json!([["podfence", true], ["podfence-preview", false]]))
+    });
+    second.process.terminate();
+    assert_eq!((second.process.wait(), reports(&cluster)), (Some(0), json!([["podfence", true]])));
+
+    let is_blind = |value| eventually("its sight", || when(watcher.metric("watch_blind"), |it| *it == Some(value)));
+    is_blind(0);
+    cluster.api_server().hang_while(|| {
+        is_blind(1);
+        assert_eq!(watcher.metric("findings"), None);
+        assert_contains(&watcher.process.log(), "no answer from the API server");
+    });
+    is_blind(0);
 }
 
 /// Waits until it has confirmed its picture this many seconds later.

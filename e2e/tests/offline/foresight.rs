@@ -35,7 +35,7 @@ fn excepting(exception: Value) -> Value {
 }
 
 fn cluster(more: &[Value]) -> Vec<Value> {
-    let own = node("blue-1", json!({"pool": "blue", ZONE: "east"}), taints("blue"));
+    let own = node("blue-1", json!({"pool": "blue", ZONE: "east", HOSTNAME: "blue-1"}), taints("blue"));
     let all = [
         namespace("blue", json!({})),
         namespace("infra", json!({})),
@@ -62,6 +62,9 @@ fn an_operators_pod_is_refused_if_no_scheduler_placed_it() {
     let written =
         |spec| merged(scheduled.clone(), json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": spec}}]}}));
     let refused = ["refused Manager/agent []: no scheduler placed it: the Pod sets nodeName shared-1"];
+    let mut without_controller = bare.clone();
+    without_controller["metadata"]["ownerReferences"][0]["controller"] = false.into();
+    assert_audit(&blue(), &cluster(&[without_controller]), &["refused Pod/a []: no scheduler placed it"]);
     for pod in [bare, written(json!({"f:nodeName": {}}))] {
         let objects = cluster(&[pod]);
         assert_audit(&blue(), &objects, &refused);
@@ -182,7 +185,97 @@ fn a_claim_that_is_not_bound_needs_a_node_where_its_class_makes_volumes() {
         )
     };
     assert_audit(&blue(), &cluster(&[set.clone(), default("west")]), &[&finding("StatefulSet/db")]);
-    assert_audit(&blue(), &cluster(&[set, default("east")]), &[]);
+    assert_audit(&blue(), &cluster(&[set.clone(), default("east")]), &[]);
+    // Of two that are equally old, the API server takes the first.
+    assert_audit(&blue(), &cluster(&[set.clone(), default("west"), default("east")]), &[]);
+    let by_beta = json!({"metadata": {"annotations": {"storageclass.beta.kubernetes.io/is-default-class": "true"}}});
+    assert_audit(&blue(), &cluster(&[set, merged(storage_class("west"), by_beta)]), &[&finding("StatefulSet/db")]);
+
+    let ephemeral = |class| {
+        let volume =
+            json!({"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": class}}}});
+        with(&[deployment("blue", "db", 1, json!({"volumes": [volume]}))])
+    };
+    assert_audit(&blue(), &ephemeral("west"), &[&finding("Deployment/db")]);
+    assert_audit(&blue(), &ephemeral("east"), &[]);
+
+    // Such a claim goes with its Pod, so where its volume is today does not matter.
+    let [volume, claim] = bound_volume("blue", "a-data", Some(term(ZONE, "In", &["west"])));
+    assert_audit(
+        &blue(),
+        &cluster(&[volume.clone(), claim.clone()]),
+        &["volume null []: PersistentVolume blue-a-data"],
+    );
+    assert_audit(&blue(), &cluster(&[volume, owned(claim, "v1", "Pod")]), &[]);
+}
+
+fn stateful_set(namespace: &str, replicas: usize, class: &str) -> Value {
+    let template = json!({"metadata": {"name": "data"}, "spec": {"storageClassName": class}});
+    let spec = json!({"spec": {"replicas": replicas, "volumeClaimTemplates": [template]}});
+    merged(workload("StatefulSet", namespace, "db", json!({})), spec)
+}
+
+/// A free local volume on each.
+fn volumes_on(hosts: &[&str]) -> Vec<Value> {
+    let free = |(index, host): (usize, &&str)| {
+        let [volume, _] = bound_volume("free", &index.to_string(), Some(term(HOSTNAME, "In", &[host])));
+        merged(volume, json!({"spec": {"claimRef": null, "storageClassName": "local"}}))
+    };
+    hosts.iter().enumerate().map(free).collect()
+}
+
+#[test]
+fn a_class_that_does_not_wait_for_the_pod_may_pick_a_zone_where_it_cannot_run() {
+    let with = |mode, zones: &[&str]| {
+        let topologies = json!([{"matchLabelExpressions": [{"key": ZONE, "values": zones}]}]);
+        let class = merged(storage_class("disk"), json!({"volumeBindingMode": mode, "allowedTopologies": topologies}));
+        cluster(&[class, stateful_set("blue", 0, "disk")])
+    };
+    let finding = "is made before its Pod has a Node, perhaps with topology.kubernetes.io/zone in (west)";
+    assert_audit(&blue(), &with("Immediate", &["east", "west"]), &[finding]);
+    assert_audit(&blue(), &with("Immediate", &["east"]), &[]);
+    assert_audit(&blue(), &with("WaitForFirstConsumer", &["east", "west"]), &[]);
+}
+
+#[test]
+fn each_new_claim_needs_a_free_local_volume_on_a_node_that_fits() {
+    // Such volumes need no StorageClass.
+    let with = |replicas, hosts| cluster(&[volumes_on(hosts), vec![stateful_set("blue", replicas, "local")]].concat());
+    assert_audit(&blue(), &with(1, &["shared-1"]), &["of claim data-db-0, which needs a free local volume"]);
+    assert_audit(&blue(), &with(1, &["shared-1", "blue-1"]), &[]);
+    let too_few = "3 claims need a free local volume of StorageClass local, and the Nodes that fit have 2";
+    assert_audit(&blue(), &with(3, &["blue-1", "blue-1", "shared-1"]), &[too_few]);
+    assert_audit(&blue(), &with(3, &["blue-1", "blue-1", "blue-1"]), &[]);
+    // No other placement would find more.
+    assert_audit(&blue(), &with(3, &["blue-1"]), &[]);
+}
+
+#[test]
+fn a_tenants_report_tells_nothing_of_other_tenants() {
+    let settings = json!({"plugins": [], "pools": [tenants_pool()]});
+    let mut objects = vec![storage_class("west"), tenant("without-nodes"), tenant("stray")];
+    for name in ["secret", "zinc", "stray", "local"] {
+        let own = node(&format!("{name}-1"), json!({"pool": name}), taints(name));
+        objects.extend([own].into_iter().chain((name != "stray").then(|| tenant(name))));
+    }
+    for name in ["secret", "zinc"] {
+        let claim = format!("{name}-data");
+        let spec = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]});
+        objects.extend([claim_of_class(name, &claim, "west"), deployment(name, "db", 1, spec)]);
+    }
+    objects.extend(volumes_on(&["secret-1"]));
+    objects.extend([stateful_set("local", 1, "local"), pod("stray", "a", json!({"nodeName": "n"}))]);
+    objects.push(node("n", json!({"pool": "secret"}), taints("secret")));
+
+    audit(&settings, &objects, &[]).prints("Nodes have pool = local, secret").prints("the Node has pool=secret");
+    let reports = podfence_e2e::documents(&audit(&settings, &objects, &["-o", "policyreport"]).stdout);
+    for (name, rule) in
+        [("without-nodes", "unsatisfiable"), ("zinc", "volume"), ("local", "volume"), ("stray", "misplaced")]
+    {
+        let report = reports.iter().find(|it| it["metadata"]["namespace"] == name).unwrap();
+        assert!(items(&report["results"]).iter().any(|it| it["rule"] == rule), "{report}");
+        assert!(!report.to_string().contains("secret"), "{report}");
+    }
 }
 
 #[test]
@@ -195,6 +288,13 @@ fn a_pod_for_another_system_than_its_nodes_is_stranded() {
     assert_audit(&settings, &with("windows"), &["stranded Deployment/app []: its next Pod has spec.os windows"]);
     assert_audit(&settings, &with("linux"), &[]);
     assert_audit(&json!({}), &with("windows"), &[]);
+
+    let of_daemon_set = |os| {
+        let spec = json!({"os": {"name": os}, "nodeSelector": {"kubernetes.io/os": "linux"}});
+        [&with("linux")[..3], &[workload("DaemonSet", "web", "agent", spec)]].concat()
+    };
+    assert_audit(&settings, &of_daemon_set("windows"), &["linux does not run windows, which is the Pod's spec.os"]);
+    assert_audit(&settings, &of_daemon_set("linux"), &[]);
 }
 
 #[test]
@@ -295,6 +395,46 @@ fn untainted_nodes_are_in_the_way_of_enforcing_unless_a_wave_is_still_ahead() {
     audit(&excepting(json!({"namespaces": ["blue"], "mode": "warn"})), &untainted, &[])
         .exits(1)
         .prints("\nready to enforce\n");
+}
+
+fn agent_on(nodes: &[&str]) -> Vec<Value> {
+    let on = |name: &&str| owned(pod("infra", name, json!({"nodeName": name})), "apps/v1", "DaemonSet");
+    nodes.iter().map(on).chain([workload("DaemonSet", "infra", "agent", json!({}))]).collect()
+}
+
+#[test]
+fn the_verdict_on_some_namespaces_counts_the_agents_and_the_waves_of_the_others() {
+    let objects = cluster(&[agent_on(&["blue-1"]), vec![namespace("web", json!({}))]].concat());
+    audit(&blue(), &objects, &["-n", "blue"]).prints("not ready to enforce: 1 uncovered").prints("and the exception");
+    audit(&blue(), &objects, &["-n", "web"]).exits(0).prints("\nready to enforce\n");
+
+    let both = json!({"pools": [merged(exclusive_pool("blue"), json!({"namespaces": ["blue", "infra"]}))]});
+    let untainted = cluster(&[node("blue-2", json!({"pool": "blue"}), json!([]))]);
+    audit(&both, &untainted, &["-n", "blue"]).prints("not ready to enforce: 1 untainted");
+    audit(&merged(excepting(json!({"mode": "warn"})), both), &untainted, &["-n", "blue"])
+        .prints("\nready to enforce\n");
+}
+
+#[test]
+fn one_tenants_wave_does_not_excuse_anothers_nodes() {
+    let warning = |names: &[&str]| json!({"plugins": [], "pools": [tenants_pool()], "exceptions": [{"name": "wave", "namespaces": names, "mode": "warn"}]});
+    let of = |name, label, taint| node(name, json!({"pool": label}), taints(taint));
+    let sound = [
+        tenant("gas"),
+        tenant("oil"),
+        namespace("infra", json!({})),
+        of("gas-1", "gas", "gas"),
+        of("oil-1", "oil", "oil"),
+    ];
+    for (fault, kind) in
+        [(agent_on(&["gas-1", "oil-1"]), "uncovered"), (vec![of("oil-2", "oil", "gas")], "mislabelled")]
+    {
+        let objects = [&sound[..], &fault].concat();
+        for name in ["gas", "oil"] {
+            audit(&warning(&[name]), &objects, &[]).prints(&format!("not ready to enforce: 1 {kind}"));
+        }
+        audit(&warning(&["gas", "oil"]), &objects, &[]).prints("\nready to enforce\n");
+    }
 }
 
 #[test]

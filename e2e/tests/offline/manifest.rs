@@ -219,3 +219,15 @@ fn an_emptied_file_is_an_error_for_every_command() {
         assert_eq!(with_defaults.code, i32::from(command[0] == "run" || command[0] == "audit"), "{command:?}");
     }
 }
+
+#[test]
+fn settings_that_would_refuse_the_watcher_are_an_error() {
+    let print =
+        |settings: &str| podfence(&["manifest", "--host=cel", "--watch", "--image=image", "--settings-json", settings]);
+    print("{allowedNodeLabels: []}")
+        .exits(2)
+        .complains("would refuse podfence's own watcher")
+        .complains("kubernetes.io/os");
+    print("{allowedNodeLabels: [], exempt: {namespaces: [podfence-system]}}").exits(0);
+    print("{allowedNodeLabels: [kubernetes.io/os, kubernetes.io/arch]}").exits(0);
+}

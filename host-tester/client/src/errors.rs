@@ -18,9 +18,8 @@ impl ApiError {
     /// A proxy on the way may answer with a whole page in place of a Status.
     pub(crate) fn read(code: http::StatusCode, body: &str) -> Self {
         let status = serde_json::from_str::<Status>(body).ok().filter(|status| !status.message.is_empty());
-        let causes = status.iter().flat_map(|it| &it.details).flat_map(|it| &it.causes);
-        let causes = causes.map(|cause| cause.reason.clone()).collect();
-        Self { code: code.as_u16(), message: status.map_or_else(|| code.to_string(), |it| it.message), causes }
+        let status = status.unwrap_or_else(|| Status { message: code.to_string(), ..Status::default() });
+        Self { code: code.as_u16(), ..status.into() }
     }
 
     /// What admission says, without the API server's words on who says it.
@@ -65,6 +64,12 @@ impl ApiError {
     }
 }
 
+impl From<Status> for ApiError {
+    fn from(Status { code, message, details, .. }: Status) -> Self {
+        Self { code, message, causes: details.into_iter().flat_map(|it| it.causes).map(|it| it.reason).collect() }
+    }
+}
+
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let message = self.message.trim_end_matches('.');
@@ -102,6 +107,14 @@ impl fmt::Display for NoAnswer {
 }
 
 impl Error for NoAnswer {}
+
+/// One of kube's, as an error that says the cause and the fix.
+pub fn explained(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => ApiError::from(*status).into(),
+        other => NoAnswer::from(other).into(),
+    }
+}
 
 /// The API server's own answer, if that is what went wrong.
 pub fn status_of(error: &anyhow::Error) -> Option<&ApiError> {

@@ -13,11 +13,14 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-pub use errors::{ApiError, is_transient, status_of};
+pub use errors::{ApiError, explained, is_transient, status_of};
 pub use http::Method;
 pub use kube::Client;
 pub use requests::{Answer, apply, dry_run, find, get, json_request, patch, post, send, send_once, try_out, who_am_i};
 pub use rights::{ClusterRights, is_allowed};
+
+/// How long a connection may say nothing.
+pub const USUAL_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Which cluster to talk to.
 pub struct Target {
@@ -38,7 +41,7 @@ pub struct Connection {
 impl Target {
     /// Reads the kubeconfig. No request is sent yet.
     pub async fn connect(&self) -> Result<Connection> {
-        self.connect_with_patience(Duration::from_secs(120)).await
+        self.connect_with_patience(USUAL_PATIENCE).await
     }
 
     /// A connection that says nothing for this long counts as broken.

@@ -1,12 +1,14 @@
 //! `podfence audit --watch` in a cluster, beside any host. A test holds these objects equal to the Helm chart's.
 
+use anyhow::{Error, Result, ensure};
+use podfence_model::{NamespaceSet, Subject, User};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     Installation, LISTED,
     object::{labels_for, reference, resource_of},
-    record::HOME,
+    record::{self, HOME},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -32,11 +34,35 @@ impl Installation {
     pub(crate) fn watcher(&self) -> Watcher<'_> {
         Watcher { name: &self.name, namespace: self.host.server_namespace().unwrap_or(HOME) }
     }
+
+    /// Those of its watcher, if it has one. `has_revisions` says that it must also read those, which `install` keeps.
+    pub(crate) fn watchers_objects(&self, has_revisions: bool) -> Result<Vec<Value>> {
+        let Some(watch) = &self.watch else { return Ok(Vec::new()) };
+        let objects = self.watcher().objects(watch, has_revisions);
+        // The rules leave a server's namespace alone, but not this one.
+        if self.host.server_namespace().is_none() {
+            objects.iter().filter(|it| it["kind"] == "Deployment").try_for_each(|it| self.check_is_admitted(it))?;
+        }
+        Ok(objects)
+    }
+
+    fn check_is_admitted(&self, deployment: &Value) -> Result<()> {
+        let namespaces = NamespaceSet::of(&record::namespace_object(HOME));
+        let outcome = Subject::of_manifest(String::new(), deployment.clone(), HOME, &User::default())
+            .and_then(|subject| subject.evaluate(|request| Ok(self.settings.policy.review(request, &namespaces))))
+            .map_err(Error::msg)?;
+        ensure!(
+            outcome.allowed,
+            "these settings would refuse podfence's own watcher; give {HOME} an exception, or list it in \
+             exempt.namespaces: {}",
+            outcome.message.unwrap_or_default()
+        );
+        Ok(())
+    }
 }
 
 impl Watcher<'_> {
-    /// `has_revisions` says that it must also read those, which `install` keeps in [`HOME`].
-    pub fn objects(&self, watch: &Watch, has_revisions: bool) -> Vec<Value> {
+    fn objects(&self, watch: &Watch, has_revisions: bool) -> Vec<Value> {
         let binding = |role: &str| {
             json!({
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": self.own_name()},
@@ -45,7 +71,7 @@ impl Watcher<'_> {
         };
         let mut objects = vec![
             self.object("v1", "ServiceAccount", self.namespace, json!({})),
-            self.object(RBAC, "ClusterRole", "", json!({"rules": rights_in_cluster()})),
+            self.object(RBAC, "ClusterRole", "", json!({"rules": rights_in_cluster(self.name)})),
             self.object(RBAC, "ClusterRoleBinding", "", binding("ClusterRole")),
         ];
         let own = [("", &["configmaps", "services"][..]), ("apps", &["deployments"])];
@@ -108,7 +134,7 @@ fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
 }
 
 /// It reads, and writes nothing but events and the reports of its own name.
-fn rights_in_cluster() -> Vec<Value> {
+fn rights_in_cluster(name: &str) -> Vec<Value> {
     let core = ["namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims", "replicationcontrollers"];
     let mut rules = vec![
         rule("", &core, &READ),
@@ -128,7 +154,7 @@ fn rights_in_cluster() -> Vec<Value> {
     rules.push(json!({
         "apiGroups": ["wgpolicyk8s.io", "openreports.io"],
         "resources": ["policyreports", "clusterpolicyreports", "reports", "clusterreports"],
-        "resourceNames": ["podfence"],
+        "resourceNames": [name],
         "verbs": ["list", "watch", "create", "patch", "delete"],
     }));
     rules

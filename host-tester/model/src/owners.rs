@@ -162,6 +162,14 @@ impl<'a> Owners<'a> {
         }
     }
 
+    /// The positions of all the shares that a namespace has.
+    pub fn held_by(&self, namespace: &NamespaceRules) -> Result<Vec<usize>, LookupError> {
+        let fixed = &self.shares[..self.pools.len() - self.variable.len()];
+        let own = namespace.own_pools()?;
+        let of_fixed = own.iter().filter_map(|own| fixed.binary_search_by_key(&own.id, |share| share.id).ok());
+        Ok(of_fixed.chain(self.shares_of(namespace).iter().copied()).collect())
+    }
+
     /// Whether an exclusive pool keeps `node` for anyone.
     pub fn is_claimed(&self, node: &Node) -> bool {
         self.of_node.contains_key(node.name.as_str())

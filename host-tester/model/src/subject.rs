@@ -32,8 +32,10 @@ enum Input {
         pod: String,
         creator: User,
         scale: Scale,
-        /// The request for the workload itself, where podfence can answer that otherwise than its Pod's.
+        /// The request for the workload itself.
         workload: Option<String>,
+        /// Whether podfence can answer that otherwise than its Pod's.
+        may_differ: bool,
     },
 }
 
@@ -62,13 +64,14 @@ impl Subject {
         };
         let (pod, scale) = (owned_pod_of(&object, &namespace)?, Scale::of(&object));
         // A DaemonSet alone is warned of Pending Pods. And a template is judged without what its RuntimeClass adds.
-        let may_differ = |kind| kind == Workload::DaemonSet || pod["spec"]["runtimeClassName"].is_string();
+        let may_differ = kind == Some(Workload::DaemonSet) || pod["spec"]["runtimeClassName"].is_string();
         Ok(Self {
             source,
             kind: text(&object, "/kind").into(),
             name: name_of(&object).into(),
             input: Input::Pod {
-                workload: kind.is_some_and(may_differ).then(|| create_request(object, &namespace, user).to_string()),
+                workload: kind.map(|_| create_request(object, &namespace, user).to_string()),
+                may_differ,
                 pod: pod.to_string(),
                 creator,
                 scale,
@@ -88,8 +91,8 @@ impl Subject {
             pod["metadata"]["ownerReferences"] =
                 json!([{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}]);
         }
-        let input =
-            Input::Pod { pod: pod.to_string(), creator: User::default(), scale: Scale::default(), workload: None };
+        let (creator, scale, workload, may_differ) = Default::default();
+        let input = Input::Pod { pod: pod.to_string(), creator, scale, workload, may_differ };
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         Ok(Self {
             source,
@@ -112,10 +115,13 @@ impl Subject {
                 let admission = answered(request, review(request)?)?;
                 return Ok(Explained::new(self, admission));
             }
-            Input::Pod { pod, creator, scale, workload } => (parse(pod)?, creator, scale.clone(), workload),
+            // A real API server is sent the Pod by the user, who may have exceptions that its controller lacks.
+            Input::Pod { pod, creator, scale, workload, may_differ } => {
+                (parse(pod)?, creator, scale.clone(), workload.as_ref().filter(|_| *may_differ || api_server.is_real))
+            }
         };
         let (mut admission, mut chosen_by) = (api_server.admit(pod, &self.namespace, creator, review)?, None);
-        if let Some(request) = workload.as_ref().filter(|_| admission.reply.accepted) {
+        if let Some(request) = workload.filter(|_| admission.reply.accepted) {
             let Admission { stored, reply, .. } = answered(request, review(request)?)?;
             match stored {
                 None => (admission.stored, admission.reply) = (None, reply),

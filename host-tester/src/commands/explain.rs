@@ -1,7 +1,7 @@
 //! `podfence explain`
 
 use anyhow::{Context, Result};
-use podfence_model::text::{count, some_of};
+use podfence_model::text::{count, one_line, some_of};
 use podfence_ops::{
     audit::{
         Audit,
@@ -89,9 +89,8 @@ impl Args {
             _ => terminal::print_origin_of_settings(&origin).and_then(|()| text(&explanation).print()),
         }?;
         let fits_nowhere = explanation.nodes.first().is_some_and(|best| !best.reasons.is_empty());
-        // Where the Nodes cannot be seen, the cluster's own words stand in for them.
-        let is_turned_away = !explanation.unseen.is_empty()
-            && (explanation.controller_says.is_some() || explanation.pods.iter().any(|pod| !pod.problems.is_empty()));
+        let is_turned_away = explanation.controller_says.is_some()
+            || explanation.pods.iter().any(|pod| pod.node.is_none() && !pod.problems.is_empty());
         let has_failed = !explanation.allowed || fits_nowhere || is_turned_away || !explanation.pending.is_empty();
         Ok(Exit::from_counts(has_failed.into(), explanation.unknown.len()))
     }
@@ -105,7 +104,13 @@ impl Args {
         let empty = || Snapshot::new(&[settings.policy.settings()]);
         let snapshot = source.read(Extent::Workloads(Some(namespace)), empty)?.objects;
         let audit = Audit::new(&snapshot, &settings.policy, &engine, None)?;
-        Ok((audit.explain(self.target.kind, &self.target.name, namespace)?, origin))
+        let mut explanation = audit.explain(self.target.kind, &self.target.name, namespace)?;
+        if let Some(cluster) = &source.cluster
+            && let Err(error) = cluster.block_on(explanation.ask_its_controller(&cluster.client, &snapshot))
+        {
+            terminal::note(&one_line(&error));
+        }
+        Ok((explanation, origin))
     }
 }
 

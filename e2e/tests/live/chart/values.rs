@@ -132,9 +132,11 @@ fn assert_alerts(alerts: &Value, cases: &[(Option<&str>, Vec<Value>)]) {
 fn its_watcher_is_the_one_that_manifest_prints() {
     let of_watcher =
         |objects: Vec<Value>| Vec::from_iter(objects.into_iter().filter(|it| title_of(it).ends_with("-watch")));
-    let rendered = documents(&template(&json!({"watch": {"enabled": true, "accept": ["a $(b)"]}})).exits(0).stdout);
+    let values = json!({"fullnameOverride": "fence", "watch": {"enabled": true, "accept": ["a $(b)"]}});
+    let rendered = documents(&template(&values).exits(0).stdout);
     let image = concat!("--image=registry.example/podfence-server:v", env!("CARGO_PKG_VERSION"));
-    let printed = podfence_e2e::webhook::printed(&["--host=webhook", image, "--watch", "--accept=a $(b)"], "{}");
+    let flags = ["--host=webhook", "--name=fence", "--namespace=podfence-system", image, "--watch", "--accept=a $(b)"];
+    let printed = podfence_e2e::webhook::printed(&flags, "{}");
     let [mut ours, mut theirs] = [rendered, printed].map(of_watcher);
     [&mut ours, &mut theirs].into_iter().for_each(|objects| objects.sort_by_key(title_of));
     assert_eq!((ours.len(), ours), (7, theirs));

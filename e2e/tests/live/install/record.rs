@@ -85,9 +85,13 @@ fn a_change_is_audited_before_it_is_made() {
 
     let claiming = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]});
     cluster.store(&deployment("shop", "database", 1, claiming));
-    install(&admin, &merged(in_pool("old"), json!({"plugins": []})), &["--dry-run"])
+    // That one is held up under any settings. A class that the change brings in is another matter.
+    let mut settings = merged(in_pool("old"), json!({"plugins": []}));
+    install(&admin, &settings, &["--dry-run"]).exits(0);
+    settings["pools"][0]["runtimeClassName"] = "missing".into();
+    install(&admin, &settings, &["--dry-run"])
         .exits(2)
-        .complains("cannot check Deployment/database in namespace shop")
+        .complains("RuntimeClass \"missing\" is not in the input")
         .complains("nothing was changed");
 }
 

@@ -154,7 +154,7 @@ impl Installation {
             Host::Kubewarden(options) => kubewarden::render(self, options)?,
             Host::Gatekeeper(options) => gatekeeper::objects::render(self, options, context)?,
         };
-        let of_watcher = self.watch.iter().flat_map(|watch| self.watcher().objects(watch, false));
+        let of_watcher = self.watchers_objects(false)?;
         let objects =
             self.own_namespace_object().into_iter().chain([self.record()]).chain(of_host).chain(of_watcher).collect();
         Ok(Rendered { objects, notes })

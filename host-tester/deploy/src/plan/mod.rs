@@ -130,7 +130,7 @@ impl Plan {
         planner.write(&copies);
         planner.end_step("keep a copy as a revision", Until::Written);
 
-        let of_watcher = Vec::from_iter(wanted.watch.iter().flat_map(|watch| wanted.watcher().objects(watch, true)));
+        let of_watcher = wanted.watchers_objects(true)?;
         remove_watcher(&of_watcher, &mut planner);
         hosts::order_installation(wanted, &mut planner)?;
         for other in found.hosts_to_remove().filter(|host| *host != wanted.host.kind()) {

@@ -15,8 +15,7 @@ pub type PodNames<'a> = BTreeSet<(&'a str, &'a str)>;
 /// Also returns the Pods that would go. Exempt namespaces count, as a taint spares nobody.
 pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, PodNames<'a>)> {
     let (snapshot, mut agents) = (audit.snapshot, BTreeMap::<_, Vec<&Pod>>::new());
-    let is_chosen = |pod: &&Pod| audit.only.as_ref().is_none_or(|only| only.matches(&pod.namespace));
-    for pod in snapshot.pods().filter(|pod| pod.is_agent() && !pod.is_terminating).filter(is_chosen) {
+    for pod in snapshot.pods().filter(|pod| pod.is_agent() && !pod.is_terminating) {
         agents.entry((pod.namespace.as_str(), snapshot.workload_of(pod))).or_default().push(pod);
     }
     let mut shares_of_node = HashMap::<_, BTreeSet<_>>::new();
@@ -32,7 +31,8 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, PodNames<'a>)> {
         let json = controller.map_or(&pods[0].json, |it| &it.json);
         // The controller chooses Nodes by the template, whatever admission adds to its Pods.
         let needs = Needs::of(&pod_in(json, namespace)?.0).map_err(Error::msg)?;
-        let is_judged = audit.namespaces.contains_key(namespace);
+        let is_chosen = audit.only.as_ref().is_none_or(|only| only.matches(namespace));
+        let is_judged = audit.judged(namespace).is_some();
         let applicable =
             is_judged.then(|| audit.rules_for(namespace, json, controller.map(|it| it.kind))).transpose()?;
 
@@ -43,11 +43,14 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, PodNames<'a>)> {
             if applicable.iter().flat_map(|it| &it.demands).any(|demand| !node.meets(demand)) {
                 continue;
             }
-            for &position in shares_of_node.get(node.name.as_str()).into_iter().flatten() {
+            // The agents on a chosen namespace's Nodes matter to it, wherever they live.
+            let shares = shares_of_node.get(node.name.as_str()).into_iter().flatten();
+            for &position in shares.filter(|position| is_chosen || audit.chosen_shares.contains(position)) {
                 let pool = &audit.owners.shares[position].pool;
+                let key = (&pool.name, audit.wave_ahead_of(position).map(|exception| &exception.name));
                 let is_tolerated = |taint: &Taint| needs.tolerations().iter().any(|own| taint.is_tolerated_by(own));
                 for taint in pool.taints.iter().filter(|taint| taint.repels() && !is_tolerated(taint)) {
-                    let loss = by_pool.entry(&pool.name).or_insert_with(|| Loss { position, ..Loss::default() });
+                    let loss = by_pool.entry(key).or_insert_with(|| Loss { position, ..Loss::default() });
                     loss.taints.insert(taint);
                     loss.pods.insert(&pod.name, &node.name);
                     lost.insert((namespace, pod.name.as_str()));
@@ -60,7 +63,7 @@ pub fn check<'a>(audit: &Audit<'a>) -> Result<(Vec<Finding>, PodNames<'a>)> {
     Ok((findings, lost))
 }
 
-/// What one agent loses to one pool.
+/// What one agent loses to the shares of one pool that are in the same wave.
 #[derive(Default)]
 struct Loss<'a> {
     /// That of one of the pool's shares.
@@ -73,8 +76,7 @@ struct Loss<'a> {
 impl Loss<'_> {
     fn finding(self, audit: &Audit, namespace: &str, workload: &str, applicable: Option<&ApplicableRules>) -> Finding {
         let share = &audit.owners.shares[self.position];
-        let is_member =
-            audit.namespaces.get(namespace).is_some_and(|it| audit.owners.is_held_by(self.position, &it.rules));
+        let is_member = audit.judged(namespace).is_some_and(|it| audit.owners.is_held_by(self.position, &it.rules));
         let toleration = |taint: &&Taint| {
             let mut toleration = taint.toleration();
             if share.written.has_variables() && !is_member {

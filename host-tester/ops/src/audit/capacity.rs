@@ -18,8 +18,7 @@ pub fn check(audit: &Audit) -> Result<Vec<Finding>> {
         let mut supply = Supply { fleet: &audit.fleet, known: HashMap::new() };
         audit.shares().for_each(|(_, share)| findings.extend(check_pool(share, &mut supply)));
         for (name, AuditedNamespace { applicable, .. }) in &audit.namespaces {
-            let unmet = supply.unmet(&applicable.demands.iter().collect::<Vec<_>>());
-            let finding = unmet.map(|message| Finding::new(Kind::Unsatisfiable, Some(name), message));
+            let finding = supply.unmet(Some(name), &Vec::from_iter(&applicable.demands));
             findings.extend(finding.map(|finding| finding.warning_only(applicable.warning_only(Rule::Placement))));
         }
     }
@@ -43,24 +42,25 @@ impl Supply<'_, '_> {
     }
 
     /// If no Node meets all the demands: what they are, and which values do exist.
-    fn unmet(&mut self, demands: &[&Demand]) -> Option<String> {
+    fn unmet(&mut self, namespace: Option<&str>, demands: &[&Demand]) -> Option<Finding> {
         if self.meets(demands) {
             return None;
         }
         let wanted: Vec<_> = demands.iter().map(|demand| format!("{demand} ({})", demand.source)).collect();
         let keys: BTreeSet<_> = demands.iter().flat_map(|demand| demand.keys()).collect();
         let existing: String = keys.into_iter().map(|key| format!("; {}", self.fleet.existing(key))).collect();
-        Some(format!("no Node satisfies {}{existing}", wanted.join(" and ")))
+        let message = format!("no Node satisfies {}{existing}", wanted.join(" and "));
+        Some(Finding { about_others: existing, ..Finding::new(Kind::Unsatisfiable, namespace, message) })
     }
 }
 
 fn check_pool(share @ Share { pool, written, .. }: &Share, supply: &mut Supply) -> Vec<Finding> {
     let (demand, fleet) = (share.demand(), supply.fleet);
     let source = &demand.source;
-    if let Some(message) = supply.unmet(&[&demand]) {
+    if let Some(finding) = supply.unmet(None, &[&demand]) {
         // A tenant's own share is reported with its namespaces.
         let is_news = !written.has_variables() || written.on_request.is_some();
-        return Vec::from_iter(is_news.then(|| Finding::new(Kind::Unsatisfiable, None, message)));
+        return Vec::from_iter(is_news.then_some(finding));
     }
     let mut findings = Vec::new();
     // One zone with Nodes would hide a typo in the others.

@@ -42,11 +42,20 @@ pub struct Explanation {
     pub pending: Vec<String>,
     /// What all this depends on, and the input lacks.
     pub unknown: Vec<String>,
-    /// For someone who can only make dry runs: why its controller makes no Pod, and what they may not read.
+    /// Why its controller makes no Pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_says: Option<String>,
+    /// For someone who can only make dry runs: what they may not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unseen: Vec<String>,
+    /// As `Kind/name`, with the number of Pods that there should be to explain.
+    #[serde(skip)]
+    pub(crate) workload: Option<(String, usize)>,
+}
+
+/// `kind` is what was asked about.
+pub(crate) fn workload_of(kind: Option<Workload>, controller: Option<&Controller>) -> Option<(String, usize)> {
+    controller.map(|it| (it.workload().into(), if kind.is_some() { it.scale.count } else { 1 }))
 }
 
 #[derive(Serialize)]
@@ -127,6 +136,7 @@ impl Audit<'_> {
                 .chain(&unproven)
                 .map(ToString::to_string)
                 .collect(),
+            workload: workload_of(kind, controller),
             ..Explanation::default()
         })
     }

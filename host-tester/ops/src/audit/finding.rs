@@ -63,11 +63,14 @@ pub struct Finding {
     /// Those that an exception would have to lift.
     #[serde(skip)]
     pub rules: Vec<Rule>,
+    /// The part of the message that tells whose other Nodes there are. What the tenant can read leaves it out.
+    #[serde(skip)]
+    pub about_others: String,
 }
 
 impl Finding {
     pub fn new(kind: Kind, namespace: Option<&str>, message: String) -> Self {
-        let (workload, pods, nodes, mode, exception, finished, rules) = Default::default();
+        let (workload, pods, nodes, mode, exception, finished, rules, about_others) = Default::default();
         Self {
             kind,
             namespace: namespace.map(Into::into),
@@ -79,6 +82,7 @@ impl Finding {
             exception,
             finished,
             rules,
+            about_others,
         }
     }
 
@@ -129,4 +133,11 @@ pub struct Unchecked {
     pub namespace: String,
     pub workloads: Vec<String>,
     pub message: String,
+}
+
+impl Unchecked {
+    /// Each workload, or else `None` for the namespace as a whole.
+    pub fn subjects(&self) -> impl Iterator<Item = Option<&String>> {
+        self.workloads.iter().map(Some).chain(self.workloads.is_empty().then_some(None))
+    }
 }

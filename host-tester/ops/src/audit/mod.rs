@@ -3,6 +3,7 @@
 mod agents;
 mod capacity;
 pub mod explain;
+mod failures;
 mod finding;
 mod orphans;
 mod pods;
@@ -14,9 +15,9 @@ pub(crate) mod scheduling;
 mod taints;
 mod volumes;
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use podfence_model::{Engine, Fleet, Owners, Share};
 use podfence_policy::{
     Policy, Workload,
@@ -43,8 +44,14 @@ pub struct Audit<'a> {
     pub(crate) replayer: Replayer<'a>,
     /// Every namespace that is chosen and not exempt.
     pub(crate) namespaces: BTreeMap<&'a str, AuditedNamespace<'a>>,
+    /// The others that are not exempt.
+    unchosen: BTreeMap<&'a str, AuditedNamespace<'a>>,
     /// Those that were chosen, if not all.
     only: Option<Patterns>,
+    /// The positions of the shares that bear on the chosen namespaces.
+    chosen_shares: BTreeSet<usize>,
+    /// By the position of a share, the exception that still keeps some Pods of its members from being placed.
+    waves: HashMap<usize, &'a Exception>,
     pub(crate) fleet: Fleet<'a>,
     pub(crate) owners: Owners<'a>,
 }
@@ -72,10 +79,29 @@ impl<'a> Audit<'a> {
         }
         let fleet = snapshot.fleet();
         let owners = Owners::new(&policy.settings().pools, namespaces.values().map(|it| &it.rules), &fleet)?;
-        namespaces.retain(|name, _| !snapshot.is_the_servers_namespace(name));
-        namespaces.retain(|name, it| !it.rules.is_exempt() && only.is_none_or(|only| only.matches(name)));
-        let replayer = Replayer::new(snapshot, policy.settings(), engine);
-        Ok(Self { snapshot, policy, replayer, namespaces, only: only.cloned(), fleet, owners })
+        namespaces.retain(|name, it| !it.rules.is_exempt() && !snapshot.is_the_servers_namespace(name));
+        let mut waves = HashMap::new();
+        for it in namespaces.values() {
+            if let Some(exception) = it.applicable.warning_only(Rule::Placement) {
+                owners.held_by(&it.rules)?.into_iter().for_each(|share| _ = waves.entry(share).or_insert(exception));
+            }
+        }
+        let (namespaces, unchosen): (BTreeMap<_, _>, _) =
+            namespaces.into_iter().partition(|(name, _)| only.is_none_or(|only| only.matches(name)));
+        let chosen_shares = match only {
+            None => (0..owners.shares.len()).collect(),
+            Some(_) => {
+                let held = namespaces.values().map(|it| owners.held_by(&it.rules)).collect::<Result<Vec<_>, _>>()?;
+                held.into_iter().flatten().collect()
+            }
+        };
+        let (replayer, only) = (Replayer::new(snapshot, policy.settings(), engine), only.cloned());
+        Ok(Self { snapshot, policy, replayer, namespaces, unchosen, only, chosen_shares, waves, fleet, owners })
+    }
+
+    /// A namespace that the rules apply in, whether or not it is chosen.
+    fn judged(&self, name: &str) -> Option<&AuditedNamespace<'a>> {
+        self.namespaces.get(name).or_else(|| self.unchosen.get(name))
     }
 
     /// `object` is a Pod or a controller, as JSON. `controller` is the kind that sends the Pod, if that is known.
@@ -86,7 +112,8 @@ impl<'a> Audit<'a> {
         controller: Option<Workload>,
     ) -> Result<ApplicableRules<'a>> {
         let pod = self.replayer.prepared(object, namespace)?.to_string();
-        ApplicableRules::of_pod(&self.namespaces[namespace].rules, &pod, controller).map_err(anyhow::Error::msg)
+        let judged = self.judged(namespace).with_context(|| format!("no rule applies in namespace {namespace}"))?;
+        ApplicableRules::of_pod(&judged.rules, &pod, controller).map_err(anyhow::Error::msg)
     }
 
     pub fn run(&self) -> Result<Results<'a>> {
@@ -101,14 +128,10 @@ impl<'a> Audit<'a> {
 
     /// The pools, and the tenants' shares of them, that bear on the chosen namespaces. Each has its position.
     fn shares(&self) -> impl Iterator<Item = (usize, &Share<'a>)> {
-        let is_held = |position| self.namespaces.values().any(|it| self.owners.is_held_by(position, &it.rules));
-        self.owners.shares.iter().enumerate().filter(move |(position, _)| self.only.is_none() || is_held(*position))
+        self.chosen_shares.iter().map(|position| (*position, &self.owners.shares[*position]))
     }
 
-    /// The exception that still keeps some Pods of a share's members from being placed.
     fn wave_ahead_of(&self, position: usize) -> Option<&'a Exception> {
-        let waiting =
-            self.namespaces.values().filter_map(|it| Some((it, it.applicable.warning_only(Rule::Placement)?)));
-        waiting.filter(|(it, _)| self.owners.is_held_by(position, &it.rules)).map(|(_, exception)| exception).next()
+        self.waves.get(&position).copied()
     }
 }

@@ -272,8 +272,9 @@ impl<'a> Report<'_, 'a> {
 
     fn misplacements(&self, namespace: &str, applicable: &ApplicableRules, node: &Node) -> Vec<Problem> {
         let unmet = applicable.demands.iter().filter(|demand| !node.meets(demand)).map(|demand| {
-            let message = format!("{} requires {demand}, but the Node has {}", demand.source, node.labels_for(demand));
-            Problem::new(Kind::Misplaced, message, Rule::Placement)
+            let about_others = format!(", but the Node has {}", node.labels_for(demand));
+            let message = format!("{} requires {demand}{about_others}", demand.source);
+            Problem { about_others, ..Problem::new(Kind::Misplaced, message, Rule::Placement) }
         });
         let foreign = self
             .audit
@@ -299,7 +300,7 @@ impl<'a> Report<'_, 'a> {
         let first = || {
             let mut finding = Finding::new(problem.kind, Some(siblings.namespace), problem.message.clone());
             (finding.workload, finding.rules) = (Some(siblings.workload.clone()), problem.rules.clone());
-            finding.finished = siblings.has_finished();
+            (finding.finished, finding.about_others) = (siblings.has_finished(), problem.about_others.clone());
             for Exception { name, .. } in &applicable.conceivable {
                 finding.message += &format!(" (exception {name:?} may cover it, depending on who sent it)");
             }

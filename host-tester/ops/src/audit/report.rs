@@ -90,18 +90,20 @@ pub fn entries(
     unverified: &[Unverified],
 ) -> Vec<Entry> {
     let mut all = Vec::new();
-    for Finding { kind, namespace, workload, message, nodes, mode, .. } in findings {
+    for Finding { kind, namespace, workload, message, nodes, mode, about_others, .. } in findings {
         let verdict = if mode.is_some() || matches!(kind, Kind::Changed | Kind::Orphaned) { "warn" } else { "fail" };
-        let message = if nodes.is_empty() { message.clone() } else { format!("{message} (Nodes: {})", some_of(nodes)) };
+        let message = if namespace.is_some() { message.replacen(about_others, "", 1) } else { message.clone() };
+        let message = if nodes.is_empty() { message } else { format!("{message} (Nodes: {})", some_of(nodes)) };
         all.push(Entry::new(kind.name(), verdict, message).about(namespace.as_ref(), workload.as_ref()));
     }
     for Excepted { namespace, workload, exception, rules, .. } in excepted {
         let message = format!("exception {exception:?} lifts {}", rules.join(", "));
         all.push(Entry::new("excepted", "skip", message).about(Some(namespace), Some(workload)));
     }
-    for Unchecked { namespace, workloads, message } in unchecked {
-        let subjects = workloads.iter().map(Some).chain(workloads.is_empty().then_some(None));
-        all.extend(subjects.map(|it| Entry::new("unchecked", "error", message.clone()).about(Some(namespace), it)));
+    for each @ Unchecked { namespace, message, .. } in unchecked {
+        all.extend(
+            each.subjects().map(|it| Entry::new("unchecked", "error", message.clone()).about(Some(namespace), it)),
+        );
     }
     for Unverified { namespace, rules, message } in unverified {
         let message = format!("cannot verify {}: {message}", some_of(rules));

@@ -12,11 +12,13 @@ pub struct Problem {
     pub identity: Vec<String>,
     pub message: String,
     pub rules: Vec<Rule>,
+    /// As in a finding.
+    pub about_others: String,
 }
 
 impl Problem {
     pub fn new(kind: Kind, message: String, rule: Rule) -> Self {
-        Self { kind, identity: vec![message.clone()], message, rules: vec![rule] }
+        Self { kind, identity: vec![message.clone()], message, rules: vec![rule], about_others: String::new() }
     }
 
     /// No exception mends what would keep the Pod Pending without podfence too.
@@ -26,12 +28,8 @@ impl Problem {
             Obstacle::Volume => Kind::Volume,
             Obstacle::Spread => Kind::Spread,
         };
-        Self {
-            kind,
-            identity: vec![message.clone()],
-            message,
-            rules: Vec::from_iter(next.is_changed.then_some(Rule::Placement)),
-        }
+        let rules = Vec::from_iter(next.is_changed.then_some(Rule::Placement));
+        Self { rules, ..Self::new(kind, message, Rule::Placement) }
     }
 
     fn behind(replay: &Replay, kind: Kind, message: String) -> Self {
@@ -41,7 +39,8 @@ impl Problem {
             .iter()
             .flat_map(|finding| [finding.rule.name().into(), finding.source.to_string()])
             .collect();
-        Self { kind, identity, message, rules: Rule::ALL.iter().filter(is_behind).copied().collect() }
+        let rules = Rule::ALL.iter().filter(is_behind).copied().collect();
+        Self { kind, identity, message, rules, about_others: String::new() }
     }
 }
 

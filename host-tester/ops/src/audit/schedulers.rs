@@ -30,5 +30,5 @@ pub fn check(scheduler: &str, settings: &Settings, namespace: &ApplicableRules) 
          clusterWide: true"
     );
     // An exception would open the guard to the tenant too, so none is suggested.
-    Some(Problem { kind: Kind::Stranded, identity: vec![message.clone()], message, rules: Vec::new() })
+    Some(Problem { rules: Vec::new(), ..Problem::new(Kind::Stranded, message, Rule::Placement) })
 }

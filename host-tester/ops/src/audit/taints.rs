@@ -9,8 +9,7 @@ use super::{Audit, Finding, Kind};
 
 pub fn check(audit: &Audit) -> Vec<Finding> {
     let (fleet, mut findings) = (&audit.fleet, Vec::new());
-    let (mut mislabelled, mut by_message) = (BTreeSet::new(), BTreeMap::<_, (_, BTreeSet<_>)>::new());
-    let mut seen_pools = BTreeSet::new();
+    let (mut seen_pools, mut by_node) = (BTreeSet::new(), BTreeMap::new());
     for (position, share) in audit.shares().filter(|(_, share)| share.pool.exclusive) {
         let of_nobody = seen_pools.insert(&share.pool.name).then(|| without_a_tenants_label(share, fleet));
         for (place, taint) in disagreeing(share, fleet).into_iter().chain(of_nobody.into_iter().flatten()) {
@@ -20,14 +19,18 @@ pub fn check(audit: &Audit) -> Vec<Finding> {
                 place.node.labels_for(&share.marks()),
                 share.demand().source
             );
-            if mislabelled.insert(place.node.name.as_str()) {
-                by_message.entry(message).or_insert((position, BTreeSet::new())).1.insert(&place.node.name);
-            }
+            // A Node with one tenant's label and another's taint can wait only while both do.
+            let own_wave = audit.wave_ahead_of(position);
+            let (_, wave) = by_node.entry(place.node.name.as_str()).or_insert((message, own_wave));
+            *wave = own_wave.and(*wave);
         }
     }
-    for (message, (position, nodes)) in by_message {
-        let finding = Finding::new(Kind::Mislabelled, None, message);
-        findings.push(finding.on_nodes(nodes).warning_only(audit.wave_ahead_of(position)));
+    let (mislabelled, mut alike) = (BTreeSet::from_iter(by_node.keys().copied()), BTreeMap::new());
+    for (node, (message, wave)) in by_node {
+        alike.entry((message, wave.map(|exception| &exception.name))).or_insert((wave, Vec::new())).1.push(node);
+    }
+    for ((message, _), (wave, nodes)) in alike {
+        findings.push(Finding::new(Kind::Mislabelled, None, message).on_nodes(nodes).warning_only(wave));
     }
     for (position, share) in audit.shares() {
         let lacking = untainted(share, fleet, &mislabelled).into_iter();

@@ -53,9 +53,12 @@ pub fn between(cluster: &DryRuns, sent: &Value, stored: &Value) -> Result<Value>
         edits.extend(words.into_iter().map(|what| (rule, what, source.clone().unwrap_or(UNNAMED.into()))));
     };
 
+    let mut selected = Vec::new();
     for (key, value) in after.demand().selector.iter().filter(|(key, _)| !before.demand().selector.contains_key(*key)) {
         let words = Addition::Labels(&[(key.clone(), value.clone())].into()).describe();
-        add(Rule::Placement, words, asking("nodeSelector", json!({key: PROBE_NAME}))?);
+        let source = asking("nodeSelector", json!({key: PROBE_NAME}))?;
+        selected.extend(source.clone().map(|source| (key, value, source)));
+        add(Rule::Placement, words, source);
     }
     for terms in after.demand().terms.iter().filter(|terms| !before.demand().terms.contains(terms)) {
         let demand = Demand { terms: vec![terms.clone()], ..Demand::default() };
@@ -75,11 +78,11 @@ pub fn between(cluster: &DryRuns, sent: &Value, stored: &Value) -> Result<Value>
             true => Some(Source::Plugin(Plugin::PodTolerationRestriction)),
             false => defaults.iter().find(is_listed).map(|(_, source)| source.clone()),
         };
-        add(
-            Rule::Placement,
-            Addition::Tolerations(vec![toleration.clone()].into()).describe(),
-            source.map(|it| it.to_string()),
-        );
+        // No Pod can contradict a pool's toleration, but its taint usually repeats its label.
+        let repeats = |key, value| toleration.key.as_ref() == Some(key) && toleration.value.as_ref() == Some(value);
+        let alike = selected.iter().find(|(key, value, source)| repeats(*key, *value) && source.starts_with("pool "));
+        let source = source.map(|it| it.to_string()).or(alike.map(|(.., pool)| format!("probably {pool}")));
+        add(Rule::Placement, Addition::Tolerations(vec![toleration.clone()].into()).describe(), source);
     }
     if let Some(class) =
         stored["spec"]["runtimeClassName"].as_str().filter(|_| sent["spec"]["runtimeClassName"].is_null())

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result};
 use podfence_client::{self as cluster, status_of};
 use podfence_model::{
-    ApiServer, Engine, Explained, NamespaceSet, SharedNamespaces, Subject, Surroundings, User, items, text::one_line,
+    ApiServer, Engine, Explained, NamespaceSet, SharedNamespaces, Subject, Surroundings, User, text::one_line,
 };
 use podfence_policy::{FindingType, Workload};
 use serde_json::{Value, json};
 
-use super::DryRuns;
+use super::{DryRuns, HIDDEN};
 use crate::{
-    audit::explain::{Explanation, Given, PodState, find},
-    reader::{self, Collection, Extent, Snapshot, objects::text},
+    audit::explain::{Explanation, Given, PodState, find, workload_of},
+    reader::{self, Collection, Extent, Snapshot},
 };
 
 const NODES: &str = "which Nodes there are, and which of them fit";
@@ -30,6 +30,7 @@ impl DryRuns {
             namespace: namespace.into(),
             name: name.into(),
             pods: pods.iter().map(state).collect(),
+            workload: workload_of(kind, controller),
             ..Explanation::default()
         };
         let (group, own_kind) = controller.map_or(("", "Pod"), |it| it.kind.group_and_kind());
@@ -44,11 +45,8 @@ impl DryRuns {
             explanation.unknown.push(format!("cannot tell whether a new Pod would be admitted: {}", one_line(&error)));
         }
 
-        let family =
-            snapshot.controllers().filter(|(_, it)| controller.is_some_and(|own| it.workload() == own.workload()));
-        match self.failures(namespace, &Vec::from_iter(family.map(|(_, it)| it.name.as_str()))) {
-            Ok(failure) => explanation.controller_says = failure.filter(|_| !explanation.allowed || pods.is_empty()),
-            Err(_) => unseen.push("the events of this namespace".into()),
+        if self.runtime.block_on(explanation.ask_its_controller(&self.client, &snapshot)).is_err() {
+            unseen.push("the events of this namespace".into());
         }
         unseen.push(NODES.into());
         if pods.is_empty() && explanation.allowed && explanation.controller_says.is_none() {
@@ -82,6 +80,10 @@ impl DryRuns {
     fn judge(&self, stored: Value, explanation: &mut Explanation) -> Result<()> {
         let metadata = json!({"name": stored["metadata"]["name"], "labels": stored["metadata"]["labels"]});
         let mut object = json!({"apiVersion": stored["apiVersion"], "kind": stored["kind"], "metadata": metadata, "spec": stored["spec"]});
+        if object["kind"] == "Job" {
+            // Its selector has the uid of the stored one.
+            object["spec"]["manualSelector"] = true.into();
+        }
         if object["kind"] == "Pod" {
             // The scheduler and the API server set these, and would not take them back.
             let set_later = json!({"nodeName": null, "priority": null, "overhead": null, "ephemeralContainers": null});
@@ -101,7 +103,7 @@ impl DryRuns {
                 edits.map(|it| Given { rule: it.rule.name(), source: it.source, message: it.message }).collect();
         }
         let Explained { outcome, mut findings, .. } = self.admit(object, &explanation.namespace)?;
-        findings.retain(|finding| finding.kind != FindingType::Warning);
+        findings.retain(|finding| finding.kind != FindingType::Warning || finding.message == HIDDEN);
         explanation.outdated = outcome.kind == "Pod" && outcome.is_changed();
         (explanation.allowed, explanation.findings) = (outcome.allowed, findings);
         Ok(())
@@ -111,17 +113,5 @@ impl DryRuns {
         let (none, surroundings) = (Arc::new(NamespaceSet::default()) as SharedNamespaces, Surroundings::default());
         let subject = Subject::of_manifest(String::new(), object, namespace, &User::default()).map_err(Error::msg)?;
         subject.admit(ApiServer::real(&surroundings), &|request| self.review(request, &none)).map_err(Error::msg)
-    }
-
-    /// The last reason that one of these controllers, each `Kind/name`, gave for making no Pod.
-    fn failures(&self, namespace: &str, controllers: &[&str]) -> Result<Option<String>> {
-        let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason%3DFailedCreate");
-        let events = self.runtime.block_on(cluster::get(&self.client, &path)).context("cannot list events")?;
-        let is_own = |event: &&Value| {
-            let about = &event["involvedObject"];
-            controllers.contains(&format!("{}/{}", text(&about["kind"]), text(&about["name"])).as_str())
-        };
-        let last = items(&events["items"]).iter().filter(is_own).max_by_key(|event| event["lastTimestamp"].as_str());
-        Ok(last.map(|event| text(&event["message"])))
     }
 }

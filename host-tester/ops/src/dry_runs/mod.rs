@@ -14,7 +14,8 @@ use tokio::runtime::Handle;
 use crate::reader::objects::text;
 
 /// What a report says in place of whose settings were used.
-pub const ORIGIN: &str = "those in force, which you may not read; the cluster was asked by dry runs";
+pub const ORIGIN: &str = "those in force, which you may not read; the cluster is asked by dry runs";
+const HIDDEN: &str = "what its Pods get cannot be seen, since only their controller can send them";
 
 /// It blocks, so it is not for the runtime's own threads.
 pub struct DryRuns {
@@ -54,8 +55,9 @@ impl DryRuns {
         }
         if is_workload {
             let Answer { outcome, warnings } = self.create(object)?;
-            // Admission has passed it by the time that its name is found to be taken.
-            return Ok(outcome.err().filter(|error| error.code != 409).map_or_else(|| admitted(&warnings), refused));
+            // Admission has passed it by the time that its name is found to be taken, or a quota to be used up.
+            let refusal = outcome.err().filter(|error| error.code != 409 && !error.is_from_quota());
+            return Ok(refusal.map_or_else(|| admitted(&warnings), refused));
         }
         let probe = self_contained(object);
         let Answer { outcome, mut warnings } = self.create(&probe)?;
@@ -69,7 +71,7 @@ impl DryRuns {
             }
             // The dry run of the DaemonSet itself decides.
             Err(_) if request["userInfo"]["username"] == Workload::DaemonSet.controller() => {
-                warnings.push("what its Pods get cannot be seen, since only their controller can send them".into());
+                warnings.push(HIDDEN.into());
                 Ok(admitted(&warnings))
             }
             Err(error) if error.is_from_quota() => {

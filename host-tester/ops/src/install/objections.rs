@@ -20,7 +20,7 @@ pub struct Objections {
     pub findings: Vec<Finding>,
     /// The namespaces that a flag left out, and that would now be held to the rules.
     pub dropped_exclusions: Vec<String>,
-    /// What could not be checked, and so is not ready either.
+    /// What newly cannot be checked, and so is not ready either.
     pub unchecked: Vec<Unchecked>,
 }
 
@@ -48,26 +48,18 @@ pub async fn objections_to(client: &Client, found: &Found<'_>, wanted: &Installa
 
     loaded.objects.remove_the_server();
 
-    let is_in =
-        |finding: &Finding, namespaces: &[&str]| namespaces.contains(&finding.namespace.as_deref().unwrap_or_default());
-    let mut known = outages(&loaded.objects, before)?.findings;
+    let mut known = Outages::under(before, &loaded.objects)?.within(|name| !was_unjudged.contains(&name)).identities();
     if !was_unjudged.is_empty() {
-        known.retain(|finding| !is_in(finding, &was_unjudged));
-        known.extend(outages(&loaded.objects, &no_rules)?.findings.into_iter().filter(|it| is_in(it, &was_unjudged)));
+        known.extend(
+            Outages::under(&no_rules, &loaded.objects)?.within(|name| was_unjudged.contains(&name)).identities(),
+        );
     }
-    let known = BTreeSet::from_iter(known.iter().map(identity_of));
-    let Outages { mut findings, mut unchecked } = outages(&loaded.objects, &wanted.settings)?;
-    findings.retain(|finding| !known.contains(&identity_of(finding)) && !is_in(finding, &unjudged));
-    unchecked.retain(|it| !unjudged.contains(&it.namespace.as_str()));
+    let Outages { mut findings, mut unchecked } =
+        Outages::under(&wanted.settings, &loaded.objects)?.within(|name| !unjudged.contains(&name));
+    findings.retain(|finding| !known.contains(&Identity::of(finding)));
+    // Such as a claim that does not exist, which holds its workload up under any settings.
+    unchecked.retain(|it| !Identity::each_of(it).all(|identity| known.contains(&identity)));
     Ok(Objections { findings, unchecked, ..objections })
-}
-
-/// Under the settings as they would be deployed, so that an exception which only warns does lift its rules.
-fn outages(snapshot: &Snapshot, settings: &Settings) -> Result<Outages> {
-    let engine = Policy::new(&settings.in_phase("mutate").to_string())?;
-    let Results { mut findings, unchecked, .. } = Audit::new(snapshot, &settings.policy, &engine, None)?.run()?;
-    findings.retain(|finding| finding.is_in_the_way() && finding.mode.is_none());
-    Ok(Outages { findings, unchecked })
 }
 
 struct Outages {
@@ -75,6 +67,46 @@ struct Outages {
     unchecked: Vec<Unchecked>,
 }
 
-fn identity_of(finding: &Finding) -> (Option<String>, Option<String>, Kind, Vec<String>) {
-    (finding.namespace.clone(), finding.workload.clone(), finding.kind, finding.nodes.clone())
+impl Outages {
+    /// Under the settings as they would be deployed, so that an exception which only warns does lift its rules.
+    fn under(settings: &Settings, snapshot: &Snapshot) -> Result<Self> {
+        let engine = Policy::new(&settings.in_phase("mutate").to_string())?;
+        let Results { mut findings, unchecked, .. } = Audit::new(snapshot, &settings.policy, &engine, None)?.run()?;
+        findings.retain(|finding| finding.is_in_the_way() && finding.mode.is_none());
+        Ok(Self { findings, unchecked })
+    }
+
+    /// What is about the cluster as a whole has the empty name.
+    fn within(mut self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        self.findings.retain(|finding| is_wanted(finding.namespace.as_deref().unwrap_or_default()));
+        self.unchecked.retain(|it| is_wanted(&it.namespace));
+        self
+    }
+
+    fn identities(&self) -> BTreeSet<Identity> {
+        self.findings.iter().map(Identity::of).chain(self.unchecked.iter().flat_map(Identity::each_of)).collect()
+    }
+}
+
+/// What stays the same of an outage while the settings change.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Identity {
+    Finding { namespace: Option<String>, workload: Option<String>, kind: Kind, nodes: Vec<String> },
+    Unchecked { namespace: String, workload: Option<String>, message: String },
+}
+
+impl Identity {
+    fn of(finding: &Finding) -> Self {
+        let Finding { namespace, workload, kind, nodes, .. } = finding.clone();
+        Self::Finding { namespace, workload, kind, nodes }
+    }
+
+    fn each_of(unchecked @ Unchecked { namespace, message, .. }: &Unchecked) -> impl Iterator<Item = Self> {
+        let of = |workload: Option<&String>| Self::Unchecked {
+            namespace: namespace.clone(),
+            workload: workload.cloned(),
+            message: message.clone(),
+        };
+        unchecked.subjects().map(of)
+    }
 }

@@ -44,15 +44,15 @@ pub enum Binder {
 
 impl Binder {
     pub(super) fn of(pod: &Value) -> Self {
-        let (metadata, owner) = (&pod["metadata"], manager_of(pod));
+        let metadata = &pod["metadata"];
+        // Not every operator calls itself the controller.
+        let has_operator = items(&metadata["ownerReferences"]).iter().any(|owner| !is_built_in(owner));
         let is_mirror = metadata["annotations"][MIRROR_ANNOTATION].is_string();
         // A Binding leaves no managed field, but it always leaves the condition. So does a kubelet, later.
         match items(&metadata["managedFields"]) {
             _ if is_mirror || text(&pod["spec"]["nodeName"]).is_empty() => Self::Scheduler,
             writers if writers.iter().any(|it| it["fieldsV1"]["f:spec"]["f:nodeName"].is_object()) => Self::Creator,
-            [] if owner.is_some_and(|owner| !is_built_in(owner)) => {
-                condition(pod, "PodScheduled", "True").map_or(Self::Creator, |_| Self::Unknown)
-            }
+            [] if has_operator => condition(pod, "PodScheduled", "True").map_or(Self::Creator, |_| Self::Unknown),
             _ => Self::Scheduler,
         }
     }

@@ -32,8 +32,8 @@ fn event(source: &str, entry: &Entry, is_new: bool) -> Value {
     let regarding = entry.resource().unwrap_or_else(of_cluster);
     let note = format!("{}: {}", entry.rule, entry.message);
     json!({
-        // Events about what has no namespace belong in `default`.
-        "metadata": {"generateName": "podfence-", "namespace": regarding["namespace"].as_str().unwrap_or("default")},
+        // Events about what has no namespace must be here or in `default`, which tenants may well be able to read.
+        "metadata": {"generateName": "podfence-", "namespace": regarding["namespace"].as_str().unwrap_or("kube-system")},
         "eventTime": format!("{:.6}", Timestamp::now()),
         "type": if is_new { "Warning" } else { "Normal" },
         "reason": if is_new { "FindingAppeared" } else { "FindingGone" },

@@ -17,7 +17,7 @@ use kube::{
     core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
-use podfence_client::Client;
+use podfence_client::{self as cluster, ApiError, Client, status_of};
 use podfence_model::text::one_line;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -33,8 +33,10 @@ use crate::reader::{
 
 const RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// The API server ends each watch after this many seconds, so a connection that has died does not go unnoticed.
-const WATCH_SECONDS: u32 = 30;
+/// The API server ends each watch after this many seconds, so a longer silence means that the connection has died.
+const WATCH_SECONDS: u32 = 20;
+/// The watcher's client must give up after this. Five seconds past the end of a watch, kube would reconnect in silence.
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 
 /// By namespace and name.
 type Objects = BTreeMap<(Box<str>, Box<str>), Reduced>;
@@ -77,9 +79,12 @@ impl Mirror {
 
     /// What has changed since the last call, apart from reports.
     pub fn take_changes(&self) -> BTreeSet<Concern> {
-        let mut changed = std::mem::take(&mut lock(&self.state).changed);
-        changed.remove(&Concern::Reports);
-        changed
+        lock(&self.state).changed.extract_if(.., |concern| *concern != Concern::Reports).collect()
+    }
+
+    /// Whether one of the watcher's own has changed since the last call.
+    pub fn take_changes_to_reports(&self) -> bool {
+        lock(&self.state).changed.remove(&Concern::Reports)
     }
 
     /// Fails while a watch that a picture depends on is not current.
@@ -138,7 +143,8 @@ impl Watch {
             let cause = format!("cannot watch {}: {}", self.collection.resource(), one_line(&error));
             let was_current = self.replace(Err(cause)).is_ok();
             // A user who may list and not watch would otherwise list the cluster every few seconds.
-            pause = if was_current && !is_refusal(&error) { RETRY } else { LONGEST_RETRY.min(pause * 3 / 2) };
+            let is_refused = status_of(&error).is_some_and(ApiError::is_missing_right);
+            pause = if was_current && !is_refused { RETRY } else { LONGEST_RETRY.min(pause * 3 / 2) };
             tokio::time::sleep(pause).await;
         }
     }
@@ -155,7 +161,7 @@ impl Watch {
             None => Api::all_with(self.client.clone(), &resource),
         };
         let (mut events, mut listed) = (pin!(watcher::watcher(api, config)), Objects::new());
-        while let Some(event) = events.try_next().await? {
+        while let Some(event) = events.try_next().await.map_err(explained)? {
             match event {
                 Event::Init => listed.clear(),
                 Event::InitApply(object) => _ = listed.insert(key_of(&object), self.reduce(object)?),
@@ -196,8 +202,13 @@ impl Watch {
     }
 }
 
-fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(watcher::Error::WatchStartFailed(kube::Error::Api(status))) if status.is_forbidden())
+fn explained(error: watcher::Error) -> anyhow::Error {
+    use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => cluster::explained(error),
+        WatchError(status) => cluster::explained(kube::Error::Api(status)),
+        NoResourceVersion => error.into(),
+    }
 }
 
 fn key_of(object: &impl Watched) -> (Box<str>, Box<str>) {

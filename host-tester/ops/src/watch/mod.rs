@@ -19,9 +19,9 @@ use anyhow::Result;
 use podfence_client::Client;
 use podfence_deploy::Settings;
 use podfence_model::text::one_line;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-pub use self::{metrics::Metrics, picture::Picture};
+pub use self::{metrics::Metrics, mirror::LONGEST_SILENCE, picture::Picture};
 use self::{
     mirror::Mirror,
     picture::Standing,
@@ -35,6 +35,8 @@ use crate::{
 
 /// Changes that come within this time are taken together.
 const ROUND: Duration = Duration::from_secs(1);
+/// While it is blind it reads the installation this often, in case it watches something that is no longer served.
+const WHILE_BLIND: Duration = Duration::from_secs(5);
 
 pub struct Options {
     /// That of the installation, if the cluster has several.
@@ -44,6 +46,14 @@ pub struct Options {
     /// The names of exceptions whose holes are known.
     pub accepted: Vec<String>,
     pub ignored: Vec<Kind>,
+}
+
+impl Options {
+    /// Whether it judges otherwise than the installation's own watcher, whose reports it must then leave alone.
+    fn is_preview_of(&self, installed: &Installed) -> bool {
+        let own = installed.current().ok().flatten().and_then(|current| current.watch);
+        self.settings.is_some() || own.is_some_and(|own| own.accept != self.accepted || !self.ignored.is_empty())
+    }
 }
 
 pub enum News<'a> {
@@ -62,6 +72,8 @@ pub struct Watcher<'a> {
     watches: Option<(Mirror, Standing)>,
     /// What has changed since the last picture.
     stale: BTreeSet<Concern>,
+    /// When it last tried to read the installation.
+    read_at: Option<Instant>,
     picture: Arc<Picture>,
     /// Those of the last whole picture.
     entries: BTreeSet<Entry>,
@@ -71,22 +83,22 @@ pub struct Watcher<'a> {
 
 impl<'a> Watcher<'a> {
     pub fn new(client: Client, options: Options, metrics: Arc<Metrics>, tell: &'a dyn Fn(News)) -> Self {
-        let reports = Reports::new(options.settings.is_some());
-        let (watches, stale, picture, entries, said) = Default::default();
-        Self { client, options, metrics, tell, watches, stale, picture, entries, reports, said }
+        let (watches, stale, read_at, picture, entries, reports, said) = Default::default();
+        Self { client, options, metrics, tell, watches, stale, read_at, picture, entries, reports, said }
     }
 
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) {
         let rounds = async {
             loop {
-                let started = tokio::time::Instant::now();
+                let started = Instant::now();
                 self.round().await;
+                let pause = if self.stale.contains(&Concern::Installation) { WHILE_BLIND } else { ROUND };
                 // In a large and busy cluster it would otherwise never rest.
-                sleep(ROUND.max(started.elapsed() / 2)).await;
+                sleep(pause.max(started.elapsed() / 2)).await;
             }
         };
         tokio::select! { () = stop => {}, () = rounds => {} }
-        if let Some((mirror, _)) = self.watches.as_ref().filter(|_| self.options.settings.is_some()) {
+        if let Some((mirror, _)) = self.watches.as_ref().filter(|(mirror, _)| mirror.scope.is_preview) {
             let _ = self.reports.reconcile(&self.client, mirror, &BTreeSet::new()).await;
         }
     }
@@ -96,7 +108,7 @@ impl<'a> Watcher<'a> {
             Ok(None) => {}
             Ok(Some(picture)) => self.publish(picture).await,
             Err(error) => {
-                self.stale.extend([Concern::Installation, Concern::Places]);
+                self.stale.insert(Concern::Places);
                 self.publish(Picture::blind(one_line(&error))).await;
             }
         }
@@ -114,8 +126,14 @@ impl<'a> Watcher<'a> {
         if let Some((mirror, _)) = &self.watches {
             self.stale.append(&mut mirror.take_changes());
         }
-        if self.watches.is_none() || self.stale.contains(&Concern::Installation) {
+        if self.picture.status.is_none() && self.read_at.is_none_or(|time| time.elapsed() >= WHILE_BLIND) {
+            self.stale.insert(Concern::Installation);
+        }
+        if self.stale.contains(&Concern::Installation) {
+            self.read_at = Some(Instant::now());
             self.read_installation().await?;
+            self.stale.remove(&Concern::Installation);
+            self.stale.insert(Concern::Places);
         }
         let Some((mirror, standing)) = &self.watches else { return Ok(None) };
         mirror.check_sight()?;
@@ -133,7 +151,7 @@ impl<'a> Watcher<'a> {
         let installed = Installed::read(&self.client, self.options.name.as_deref()).await?;
         installed.check_all_was_read()?;
         let standing = Standing::of(&installed, self.options.settings.as_ref());
-        let scope = Scope::of(&self.client, &installed, &standing, self.reports.name).await?;
+        let scope = Scope::of(&self.client, &installed, &standing, self.options.is_preview_of(&installed)).await?;
         let kept = self.watches.take().map(|(mirror, _)| mirror).filter(|mirror| mirror.scope == scope);
         self.watches = Some((kept.unwrap_or_else(|| Mirror::start(&self.client, scope)), standing));
         Ok(())
@@ -151,8 +169,10 @@ impl<'a> Watcher<'a> {
         let [appeared, gone] = [(&self.entries, &before), (&before, &self.entries)]
             .map(|(these, those)| Vec::from_iter(these.difference(those).filter(|entry| entry.result != "skip")));
         (self.tell)(News::Picture { picture: &self.picture, appeared: &appeared, gone: &gone });
-        let outcome = events::write(&self.client, self.reports.name, &appeared, &gone).await;
-        self.note(outcome);
+        if let Some((mirror, _)) = &self.watches {
+            let outcome = events::write(&self.client, &mirror.scope.report_name, &appeared, &gone).await;
+            self.note(outcome);
+        }
     }
 
     /// Each once.

@@ -1,8 +1,7 @@
 //! Keeps one report for each namespace that has something to report, and one for the cluster.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    collections::BTreeSet,
     time::{Duration, Instant},
 };
 
@@ -13,8 +12,9 @@ use podfence_client::{self as cluster, Client, Method, status_of};
 use podfence_deploy::object::path_of;
 use podfence_model::{items, json};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use super::mirror::Mirror;
+use super::mirror::{LONGEST_SILENCE, Mirror};
 use crate::audit::report::{Entry, by_namespace};
 
 /// In one round, so that a thousand reports do not hold up the next picture.
@@ -22,22 +22,14 @@ const MOST_WRITES: usize = 200;
 const AT_ONCE: usize = 8;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(15);
 
-/// Each report as JSON, by its namespace.
-type Stored = BTreeMap<Box<str>, Arc<str>>;
-
+#[derive(Default)]
 pub struct Reports {
-    pub name: &'static str,
-    /// The entries and the stored reports, when they were last found to agree.
-    agreed: Option<(BTreeSet<Entry>, Stored)>,
+    /// The entries for which all was written that can be. No stored report has changed since.
+    settled: Option<BTreeSet<Entry>>,
     failed_at: Option<Instant>,
 }
 
 impl Reports {
-    /// A watcher with settings of its own must not write over the reports on the installed ones.
-    pub fn new(has_own_settings: bool) -> Self {
-        Self { name: if has_own_settings { "podfence-preview" } else { "podfence" }, agreed: None, failed_at: None }
-    }
-
     /// Goes by what is stored, so a report that a tenant has edited or deleted comes back.
     pub async fn reconcile(&mut self, client: &Client, mirror: &Mirror, entries: &BTreeSet<Entry>) -> Result<()> {
         let Some(api) = mirror.scope.report_api else {
@@ -46,19 +38,21 @@ impl Reports {
                  with Kyverno's CRDs, or the CRDs of the OpenReports project"
             );
         };
-        let stored = mirror.reports().map_err(|error| anyhow!("no reports are written for now: {error}"))?;
-        let is_settled = self.agreed.as_ref().is_some_and(|it| it.0 == *entries && it.1 == stored);
+        if mirror.take_changes_to_reports() {
+            self.settled = None;
+        }
+        let is_settled = self.settled.as_ref() == Some(entries);
         if is_settled || self.failed_at.is_some_and(|time| time.elapsed() < AFTER_A_FAILURE) {
             return Ok(());
         }
-        let (mut over, mut writes) = (stored.clone(), Vec::new());
+        let mut over = mirror.reports().map_err(|error| anyhow!("no reports are written for now: {error}"))?;
+        let mut writes = Vec::new();
         for (namespace, entries) in by_namespace(entries) {
-            let wanted = api.report(self.name, namespace, &entries, Timestamp::now());
+            let wanted = api.report(&mirror.scope.report_name, namespace, &entries, Timestamp::now());
             let held = over.remove(namespace.unwrap_or_default()).and_then(|it| json::parse(&it).ok());
             writes.extend(held.is_none_or(|held| content_of(&held) != content_of(&wanted)).then_some((wanted, true)));
         }
         writes.extend(over.values().flat_map(|report| json::parse(report)).map(|report| (report, false)));
-        self.agreed = writes.is_empty().then(|| (entries.clone(), stored));
 
         let write = async |(report, is_wanted): &(Value, bool)| match is_wanted {
             true => cluster::apply(client, &path_of(report), report).await,
@@ -68,6 +62,8 @@ impl Reports {
         };
         let outcome = write_each("reports", writes.iter().take(MOST_WRITES).map(write)).await;
         self.failed_at = outcome.is_err().then(Instant::now);
+        // A write without effect, as to a namespace that is being deleted, is not repeated until something changes.
+        self.settled = (outcome.is_ok() && writes.len() <= MOST_WRITES).then(|| entries.clone());
         outcome
     }
 }
@@ -79,7 +75,9 @@ fn content_of(report: &Value) -> Value {
 
 /// Tries them all. A namespace that is gone, or going, needs nothing written to it.
 pub async fn write_each(what: &str, writes: impl Iterator<Item = impl Future<Output = Result<()>>>) -> Result<()> {
-    let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
+    // No picture is drawn in the meantime.
+    let outcomes = timeout(LONGEST_SILENCE, stream::iter(writes).buffer_unordered(AT_ONCE).collect::<Vec<_>>()).await;
+    let outcomes = outcomes.map_err(|_| anyhow!("cannot write {what}: the API server takes too long"))?;
     let matters =
         |error: &anyhow::Error| !status_of(error).is_some_and(|it| it.code == 404 || it.is_namespace_terminating());
     match outcomes.into_iter().filter_map(Result::err).find(matters) {

@@ -33,16 +33,14 @@ pub struct Scope {
     pub label_keys: BTreeSet<String>,
     /// `None` if the cluster has neither.
     pub report_api: Option<ReportApi>,
-    pub report_name: &'static str,
+    /// That of the installation, so that the watchers of two leave each other's reports alone.
+    pub report_name: String,
+    /// Whether its reports go when it stops.
+    pub is_preview: bool,
 }
 
 impl Scope {
-    pub async fn of(
-        client: &Client,
-        installed: &Installed,
-        standing: &Standing,
-        report_name: &'static str,
-    ) -> Result<Self> {
+    pub async fn of(client: &Client, installed: &Installed, standing: &Standing, is_preview: bool) -> Result<Self> {
         let is_served = async |api_version: &str| {
             let found = cluster::find(client, &format!("/apis/{api_version}")).await;
             anyhow::Ok(found.context("cannot list the cluster's APIs")?.is_some())
@@ -79,7 +77,8 @@ impl Scope {
                 report_api = Some(api);
             }
         }
+        let report_name = format!("{}{}", installed.found().name, if is_preview { "-preview" } else { "" });
         let settings = Vec::from_iter(standing.settings.iter().map(|it| it.policy.settings()));
-        Ok(Self { collections, label_keys: label_keys(&settings), report_api, report_name })
+        Ok(Self { collections, label_keys: label_keys(&settings), report_api, report_name, is_preview })
     }
 }

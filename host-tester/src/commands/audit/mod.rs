@@ -116,12 +116,12 @@ impl Report {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let source = self.source.open()?;
-        if let Some(cluster) = source.cluster.as_ref().filter(|_| self.watch.watch) {
+        if self.watch.watch {
             ensure!(self.output != Format::Policyreport, "--watch writes the reports itself; use -o text or -o json");
             let settings = self.settings.is_given().then(|| self.settings.load()).transpose()?;
-            return self.watch.run(cluster, settings, self.ignore, self.output == Format::Json);
+            return self.watch.run(&self.source.cluster, settings, self.ignore, self.output == Format::Json);
         }
+        let source = self.source.open()?;
         let (cluster, runtime) = (source.cluster.as_ref(), self.module.load()?);
         let (settings, settings_origin) = self.settings.load_or_installed(cluster)?;
         let engine = runtime.with_settings(&settings.without_warning_exceptions())?;
@@ -151,8 +151,7 @@ impl Args {
         let is_unverified = verification.as_ref().is_some_and(|it| !it.unverified.is_empty());
         // A Node may have been deleted a moment ago; a dump without any would pass for a clean cluster.
         let lacks_nodes = snapshot.nodes.is_empty() && snapshot.pods().any(|pod| !pod.node.is_empty());
-        let readiness = text::readiness(&findings, unchecked.len() + usize::from(lacks_nodes));
-        let ready = unchecked.is_empty() && !lacks_nodes && !findings.iter().any(Finding::is_in_the_way);
+        let not_ready = text::reasons_not_to_enforce(&findings, unchecked.len() + usize::from(lacks_nodes));
         findings.retain(|finding| !self.ignore.contains(&finding.kind));
         misplaced.retain(|pod| pod.kinds.iter().any(|kind| !self.ignore.contains(kind)));
         findings.sort_by(|a, b| (&a.namespace, &a.workload, a.kind).cmp(&(&b.namespace, &b.workload, b.kind)));
@@ -188,7 +187,7 @@ impl Args {
             unchecked: unchecked.len(),
             misplaced: misplaced.len(),
             evicted: with(Status::Evicted),
-            ready,
+            ready: not_ready.is_empty(),
             engine: runtime.name(),
         };
         let (cluster, settings_digest) = (cluster.map(|it| it.url.clone()), settings.digest());
@@ -208,7 +207,7 @@ impl Args {
             Format::Text => {
                 let verified = report.verification.iter().map(text::verification);
                 verified
-                    .chain([readiness, text::last_line(&report.summary, self.eviction.evict)])
+                    .chain([text::readiness(&not_ready), text::last_line(&report.summary, self.eviction.evict)])
                     .try_for_each(Page::print)
             }
             Format::Json => terminal::print_json(&report),

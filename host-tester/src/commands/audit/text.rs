@@ -169,12 +169,16 @@ fn label(Finding { kind, finished, .. }: &Finding) -> String {
     format!("{}{when}: ", kind.name())
 }
 
-/// By the definition that `install` goes by.
-pub fn readiness(findings: &[Finding], unchecked: usize) -> Page {
+/// By the definition that `install` goes by. A cluster is ready if there are none.
+pub fn reasons_not_to_enforce(findings: &[Finding], unchecked: usize) -> Vec<String> {
     let mut counts = BTreeMap::<_, usize>::new();
     findings.iter().filter(|it| it.is_in_the_way()).for_each(|it| *counts.entry(it.kind).or_default() += 1);
     let mut reasons = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {}", kind.name())));
     reasons.extend((unchecked > 0).then(|| format!("{unchecked} not checked")));
+    reasons
+}
+
+pub fn readiness(reasons: &[String]) -> Page {
     let mut page = Page::default();
     match reasons.is_empty() {
         true => page.line(&[(GOOD, "ready to enforce")]),

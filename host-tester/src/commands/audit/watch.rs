@@ -8,12 +8,12 @@ use podfence_deploy::Settings;
 use podfence_model::text::inert_json;
 use podfence_ops::{
     audit::{Kind, report::Entry},
-    watch::{Metrics, News, Options, Watcher},
+    watch::{LONGEST_SILENCE, Metrics, News, Options, Watcher},
 };
 
 use crate::{
     Exit,
-    options::{address, object_name},
+    options::{ClusterArgs, address, object_name},
     source::Cluster,
     terminal::{self, BAD, FAINT, GOOD, PLAIN, Page, STRONG},
 };
@@ -36,7 +36,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, cluster: &Cluster, settings: Option<Settings>, ignored: Vec<Kind>, as_json: bool) -> Result<Exit> {
+    pub fn run(
+        self,
+        cluster: &ClusterArgs,
+        settings: Option<Settings>,
+        ignored: Vec<Kind>,
+        as_json: bool,
+    ) -> Result<Exit> {
+        let cluster = Cluster::connect_with_patience(cluster, LONGEST_SILENCE)?;
         let options = Options { name: self.name, settings, accepted: self.accept, ignored };
         let metrics = Arc::new(Metrics::default());
         // A closed terminal is no reason to stop publishing.

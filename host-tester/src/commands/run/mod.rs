@@ -147,7 +147,10 @@ impl Args {
             self.read(self.namespace.as_deref().unwrap_or(dry_runs.client.default_namespace()), &User::default())?;
         let sources = Vec::from_iter(inputs.written_namespaces().map(|(source, _)| source.clone()));
         for source in sources {
-            inputs.pass_over("Namespace", format!("{source}: a Namespace was not judged, since you may not read it"));
+            inputs.pass_over(
+                "Namespace",
+                format!("{source}: a Namespace was not judged, since only Pods and workloads are tried"),
+            );
         }
         let judge =
             Judge { engine: dry_runs, rights: Arc::new(AssumedRights::Tenant), policy: None, name: "dry runs".into() };
@@ -187,7 +190,8 @@ impl Args {
         let mut open = Vec::new();
         for (kind, note) in inputs.unjudged() {
             if !self.skip_kind.iter().any(|skipped| skipped.trim().eq_ignore_ascii_case(kind)) {
-                let fix = format!("once what it runs is in the input, pass --skip-kind {kind}");
+                let first = if kind == "Namespace" { "" } else { "once what it runs is in the input, " };
+                let fix = format!("{first}pass --skip-kind {kind}");
                 open.push(OpenQuestion { what: note.into(), fix });
             }
         }
