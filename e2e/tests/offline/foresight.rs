@@ -40,7 +40,7 @@ fn cluster(more: &[Value]) -> Vec<Value> {
         namespace("blue", json!({})),
         namespace("infra", json!({})),
         own,
-        node("shared-1", json!({ZONE: "west"}), json!([])),
+        node("shared-1", json!({ZONE: "west", HOSTNAME: "shared-1"}), json!([])),
     ];
     [&all, more].concat()
 }
@@ -207,6 +207,9 @@ fn a_claim_that_is_not_bound_needs_a_node_where_its_class_makes_volumes() {
         &["volume null []: PersistentVolume blue-a-data"],
     );
     assert_audit(&blue(), &cluster(&[volume, owned(claim, "v1", "Pod")]), &[]);
+    // Nor does its volume's name stand for a claim of that name.
+    let idle = bound_volume("blue", "data", Some(term(ZONE, "In", &["west"])));
+    assert_audit(&blue(), &[&ephemeral("east")[..], &idle].concat(), &["volume null []: PersistentVolume blue-data"]);
 }
 
 fn stateful_set(namespace: &str, replicas: usize, class: &str) -> Value {
@@ -235,19 +238,64 @@ fn a_class_that_does_not_wait_for_the_pod_may_pick_a_zone_where_it_cannot_run() 
     assert_audit(&blue(), &with("Immediate", &["east", "west"]), &[finding]);
     assert_audit(&blue(), &with("Immediate", &["east"]), &[]);
     assert_audit(&blue(), &with("WaitForFirstConsumer", &["east", "west"]), &[]);
+
+    let changed = |from_end: usize, change| {
+        let mut objects = with("Immediate", &["east", "west"]);
+        json_patch::merge(objects.iter_mut().nth_back(from_end).unwrap(), &change);
+        objects
+    };
+    assert_audit(&blue(), &changed(1, json!({"parameters": {"replication-type": "regional-pd"}})), &[]);
+    let apart = json!([{"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db"}}}]);
+    let spec = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}});
+    let mut spreading = changed(0, json!({"spec": {"replicas": 2, "template": {"spec": spec}}}));
+    spreading.extend(volumes_on(&["gone"]));
+    assert_audit(&blue(), &spreading, &[finding, "spread StatefulSet/db []: 1 of 2 replicas would stay Pending"]);
 }
 
 #[test]
 fn each_new_claim_needs_a_free_local_volume_on_a_node_that_fits() {
-    // Such volumes need no StorageClass.
-    let with = |replicas, hosts| cluster(&[volumes_on(hosts), vec![stateful_set("blue", replicas, "local")]].concat());
-    assert_audit(&blue(), &with(1, &["shared-1"]), &["of claim data-db-0, which needs a free local volume"]);
-    assert_audit(&blue(), &with(1, &["shared-1", "blue-1"]), &[]);
-    let too_few = "3 claims need a free local volume of StorageClass local, and the Nodes that fit have 2";
-    assert_audit(&blue(), &with(3, &["blue-1", "blue-1", "shared-1"]), &[too_few]);
-    assert_audit(&blue(), &with(3, &["blue-1", "blue-1", "blue-1"]), &[]);
-    // No other placement would find more.
-    assert_audit(&blue(), &with(3, &["blue-1"]), &[]);
+    // Such volumes need no StorageClass of their own.
+    let with =
+        |workload: &Value, hosts| cluster(&[volumes_on(hosts), vec![storage_class("east"), workload.clone()]].concat());
+    let (one, three) = (stateful_set("blue", 1, "local"), stateful_set("blue", 3, "local"));
+    assert_audit(
+        &blue(),
+        &with(&one, &["shared-1"]),
+        &["StorageClass local, which needs a free volume within its reach"],
+    );
+    assert_audit(&blue(), &with(&one, &["shared-1", "blue-1"]), &[]);
+    assert_audit(
+        &blue(),
+        &cluster(&[volumes_on(&["blue-1"]), vec![one.clone()]].concat()),
+        &["StorageClass local is not in"],
+    );
+
+    let ephemeral =
+        json!({"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "local"}}}});
+    let scratching = deployment("blue", "db", 3, json!({"volumes": [ephemeral]}));
+    let too_few = "3 claims need a free local volume of StorageClass local, and the Nodes that fit can give them 2";
+    for workload in [&three, &scratching] {
+        assert_audit(&blue(), &with(workload, &["blue-1", "blue-1", "shared-1"]), &[too_few]);
+        assert_audit(&blue(), &with(workload, &["blue-1", "blue-1", "blue-1"]), &[]);
+        // No other placement would find more.
+        assert_audit(&blue(), &with(workload, &["blue-1"]), &[]);
+        assert_audit(&blue(), &with(workload, &["gone"]), &[]);
+    }
+
+    // A Pod that is replaced gives back an ephemeral one, and no other.
+    let [volume, claim] = bound_volume("blue", "held", Some(term(HOSTNAME, "In", &["blue-1"])));
+    let claim = merged(claim, json!({"spec": {"storageClassName": "local"}}));
+    let short = [with(&scratching, &["blue-1", "blue-1", "shared-1"]), vec![volume]].concat();
+    assert_audit(&blue(), &[short.clone(), vec![claim.clone()]].concat(), &[too_few]);
+    assert_audit(&blue(), &[short, vec![owned(claim, "v1", "Pod")]].concat(), &[]);
+
+    let mut two_claims = one;
+    let second = json!({"metadata": {"name": "log"}, "spec": {"storageClassName": "local"}});
+    two_claims["spec"]["volumeClaimTemplates"].as_array_mut().unwrap().push(second);
+    let other = node("blue-2", json!({"pool": "blue", HOSTNAME: "blue-2"}), taints("blue"));
+    let on = |hosts| [with(&two_claims, hosts), vec![other.clone()]].concat();
+    assert_audit(&blue(), &on(&["blue-1", "blue-2"]), &["2 claims need a free local volume"]);
+    assert_audit(&blue(), &on(&["blue-2", "blue-2"]), &[]);
 }
 
 #[test]
@@ -255,7 +303,7 @@ fn a_tenants_report_tells_nothing_of_other_tenants() {
     let settings = json!({"plugins": [], "pools": [tenants_pool()]});
     let mut objects = vec![storage_class("west"), tenant("without-nodes"), tenant("stray")];
     for name in ["secret", "zinc", "stray", "local"] {
-        let own = node(&format!("{name}-1"), json!({"pool": name}), taints(name));
+        let own = node(&format!("{name}-1"), json!({"pool": name, HOSTNAME: format!("{name}-1")}), taints(name));
         objects.extend([own].into_iter().chain((name != "stray").then(|| tenant(name))));
     }
     for name in ["secret", "zinc"] {
@@ -263,6 +311,8 @@ fn a_tenants_report_tells_nothing_of_other_tenants() {
         let spec = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]});
         objects.extend([claim_of_class(name, &claim, "west"), deployment(name, "db", 1, spec)]);
     }
+    let [by_label, _] = bound_volume("free", "by-label", Some(term("pool", "In", &["secret"])));
+    objects.push(merged(by_label, json!({"spec": {"claimRef": null, "storageClassName": "local"}})));
     objects.extend(volumes_on(&["secret-1"]));
     objects.extend([stateful_set("local", 1, "local"), pod("stray", "a", json!({"nodeName": "n"}))]);
     objects.push(node("n", json!({"pool": "secret"}), taints("secret")));
@@ -432,9 +482,27 @@ fn one_tenants_wave_does_not_excuse_anothers_nodes() {
         let objects = [&sound[..], &fault].concat();
         for name in ["gas", "oil"] {
             audit(&warning(&[name]), &objects, &[]).prints(&format!("not ready to enforce: 1 {kind}"));
+            if kind == "mislabelled" {
+                audit(&warning(&[name]), &objects, &["-n", name]).prints("not ready to enforce: 1 mislabelled");
+            }
         }
         audit(&warning(&["gas", "oil"]), &objects, &[]).prints("\nready to enforce\n");
     }
+}
+
+#[test]
+fn the_servers_own_workload_is_explained_without_the_rules() {
+    let explain = |name: &str| {
+        let objects =
+            [namespace("podfence-system", json!({})), deployment("podfence-system", name, 1, placed_in("blue"))];
+        let (target, settings) = (format!("deploy/{name}"), blue().to_string());
+        piped(
+            &["explain", &target, "-", "-n", "podfence-system", "--settings-json", &settings],
+            list_of(&cluster(&objects)),
+        )
+    };
+    explain("podfence").exits(0).prints("no rule applies: podfence's server runs in this namespace");
+    explain("other").exits(1).prints("of exclusive pool \"blue\"");
 }
 
 #[test]

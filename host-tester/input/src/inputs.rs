@@ -224,7 +224,9 @@ impl Inputs {
                 spelling::check(&object).map_err(|it| Misfit::new(it.path, it.message))?;
                 string_fields::check(&mut object, string_fields::METADATA)?;
                 string_fields::check(&mut object, &["spec.taints.[].key|value|effect"])?;
-                self.nodes.push(Node::read(&object).map_err(|problem| Misfit::new("", problem))?);
+                let node = Node::read(&object).map_err(|problem| Misfit::new("", problem))?;
+                self.surroundings.add_node(&node);
+                self.nodes.push(node);
                 self.capacities.insert(text(&object, "/metadata/name").into(), object["status"]["allocatable"].clone());
                 *self.skipped.entry("Node".into()).or_default() += 1;
             }

@@ -70,6 +70,7 @@ pub const OTHER_FIELDS: &[&str] = &[
     "spec.volumeClaimTemplates.spec.storageClassName",
     "spec.template.spec.taints|startupTaints|requirements",
     "scheduling|rules|subjects|roleRef|allowedTopologies|provisioner|volumeBindingMode",
+    "parameters.replication-type",
     "status.phase|resources",
     "status.conditions.type|status",
 ];

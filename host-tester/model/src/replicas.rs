@@ -11,11 +11,13 @@ use crate::{
     manifest::{items, text},
     nodes::Needs,
     spread::{self, Rule},
-    volumes::class_of,
+    volumes::{Life, class_of},
     workload_of,
 };
 
 const OS_LABEL: &str = "kubernetes.io/os";
+/// Stands for the Pod's name, with which that of an ephemeral claim begins.
+const OF_EACH_POD: &str = "<pod>";
 /// Replicas beyond these are taken to fare as the ones before them.
 const MOST_REPLICAS: usize = 5_000;
 
@@ -131,21 +133,24 @@ impl<'a> Replicas<'a> {
 
         let namespace = text(pod, "/metadata/namespace");
         let shared = claims_of(pod).filter(|(volume, _)| !scale.templates().iter().any(|(name, _)| name == volume));
-        let shared = shared.map(|(_, claim)| (claim, surroundings.volume_of(namespace, claim)));
+        let shared = shared.map(|(_, claim)| (claim.to_owned(), surroundings.volume_of(namespace, claim)));
         // Each Pod gets a new claim for these, so all replicas have the same choice.
         let ephemeral = items(&pod["spec"]["volumes"]).iter().filter_map(|volume| {
             let template = volume["ephemeral"].get("volumeClaimTemplate")?;
-            Some((text(volume, "/name"), surroundings.volumes.of_class(class_of(template).as_deref())))
+            let planned = surroundings.volumes.of_class(class_of(template).as_deref(), Life::Ephemeral);
+            Some((format!("{OF_EACH_POD}-{}", text(volume, "/name")), planned))
         });
         let shared =
-            Vec::from_iter(shared.chain(ephemeral).filter_map(|(claim, volume)| replicas.attach(claim, volume)));
+            Vec::from_iter(shared.chain(ephemeral).filter_map(|(claim, volume)| replicas.attach(&claim, volume)));
         // Where the input lists volumes at all, a claim that it lacks is one that the controller has yet to make.
         let may_be_new = scale.count == 0 || !surroundings.volumes.is_empty();
         let volume_of = |position: usize, claim: &str| match (
             surroundings.volume_of(namespace, claim),
             scale.templates().get(position),
         ) {
-            (Err(Unknown::Claim(_)), Some((_, class))) if may_be_new => surroundings.volumes.of_class(class.as_deref()),
+            (Err(Unknown::Claim(_)), Some((_, class))) if may_be_new => {
+                surroundings.volumes.of_class(class.as_deref(), Life::Lasting)
+            }
             (volume, _) => volume,
         };
         let mut without_own = 0;
@@ -186,6 +191,23 @@ impl<'a> Replicas<'a> {
 
     pub(super) fn count(&self) -> usize {
         self.groups.iter().map(|(_, size)| *size as usize).sum()
+    }
+
+    /// How many claims would get each new volume, by the name of its class.
+    pub(super) fn new_claims(&self) -> BTreeMap<&'a str, (&'a Volume, usize)> {
+        let (mut claims, pods) = (BTreeMap::new(), self.count());
+        for (claim, &volume) in self.volumes.iter().filter(|(_, it)| it.must_be_local() || !it.blind_choices.is_empty())
+        {
+            let count = if claim.starts_with(OF_EACH_POD) { pods } else { 1 };
+            claims.entry(volume.name.as_str()).or_insert((volume, 0)).1 += count;
+        }
+        claims
+    }
+
+    /// The fewest claims that would get `volume` in a replica that has any. They must all be on its Node.
+    pub(super) fn claims_in_each(&self, volume: &Volume) -> usize {
+        let counts = self.groups.iter().map(|(own, _)| own.iter().filter(|it| std::ptr::eq(**it, volume)).count());
+        counts.filter(|count| *count > 0).min().unwrap_or(1)
     }
 
     /// Whether a place that takes them has their system, and the labels that they are spread by.

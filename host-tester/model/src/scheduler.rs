@@ -1,7 +1,7 @@
 //! What the scheduler would make of a workload's Pods.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     ops::RangeInclusive,
 };
 
@@ -49,13 +49,10 @@ impl<'f, 'a> Scheduler<'f, 'a> {
 
     /// Other Pods are left out of account.
     pub fn forecast(&mut self, replicas: &Replicas) -> Forecast {
-        let Replicas { needs, chosen_by, rules, groups, os, volumes, .. } = replicas;
-        let groups: Vec<_> = groups
-            .iter()
-            .map(|(volumes, size)| (Vec::from_iter(volumes.iter().map(ToString::to_string)), size))
-            .collect();
-        // A message may name a claim, which another tenant must not be shown.
-        let key = format!("{needs:?}{chosen_by:?}{rules:?}{groups:?}{os:?}{:?}", volumes.keys());
+        let Replicas { needs, chosen_by, rules, groups, os, .. } = replicas;
+        let groups = Vec::from_iter(groups.iter().map(|(volumes, size)| (Vec::from_iter(addresses(volumes)), size)));
+        let new_claims = Vec::from_iter(replicas.new_claims().into_values().map(|(_, count)| count));
+        let key = format!("{needs:?}{chosen_by:?}{rules:?}{groups:?}{os:?}{new_claims:?}");
         if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
@@ -101,11 +98,11 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         }
         obstacles.dedup();
         let attached = sizes.iter().sum::<u32>() as usize;
-        if let Some(doubt) = obstacles.is_empty().then(|| self.why_some_get_no_volume(replicas)).flatten() {
-            return Forecast { pods, scheduled: 0..=attached, obstacles: vec![(Obstacle::Volume, doubt)] };
-        }
+        let doubt = obstacles.is_empty().then(|| self.why_some_get_no_volume(replicas)).flatten();
+        let surely = |fewest: usize| if doubt.is_some() { 0 } else { fewest };
+        obstacles.extend(doubt.clone().map(|doubt| (Obstacle::Volume, doubt)));
         if attached < 2 || !replicas.rules.iter().any(|rule| rule.counts_replicas()) {
-            return Forecast { pods, scheduled: attached..=attached, obstacles };
+            return Forecast { pods, scheduled: surely(attached)..=attached, obstacles };
         }
         let topology = Topology::new(replicas, self.fleet, self.moment);
         let scheduled = topology.scheduled(&sizes);
@@ -117,7 +114,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
             };
             obstacles.push((Obstacle::Spread, format!("{fate}: {}", topology.cause(attached))));
         }
-        Forecast { pods, scheduled, obstacles }
+        Forecast { pods, scheduled: surely(*scheduled.start())..=*scheduled.end(), obstacles }
     }
 
     fn has_room(&self, replicas: &Replicas, volumes: &[&Volume]) -> bool {
@@ -126,11 +123,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
 
     /// Although each replica by itself could get its new volumes.
     fn why_some_get_no_volume(&self, replicas: &Replicas) -> Option<String> {
-        let mut claims = BTreeMap::new();
-        for volume in replicas.volumes.values().filter(|it| it.must_be_local() || !it.blind_choices.is_empty()) {
-            claims.entry(&volume.name).or_insert((volume, 0)).1 += 1;
-        }
-        claims.into_values().find_map(|(volume, wanted)| {
+        replicas.new_claims().into_values().find_map(|(volume, wanted)| {
             if let Some(choice) = volume.blind_choices.iter().find(|choice| !self.has_room(replicas, &[choice])) {
                 return Some(format!(
                     "a replica may stay Pending: {volume} is made before its Pod has a Node, perhaps with {}, where none \
@@ -143,7 +136,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
             (free < wanted && volume.has_more_than(free)).then(|| {
                 format!(
                     "a replica would stay Pending: {wanted} claims need a free local volume of StorageClass {}, and the \
-                     Nodes that fit have {free}; add volumes there",
+                     Nodes that fit can give them {free}; add volumes there",
                     volume.name
                 )
             })
@@ -152,10 +145,10 @@ impl<'f, 'a> Scheduler<'f, 'a> {
 
     /// Those on the Nodes that fit, as far as they are `wanted`.
     fn free_local_volumes(&self, replicas: &Replicas, volume: &Volume, wanted: usize) -> usize {
-        let mut seen = HashSet::new();
+        let (mut seen, in_each) = (HashSet::new(), replicas.claims_in_each(volume));
         let places = self.fleet.taking(&replicas.needs, &[], self.moment);
         let places = places.filter(|place| replicas.can_run_on(*place) && seen.insert(&place.node.name));
-        places.flat_map(|place| 0..volume.free_on(place.node)).take(wanted).count()
+        places.flat_map(|place| 0..volume.free_on(place.node) / in_each * in_each).take(wanted).count()
     }
 
     /// One for Nodes that the cluster lacks, such as Windows ones, is idle by design.
@@ -196,7 +189,7 @@ impl<'f, 'a> Scheduler<'f, 'a> {
         let describe = |volume: &&Volume| {
             let claim =
                 replicas.volumes.iter().find(|(_, it)| std::ptr::eq(**it, *volume)).map_or("", |(claim, _)| claim);
-            format!("{volume} of claim {claim}, which needs {}", volume.requirement())
+            volume.describe(claim)
         };
         let described: Vec<_> = alone.map_or(volumes, |at| &volumes[at..=at]).iter().map(describe).collect();
         format!(

@@ -21,6 +21,7 @@ const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 pub struct StorageClasses {
     /// With the names that only free volumes have, which need no StorageClass.
     by_name: HashMap<String, Class>,
+    has_objects: bool,
     /// With the time of its creation: of several, the API server takes the newest, and then the first by name.
     default: Option<(String, Reverse<String>)>,
 }
@@ -30,23 +31,26 @@ pub struct StorageClasses {
 pub struct Class {
     is_anywhere: bool,
     /// Where it makes new ones.
-    topologies: Vec<NodeSelectorTerm>,
-    /// Whether it makes them before the Pod has a Node.
-    is_immediate: bool,
+    pub topologies: Vec<NodeSelectorTerm>,
+    /// Whether it makes each in one of those, before the Pod has a Node.
+    chooses_blindly: bool,
     /// By hostname, the free volumes that only one Node can attach. There may be thousands.
     pub local: HashMap<String, usize>,
     /// Where the other free ones are, each place once.
-    shared: BTreeMap<String, NodeSelectorTerm>,
+    pub shared: BTreeMap<String, NodeSelectorTerm>,
 }
 
 impl StorageClasses {
     pub fn add(&mut self, object: &Value) -> Result<(), String> {
         let (name, allowed) = (text(object, "/metadata/name"), field::<Vec<_>>(object, "/allowedTopologies")?);
+        self.has_objects = true;
         let class = self.by_name.entry(name.into()).or_default();
         if object["provisioner"] != NO_PROVISIONER {
             class.is_anywhere |= allowed.is_empty();
             class.topologies = allowed.into_iter().map(term_of).collect();
-            class.is_immediate = object["volumeBindingMode"] != "WaitForFirstConsumer";
+            // GKE's regional disks are in two zones at once.
+            let is_regional = object["parameters"]["replication-type"] == "regional-pd";
+            class.chooses_blindly = object["volumeBindingMode"] != "WaitForFirstConsumer" && !is_regional;
         }
         if IS_DEFAULT.iter().any(|key| object["metadata"]["annotations"][key] == "true") {
             let created = text(object, "/metadata/creationTimestamp");
@@ -71,26 +75,22 @@ impl StorageClasses {
         self.default.as_ref().map(|(_, Reverse(name))| name.as_str())
     }
 
+    /// Without any StorageClass in the input, a name that free volumes have may well be that of one.
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Class)> {
-        self.by_name.iter()
+        self.by_name.iter().filter(|_| self.has_objects)
     }
 }
 
 impl Class {
-    /// The Nodes on which a claim can get a volume, beside those with a local one. `None` if the class ties no Pod down,
-    /// also when it has nothing to give just now, since no placement would help that.
+    /// The Nodes on which a claim can get a volume, beside those with a local one. `None` is all.
     pub fn reach(&self) -> Option<Vec<NodeSelectorTerm>> {
-        let terms = Vec::from_iter(self.topologies.iter().chain(self.shared.values()).cloned());
-        let has_nothing = terms.is_empty() && self.local.is_empty();
-        (!self.is_anywhere && !has_nothing).then_some(terms)
+        (!self.is_anywhere).then(|| self.topologies.iter().chain(self.shared.values()).cloned().collect())
     }
 
     /// The topologies of which its provisioner picks one, without regard to the Pod.
     pub fn blind_choices(&self) -> Vec<NodeSelectorTerm> {
         let mut choices = Vec::new();
-        for term in
-            self.topologies.iter().filter(|_| self.is_immediate && self.local.is_empty() && self.shared.is_empty())
-        {
+        for term in self.topologies.iter().filter(|_| self.chooses_blindly) {
             for requirement in term.match_expressions.iter().flatten() {
                 let values = requirement.values.iter().flatten();
                 choices.extend(values.map(|value| term_with([(requirement.key.clone(), vec![value.clone()])])));
@@ -100,7 +100,7 @@ impl Class {
     }
 }
 
-fn only_host_of(terms: &[NodeSelectorTerm]) -> Option<&String> {
+pub fn only_host_of(terms: &[NodeSelectorTerm]) -> Option<&String> {
     let [NodeSelectorTerm { match_expressions: Some(requirements), match_fields: None }] = terms else { return None };
     let [NodeSelectorRequirement { key, operator, values: Some(values) }] = &requirements[..] else { return None };
     values.first().filter(|_| key == HOSTNAME_LABEL && operator == "In" && values.len() == 1)

@@ -12,6 +12,7 @@ use crate::{
     NodePool, Rbac, Volume,
     api_server::RuntimeClass,
     manifest::{text, type_of},
+    nodes::Node,
     volumes::Volumes,
 };
 
@@ -29,6 +30,7 @@ impl Surroundings {
     /// Takes in an object of one of the kinds that it keeps, and says whether it was one.
     pub fn add(&mut self, object: &Value, default_namespace: &str) -> Result<bool, String> {
         let name = text(object, "/metadata/name");
+        self.volumes.forget_plans();
         match type_of(object) {
             ("node.k8s.io", _, "RuntimeClass") => _ = self.classes.insert(name.into(), RuntimeClass::read(object)?),
             ("", _, "PersistentVolume") => self.volumes.add_volume(object)?,
@@ -40,6 +42,12 @@ impl Surroundings {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Notes that a Node exists, and so that its local volumes can be had.
+    pub fn add_node(&mut self, node: &Node) {
+        self.volumes.forget_plans();
+        self.volumes.add_node(node);
     }
 
     /// Whether one of this name was added.

@@ -1,7 +1,7 @@
 //! Volumes, which tie a Pod to the Nodes that can attach them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fmt,
     sync::OnceLock,
 };
@@ -15,7 +15,7 @@ use crate::{
     manifest::{field, items, namespace_of, text},
     node_pool::HOSTNAME_LABEL,
     nodes::Node,
-    storage_classes::{Class, StorageClasses},
+    storage_classes::{Class, StorageClasses, only_host_of},
 };
 
 /// The labels by which volumes from before CSI name their zones and regions, each with its older spelling.
@@ -36,6 +36,8 @@ pub struct Volume {
     pub reach_of_new_nodes: Demand,
     /// By hostname, how many free local volumes could be it. Those Nodes need not meet `reach`.
     local: HashMap<String, usize>,
+    /// If it is yet to be had, what a Node needs for it. Unlike `reach`, it does not tell where other tenants' Nodes are.
+    requirement: Option<String>,
     /// Where it may be made before its Pod has a Node.
     pub(crate) blind_choices: Vec<Volume>,
 }
@@ -44,14 +46,23 @@ impl Volume {
     fn new(name: &str, exists: bool, terms: Vec<Vec<NodeSelectorTerm>>) -> Self {
         let by_standard_key = terms.iter().map(|terms| terms.iter().map(with_standard_zone_key).collect()).collect();
         let [reach, reach_of_new_nodes] = [terms, by_standard_key].map(|terms| Demand { terms, ..Demand::default() });
-        Self { name: name.into(), exists, reach, reach_of_new_nodes, local: HashMap::new(), blind_choices: Vec::new() }
+        let (local, requirement, blind_choices) = Default::default();
+        Self { name: name.into(), exists, reach, reach_of_new_nodes, local, requirement, blind_choices }
     }
 
-    /// The one that a new claim of `class` would get, unless that could be anywhere.
-    fn planned(name: &str, class: &Class) -> Option<Self> {
+    /// The one that a new claim of `class` would get, unless that could be anywhere. A class that has none to give just
+    /// now ties no Pod down, since no placement would help.
+    fn planned(name: &str, class: &Class, local: HashMap<String, usize>) -> Option<Self> {
         let within = |terms| Self::new(name, false, vec![terms]);
-        let blind_choices = class.blind_choices().into_iter().map(|term| within(vec![term])).collect();
-        Some(Self { local: class.local.clone(), blind_choices, ..within(class.reach()?) })
+        let terms = class.reach().filter(|terms| !terms.is_empty() || !local.is_empty())?;
+        let provisioned = (!class.topologies.is_empty()).then(|| within(class.topologies.clone()).reach.to_string());
+        let free = (!local.is_empty() || !class.shared.is_empty()).then(|| "a free volume within its reach".to_owned());
+        Some(Self {
+            local,
+            requirement: Some(Vec::from_iter(provisioned.into_iter().chain(free)).join(", or ")),
+            blind_choices: class.blind_choices().into_iter().map(|term| within(vec![term])).collect(),
+            ..within(terms)
+        })
     }
 
     /// How many free local volumes `node` has that could be it.
@@ -73,10 +84,12 @@ impl Volume {
         self.local.values().flat_map(|free| 0..*free).nth(count).is_some()
     }
 
-    /// What a Node needs for it, in a sentence. It names no host, since those may be other tenants'.
-    pub(crate) fn requirement(&self) -> String {
-        let local = self.may_be_local().then(|| "a free local volume".to_owned());
-        Vec::from_iter((!self.must_be_local()).then(|| self.reach.to_string()).into_iter().chain(local)).join(", or ")
+    /// In a sentence, with what a Node needs for it. Many claims can get the same new one, so that names none.
+    pub(crate) fn describe(&self, claim: &str) -> String {
+        match &self.requirement {
+            Some(requirement) => format!("{self}, which needs {requirement}"),
+            None => format!("{self} of claim {claim}, which needs {}", self.reach),
+        }
     }
 }
 
@@ -92,8 +105,7 @@ struct Claim {
     volume: String,
     /// `None` is the cluster's default.
     class: Option<String>,
-    /// Whether it goes with its Pod, whose successor gets a new one.
-    is_ephemeral: bool,
+    life: Life,
 }
 
 #[derive(Debug, Default)]
@@ -104,8 +116,19 @@ pub struct Volumes {
     /// By the namespace of their claims, which may be gone, the names of volumes.
     pub by_namespace: BTreeMap<String, Vec<String>>,
     classes: StorageClasses,
-    /// By the name of its class, the volume that an unbound claim would get, unless that could be anywhere.
-    planned: OnceLock<HashMap<String, Option<Volume>>>,
+    /// The hostnames of the Nodes. A local volume outlasts its Node.
+    hosts: HashSet<String>,
+    /// By the name of its class, the volume that a new claim would get, unless that could be anywhere.
+    planned: [OnceLock<HashMap<String, Option<Volume>>>; 2],
+}
+
+/// How long a claim lasts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Life {
+    #[default]
+    Lasting,
+    /// It goes with its Pod, whose successor gets a new one.
+    Ephemeral,
 }
 
 impl Volumes {
@@ -119,7 +142,6 @@ impl Volumes {
         let claim = [text(object, "/spec/claimRef/namespace"), text(object, "/spec/claimRef/name")].map(String::from);
         if claim[1].is_empty() {
             self.classes.add_free_volume(&class_of(object).unwrap_or_default(), required);
-            self.planned.take();
             return Ok(());
         }
         self.by_namespace.entry(claim[0].clone()).or_default().push(name.into());
@@ -133,12 +155,22 @@ impl Volumes {
         let claim = (namespace_of(object, default_namespace), text(object, "/metadata/name").into());
         let claim = self.bind(claim, text(object, "/spec/volumeName"));
         claim.class = class_of(object);
-        claim.is_ephemeral = items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Pod");
+        if items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Pod") {
+            claim.life = Life::Ephemeral;
+        }
     }
 
     pub fn add_class(&mut self, object: &Value) -> Result<(), String> {
-        self.planned.take();
         self.classes.add(object)
+    }
+
+    pub fn add_node(&mut self, node: &Node) {
+        self.hosts.extend(node.labels.get(HOSTNAME_LABEL).cloned());
+    }
+
+    /// Once the input has changed.
+    pub fn forget_plans(&mut self) {
+        self.planned = Default::default();
     }
 
     /// Either side may be the first to name the other.
@@ -157,14 +189,14 @@ impl Volumes {
     pub fn bound(&self) -> impl Iterator<Item = (&str, &str, &Volume)> {
         self.claims
             .iter()
-            .filter(|(_, claim)| !claim.is_ephemeral)
+            .filter(|(_, claim)| claim.life == Life::Lasting)
             .filter_map(|((namespace, name), claim)| Some((&**namespace, &**name, self.by_name.get(&claim.volume)?)))
     }
 
     pub fn of_claim(&self, namespace: &str, claim: &str) -> Result<Option<&Volume>, Unknown> {
         match self.claims.get(&(namespace.into(), claim.into())) {
             None => Err(Unknown::Claim(claim.into())),
-            Some(Claim { volume, class, .. }) if volume.is_empty() => self.of_class(class.as_deref()),
+            Some(Claim { volume, class, .. }) if volume.is_empty() => self.of_class(class.as_deref(), Life::Lasting),
             Some(Claim { volume, .. }) => {
                 self.by_name.get(volume).map(Some).ok_or_else(|| Unknown::Volume(volume.clone()))
             }
@@ -172,13 +204,28 @@ impl Volumes {
     }
 
     /// The one that a new claim would get.
-    pub fn of_class(&self, class: Option<&str>) -> Result<Option<&Volume>, Unknown> {
+    pub fn of_class(&self, class: Option<&str>, life: Life) -> Result<Option<&Volume>, Unknown> {
         let Some(class) = class.or(self.classes.default_name()).filter(|name| !name.is_empty()) else {
             return Ok(None);
         };
-        let plan = |(name, class): (&String, _)| (name.clone(), Volume::planned(name, class));
-        let planned = self.planned.get_or_init(|| self.classes.iter().map(plan).collect());
+        let planned = self.planned[life as usize].get_or_init(|| self.plan(life));
         planned.get(class).map(Option::as_ref).ok_or_else(|| Unknown::StorageClass(class.into()))
+    }
+
+    fn plan(&self, life: Life) -> HashMap<String, Option<Volume>> {
+        let mut free = HashMap::<_, _>::from_iter(self.classes.iter().map(|(name, class)| (name, class.local.clone())));
+        // The Pods that are replaced give theirs back.
+        for claim in self.claims.values().filter(|claim| [life, claim.life] == [Life::Ephemeral; 2]) {
+            let host = self.by_name.get(&claim.volume).and_then(|it| only_host_of(it.reach.terms.first()?));
+            if let Some((host, local)) = host.zip(claim.class.as_ref().and_then(|class| free.get_mut(class))) {
+                *local.entry(host.clone()).or_default() += 1;
+            }
+        }
+        let plan = |(name, class): (&String, _)| {
+            let local = free[name].iter().filter(|(host, _)| self.hosts.contains(*host));
+            (name.clone(), Volume::planned(name, class, local.map(|(host, count)| (host.clone(), *count)).collect()))
+        };
+        self.classes.iter().map(plan).collect()
     }
 }
 

@@ -89,7 +89,7 @@ fn suggest(source: &SourceArgs) -> Result<Exit> {
     let snapshot = source.open()?.read(Extent::Workloads(None), Snapshot::with_app_labels)?.objects;
     ensure!(snapshot.has_places(), "there are no Nodes to make pools of; add them to the dump");
     let suggestion = podfence_ops::suggest::suggest(&snapshot)?;
-    if let Some(first) = suggestion.remaining.first() {
+    if let Some(first) = suggestion.remaining.iter().min_by_key(|finding| !finding.is_in_the_way()) {
         let findings = count(suggestion.remaining.len(), "finding");
         terminal::note(&format!(
             "an audit will still have {findings} that no setting mends, such as: {}",

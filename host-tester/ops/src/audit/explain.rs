@@ -3,15 +3,19 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::{Context, Result};
-use podfence_model::{Moment, Obstacle, Replicas, Scale, text::some_of};
+use podfence_model::{Moment, Obstacle, Replicas, Scale, Scheduler, text::some_of};
 use podfence_policy::{
-    ReportedFinding, Workload,
+    Policy, ReportedFinding, Workload,
     constraints::{ApplicableRules, Exemption, Source},
     settings::Mode,
 };
 use serde::Serialize;
 
-use super::{Audit, replay::Replay, scheduling::Scheduling};
+use super::{
+    Audit,
+    replay::{Replay, Replayer},
+    scheduling::Scheduling,
+};
 use crate::reader::{
     Snapshot,
     objects::{Controller, Pod},
@@ -99,20 +103,28 @@ impl Audit<'_> {
         let (pods, controller) = find(self.snapshot, kind, &format!("{kind_name}/{name}"), namespace)?;
         let sender = controller.map(|controller| controller.kind);
         let pod = pods.first().filter(|_| kind.is_none());
-        let next = controller.map(|it| self.replayer.next_of(it, namespace)).transpose()?;
+        // The policy would judge the server's Pods, but no host sends them to it.
+        let is_the_servers = self.snapshot.is_the_servers_namespace(namespace);
+        let no_rules = Policy::new(r#"{"plugins": []}"#)?;
+        let without_rules = Replayer::new(self.snapshot, no_rules.settings(), &no_rules);
+        let replayer = if is_the_servers { &without_rules } else { &self.replayer };
+        let next = controller.map(|it| replayer.next_of(it, namespace)).transpose()?;
         let scale = Scale::of_pods(Vec::from_iter(pod.map(|pod| pod.claims.clone())));
-        let stored = pod.map(|pod| self.replayer.stored(&pod.json, namespace, sender, &scale)).transpose()?;
+        let stored = pod.map(|pod| replayer.stored(&pod.json, namespace, sender, &scale)).transpose()?;
         let judged = next.as_ref().or(stored.as_ref()).context("there is neither a Pod nor a template")?;
-        let as_it_is = pod.map(|pod| self.replayer.untouched(&pod.json, namespace, &scale)).transpose()?;
+        let as_it_is = pod.map(|pod| replayer.untouched(&pod.json, namespace, &scale)).transpose()?;
         let replicas = as_it_is.as_ref().or(judged.admitted.as_ref());
         let workload = controller.map_or("", Controller::workload);
         let pending = judged.admitted.as_ref().map(|replicas| self.pending(replicas, namespace, workload));
 
+        let of_daemon_set = replicas.filter(|_| kind == Some(Workload::DaemonSet));
+        let of_daemon_set = of_daemon_set.map(|it| Scheduler::new(&self.fleet, Moment::Now).forecast(it).pods);
         let unproven = replicas
             .map(|it| &it.needs)
             .and_then(|needs| self.fleet.unproven(self.fleet.taking(needs, &[], Moment::Now), &[needs.demand()]));
 
-        let exempt = Exemption::of_namespace(&self.policy.settings().exempt, namespace);
+        let exempt = Exemption::of_namespace(&self.policy.settings().exempt, namespace).map(|it| it.to_string());
+        let exempt = exempt.or(is_the_servers.then(|| "podfence's server runs in this namespace".into()));
         let json = pod.map(|pod| &pod.json).or(controller.map(|it| &it.json)).map_or("{}", |json| json);
         let applicable = exempt.is_none().then(|| self.rules_for(namespace, json, sender));
         let applicable = applicable.transpose()?;
@@ -121,7 +133,7 @@ impl Audit<'_> {
             namespace: namespace.into(),
             name: name.into(),
             pods: pods.iter().map(|pod| self.state_of(pod, judged)).collect(),
-            exempt: exempt.map(|exemption| exemption.to_string()),
+            exempt,
             exceptions: applicable.iter().flat_map(exceptions).collect(),
             allowed: !judged.is_refused(),
             findings: judged.findings.clone(),
@@ -136,7 +148,7 @@ impl Audit<'_> {
                 .chain(&unproven)
                 .map(ToString::to_string)
                 .collect(),
-            workload: workload_of(kind, controller),
+            workload: workload_of(kind, controller).map(|(name, count)| (name, of_daemon_set.unwrap_or(count))),
             ..Explanation::default()
         })
     }

@@ -20,7 +20,9 @@ impl Explanation {
         let is_own = |event: &&Value| {
             let title =
                 format!("{}/{}", text(&event["involvedObject"]["kind"]), text(&event["involvedObject"]["name"]));
-            snapshot.controller_named(&self.namespace, title).is_some_and(|it| it.workload() == workload)
+            snapshot
+                .controller_named(&self.namespace, title)
+                .is_some_and(|it| it.workload() == workload && !it.is_retired)
         };
         let last = items(&events["items"]).iter().filter(is_own).max_by_key(|event| event["lastTimestamp"].as_str());
         self.controller_says = last.map(|event| text(&event["message"]));

@@ -3,30 +3,54 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podfence_model::{Fleet, Place, Share};
-use podfence_policy::{Demand, Taint, settings::variables::is_variable};
+use podfence_policy::{
+    Demand, Taint,
+    settings::{Exception, variables::is_variable},
+};
 
 use super::{Audit, Finding, Kind};
 
-pub fn check(audit: &Audit) -> Vec<Finding> {
+/// What the shares that a Node is wrong for make of that.
+#[derive(Clone, Copy)]
+struct Stake<'a> {
+    is_chosen: bool,
+    wave: Option<&'a Exception>,
+}
+
+impl Stake<'_> {
+    /// A Node that is wrong for two tenants can wait only while both do.
+    fn and(self, other: Self) -> Self {
+        Self { is_chosen: self.is_chosen || other.is_chosen, wave: other.wave.and(self.wave) }
+    }
+}
+
+pub fn check<'a>(audit: &Audit<'a>) -> Vec<Finding> {
     let (fleet, mut findings) = (&audit.fleet, Vec::new());
-    let (mut seen_pools, mut by_node) = (BTreeSet::new(), BTreeMap::new());
-    for (position, share) in audit.shares().filter(|(_, share)| share.pool.exclusive) {
-        let of_nobody = seen_pools.insert(&share.pool.name).then(|| without_a_tenants_label(share, fleet));
-        for (place, taint) in disagreeing(share, fleet).into_iter().chain(of_nobody.into_iter().flatten()) {
+    let mut by_node = BTreeMap::new();
+    let mut note = |share: &Share, faults: Vec<(Place<'a>, Taint)>, stake: Stake<'a>| {
+        for (place, taint) in faults {
             let message = format!(
                 "Nodes have the taint {taint} but {}, so they are of no use to any member of exclusive {}; correct the \
                  label or the taint",
                 place.node.labels_for(&share.marks()),
                 share.demand().source
             );
-            // A Node with one tenant's label and another's taint can wait only while both do.
-            let own_wave = audit.wave_ahead_of(position);
-            let (_, wave) = by_node.entry(place.node.name.as_str()).or_insert((message, own_wave));
-            *wave = own_wave.and(*wave);
+            let (_, known) = by_node.entry(place.node.name.as_str()).or_insert((message, stake));
+            *known = known.and(stake);
         }
+    };
+    let mut by_pool = BTreeMap::new();
+    for (position, share) in audit.owners.shares.iter().enumerate().filter(|(_, share)| share.pool.exclusive) {
+        let stake = Stake { is_chosen: audit.chosen_shares.contains(&position), wave: audit.wave_ahead_of(position) };
+        note(share, disagreeing(share, fleet), stake);
+        let (_, of_all) = by_pool.entry(&share.pool.name).or_insert((share, stake));
+        *of_all = of_all.and(stake);
     }
+    by_pool.into_values().for_each(|(share, of_all)| note(share, without_a_tenants_label(share, fleet), of_all));
+    by_node.retain(|_, (_, stake)| stake.is_chosen);
+
     let (mislabelled, mut alike) = (BTreeSet::from_iter(by_node.keys().copied()), BTreeMap::new());
-    for (node, (message, wave)) in by_node {
+    for (node, (message, Stake { wave, .. })) in by_node {
         alike.entry((message, wave.map(|exception| &exception.name))).or_insert((wave, Vec::new())).1.push(node);
     }
     for ((message, _), (wave, nodes)) in alike {

@@ -78,7 +78,10 @@ impl Snapshot {
                 Arc::get_mut(&mut self.namespaces).context("the audit has begun")?.insert(object);
                 Ok(())
             }
-            ("v1", "Node") => Node::read(object).map(|node| _ = self.nodes.insert(name.clone(), node)),
+            ("v1", "Node") => Node::read(object).map(|node| {
+                self.surroundings.add_node(&node);
+                self.nodes.insert(name.clone(), node);
+            }),
             _ => self.surroundings.add(object, "default").and_then(|is_known| {
                 let misspelt = podfence_input::MisspeltType::of(object).filter(|_| !is_known);
                 misspelt.map_or(Ok(()), |misspelt| Err(misspelt.advice()))

@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use podfence_client::Client;
-use podfence_deploy::Settings;
+use podfence_deploy::{Settings, Watch};
 use podfence_model::text::one_line;
 use tokio::time::{Instant, sleep};
 
@@ -52,7 +52,8 @@ impl Options {
     /// Whether it judges otherwise than the installation's own watcher, whose reports it must then leave alone.
     fn is_preview_of(&self, installed: &Installed) -> bool {
         let own = installed.current().ok().flatten().and_then(|current| current.watch);
-        self.settings.is_some() || own.is_some_and(|own| own.accept != self.accepted || !self.ignored.is_empty())
+        let accepts_others = |own: &Watch| BTreeSet::from_iter(&own.accept) != BTreeSet::from_iter(&self.accepted);
+        self.settings.is_some() || own.is_some_and(|own| accepts_others(&own) || !self.ignored.is_empty())
     }
 }
 
@@ -99,7 +100,8 @@ impl<'a> Watcher<'a> {
         };
         tokio::select! { () = stop => {}, () = rounds => {} }
         if let Some((mirror, _)) = self.watches.as_ref().filter(|(mirror, _)| mirror.scope.is_preview) {
-            let _ = self.reports.reconcile(&self.client, mirror, &BTreeSet::new()).await;
+            let outcome = reports::delete_all(&self.client, mirror).await;
+            self.note(outcome);
         }
     }
 

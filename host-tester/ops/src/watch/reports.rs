@@ -56,9 +56,7 @@ impl Reports {
 
         let write = async |(report, is_wanted): &(Value, bool)| match is_wanted {
             true => cluster::apply(client, &path_of(report), report).await,
-            false => cluster::send(client, cluster::json_request(Method::DELETE, &path_of(report), &json!({}))?)
-                .await
-                .map(drop),
+            false => delete(client, report).await,
         };
         let outcome = write_each("reports", writes.iter().take(MOST_WRITES).map(write)).await;
         self.failed_at = outcome.is_err().then(Instant::now);
@@ -66,6 +64,17 @@ impl Reports {
         self.settled = (outcome.is_ok() && writes.len() <= MOST_WRITES).then(|| entries.clone());
         outcome
     }
+}
+
+/// Those of the watcher's own name.
+pub async fn delete_all(client: &Client, mirror: &Mirror) -> Result<()> {
+    let stored = mirror.reports().map_err(|error| anyhow!("its reports stay behind: {error}"))?;
+    let reports = Vec::from_iter(stored.values().flat_map(|report| json::parse(report)));
+    write_each("reports", reports.iter().map(|report| delete(client, report))).await
+}
+
+async fn delete(client: &Client, report: &Value) -> Result<()> {
+    cluster::send(client, cluster::json_request(Method::DELETE, &path_of(report), &json!({}))?).await.map(drop)
 }
 
 fn content_of(report: &Value) -> Value {
