@@ -39,7 +39,7 @@ impl SettingsArgs {
             return Ok((self.load()?, name));
         }
         let Some(cluster) = cluster else { return Ok((self.load()?, "the defaults, since -s is not given".into())) };
-        let unknown = "cannot tell which settings are installed, so pass them with -s";
+        let unknown = "cannot tell which settings are installed, so pass -s with what podfence settings get prints";
         let installed = cluster.installed(None).context(unknown)?;
         let Some(current) = installed.current().context(unknown)? else {
             return Ok((self.load()?, "the defaults, since podfence is not installed and -s is not given".into()));

@@ -14,7 +14,8 @@ fn settings() -> Value {
     let red = merged(exclusive_pool("red"), json!({"namespaces": ["secret-project"]}));
     let blue = merged(exclusive_pool("blue"), json!({"namespaces": ["shop"], "zones": ["east"]}));
     let debugging = json!({"name": "debugging", "users": ["batch"], "podSelector": {"matchLabels": {"app": "debug"}}});
-    json!({"pools": [blue, red], "exceptions": [debugging]})
+    let late = json!({"name": "late", "namespaces": ["shop"], "podSelector": {"matchLabels": {"app": "late"}}, "mode": "warn"});
+    json!({"pools": [blue, red], "exceptions": [debugging, late]})
 }
 
 fn start(flags: &[&str]) -> Cluster {
@@ -40,7 +41,8 @@ fn serves_the_developer(cluster: &Cluster) {
     let ask = |args: &[&str], input: &Value| -> Finished {
         let answer =
             piped(&[args, &["-n", "shop", "--kubeconfig", &cluster.kubeconfig("batch")]].concat(), input.to_string());
-        assert!(!format!("{}{}", answer.stdout, answer.stderr).contains("secret-project"));
+        let text = format!("{}{}", answer.stdout, answer.stderr);
+        assert!(!text.contains("secret-project") && !text.contains("sha256"), "{text}");
         answer
     };
     let explain = |target: &str| ask(&["explain", target], &Value::Null);
@@ -87,13 +89,36 @@ fn serves_the_developer(cluster: &Cluster) {
         .prints("A new Pod would be refused")
         .prints("or ask an administrator for those nodes");
 
+    let late = deployment("shop", "late", 1, placed_in("red"));
+    let would_refuse = "warning: podfence would refuse this: pod node label selector conflicts";
+    run(&late).exits(0).prints(would_refuse);
+    ask(&["run", "--from-cluster", "--fail-on-warn"], &late).exits(1);
+    ask(&["run", "--from-cluster", "--fail-on-warn"], &deployment("shop", "late", 1, json!({}))).exits(0);
+    cluster.store(&late);
+    eventually("its Pod", || when(explain("deploy/late").stdout, |text| text.contains("the scheduler says")));
+    explain("deploy/late").prints(would_refuse);
+
+    cluster.api.create(&pod("shop", "unheard", json!({"schedulerName": "none"}))).ok();
+    explain("pod/unheard").exits(2).complains("no scheduler has answered for unheard");
+
     // The platform team is told no less.
-    for (target, words) in [("pod/choosy", "the scheduler says"), ("deploy/old", "its controller last said")] {
+    for (target, words) in [
+        ("pod/choosy", "the scheduler says"),
+        ("deploy/old", "its controller last said"),
+        ("deploy/late", would_refuse),
+    ] {
         let (admin, settings) = (cluster.kubeconfig("admin"), settings().to_string());
         podfence(&["explain", target, "-n", "shop", "--kubeconfig", &admin, "--settings-json", &settings])
             .exits(1)
             .prints(words);
     }
+
+    let spec = json!({"hard": {"pods": "0"}});
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "full", "namespace": "shop"}, "spec": spec});
+    cluster.store(&quota);
+    eventually("the quota", || when(run(&sound).stdout, |text| text.contains("since a quota has no room for it now")));
+    run(&sound).exits(0);
+    run(&deployment("shop", "web", 1, placed_in("red"))).exits(1).prints("remove pool from its nodeSelector");
 
     grant(cluster, &["get", "list"]);
     eventually("the right to go", || when(run(&sound).code, |code| *code == 2));

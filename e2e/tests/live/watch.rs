@@ -257,9 +257,20 @@ fn it_tells_of_each_change_once_and_may_write_nothing_else() {
 #[test]
 fn a_second_watcher_leaves_its_reports_alone_and_silence_makes_it_blind() {
     let mut cluster = start(&[]);
-    define_reports(&cluster);
+    run(&cluster, &["install"]).exits(0).prints("nothing to change");
     cluster.add_node("oil-1", json!({"pool": "oil"}), json!([]));
     let watcher = Watcher::start(&cluster, &kubeconfig_of_watcher(&cluster), &[]);
+    define(&cluster, "openreports.io/v1alpha1", "Report", "reports", "Namespaced");
+    define(&cluster, "openreports.io/v1alpha1", "ClusterReport", "clusterreports", "Cluster");
+    let open_reports = |count| {
+        eventually("the other API", || {
+            when(cluster.api.list("/apis/openreports.io/v1alpha1/clusterreports"), |all| all.len() == count)
+        })
+    };
+    open_reports(1);
+    define_reports(&cluster);
+    open_reports(0);
+
     let mut second = Watcher::start(&cluster, &cluster.kubeconfig("admin"), &["--ignore", "untainted"]);
     let reports = |cluster: &Cluster| {
         let all = cluster.api.list("/apis/wgpolicyk8s.io/v1alpha2/clusterpolicyreports");

@@ -160,7 +160,7 @@ fn text(explanation: &Explanation) -> Page {
     page
 }
 
-fn rules(Explanation { allowed, findings, given, outdated, unknown, .. }: &Explanation, page: &mut Page) {
+fn rules(Explanation { allowed, findings, given, outdated, unknown, warnings, .. }: &Explanation, page: &mut Page) {
     let mut section = |heading: &str, entries: Vec<(&str, &str, &constraints::Source)>| {
         if !entries.is_empty() {
             page.line(&[]);
@@ -178,7 +178,8 @@ fn rules(Explanation { allowed, findings, given, outdated, unknown, .. }: &Expla
         (true, false) => "Added",
     };
     section(heading, findings.iter().map(|it| (&*it.message, it.rule.name(), &it.source)).collect());
-    if findings.is_empty() && given.is_empty() && unknown.is_empty() {
+    warnings.iter().for_each(|warning| page.line(&[(NOTABLE, "  warning: "), (PLAIN, warning)]));
+    if findings.is_empty() && given.is_empty() && unknown.is_empty() && warnings.is_empty() {
         page.line(&[(PLAIN, "  nothing is added to it")]);
     }
 }

@@ -9,6 +9,9 @@ use crate::{
 };
 
 impl Reply {
+    /// Begins the warning about a rule that would refuse, if it were enforced.
+    pub const WOULD_REFUSE: &str = "podfence would refuse this: ";
+
     /// Turns the reply that enforcement gave into that of `monitor`.
     pub fn monitored(self, phase: Phase) -> Self {
         let mut reply =
@@ -42,7 +45,7 @@ impl Reply {
             let message = match kind {
                 _ if would_be.is_some() => message.clone(),
                 FindingType::Edit => format!("podfence would change this: {message} ({source})"),
-                FindingType::Violation => format!("podfence would refuse this: {message}"),
+                FindingType::Violation => format!("{}{message}", Self::WOULD_REFUSE),
                 FindingType::Warning => format!("once podfence is enforced, {message}"),
             };
             let would_be = would_be.or(Some(*kind));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     difference,
     hosts::{cel::Seal, webhook},
+    object::annotation,
     record::{DIGEST, REVISIONS},
 };
 
@@ -59,12 +60,27 @@ pub fn is_as_wanted(wanted: &Value, stored: &Value) -> bool {
                     .iter()
                     .all(|name| field[name] == stored[key][name])
         }
+        // The API server fills in dozens of fields. What was last applied shows any that has to go.
+        Some("Deployment" | "Service") if key == "spec" => {
+            let applied = annotation(stored, LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok());
+            applied.is_some_and(|applied| applied[key] == *field) && is_within(field, &stored[key])
+        }
         _ => difference::in_manifest(key, field, &stored[key]).is_none(),
     };
     own_annotations(wanted) == own_annotations(stored)
         && labels.all(|(key, value)| stored["metadata"]["labels"][key] == *value)
         && fields.all(|(key, field)| is_same(key, field))
         && Seal::of(stored) != Seal::Broken
+}
+
+fn is_within(part: &Value, whole: &Value) -> bool {
+    match (part, whole) {
+        (Value::Object(members), _) => members.iter().all(|(key, member)| is_within(member, &whole[key])),
+        (Value::Array(items), Value::Array(all)) => {
+            items.len() == all.len() && items.iter().zip(all).all(|(item, own)| is_within(item, own))
+        }
+        _ => part == whole,
+    }
 }
 
 impl Change {

@@ -36,6 +36,9 @@ pub struct Explanation {
     pub allowed: bool,
     /// Why not, or else what its template gets. Of a Pod without a template: what it lacks.
     pub findings: Vec<ReportedFinding>,
+    /// What whoever creates such a Pod is told, as by a rule that is not enforced yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// For a Pod without a template, which keeps no record of what was added: what the rules give such a Pod.
     pub given: Vec<Given>,
     /// Whether a stored Pod lacks something that it would get today.
@@ -137,6 +140,7 @@ impl Audit<'_> {
             exceptions: applicable.iter().flat_map(exceptions).collect(),
             allowed: !judged.is_refused(),
             findings: judged.findings.clone(),
+            warnings: judged.warnings.clone(),
             given: applicable.iter().filter(|_| next.is_none()).flat_map(given).collect(),
             outdated: stored.as_ref().is_some_and(|stored| stored.is_affected()),
             nodes: replicas.map(|replicas| self.group_nodes(replicas)).unwrap_or_default(),
@@ -189,7 +193,8 @@ pub(crate) fn find<'s>(
     let pods = || snapshot.pods().filter(|pod| pod.namespace == namespace);
     let missing = |names: Vec<&str>| {
         let there = if names.is_empty() { "there is none".into() } else { format!("there are {}", some_of(names)) };
-        format!("cannot find {title} in namespace {namespace}; {there}")
+        let unfinished = if kind.is_none() { ", or it has finished" } else { "" };
+        format!("cannot find {title} in namespace {namespace}{unfinished}; {there}")
     };
     if kind.is_none() {
         let pod = pods().find(|pod| title.strip_prefix(prefix) == Some(&pod.name));

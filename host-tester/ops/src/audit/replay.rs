@@ -28,6 +28,8 @@ pub struct Replayer<'a> {
 pub struct Replay<'a> {
     /// The violations of a Pod that is refused, or else the edits.
     pub findings: Vec<ReportedFinding>,
+    /// Such as those of rules that are not enforced yet.
+    pub warnings: Vec<String>,
     /// Whether those edits bear on where it runs, or on what it pulls.
     pub is_changed: bool,
     /// Whether they add one that its own do not cover. Here that for memory pressure counts too.
@@ -167,7 +169,18 @@ impl<'a> Replayer<'a> {
             let kept = stored.as_ref().map(never_pulled);
             let mut never_pulled = never_pulled(&sent);
             never_pulled.retain(|image| kept.as_ref().is_some_and(|kept| !kept.contains(image)));
-            Ok(Replay { findings, is_changed, gains_a_toleration, never_pulled, own, scheduler, admitted, unknown })
+            let warnings = reply.warnings.unwrap_or_default();
+            Ok(Replay {
+                findings,
+                warnings,
+                is_changed,
+                gains_a_toleration,
+                never_pulled,
+                own,
+                scheduler,
+                admitted,
+                unknown,
+            })
         };
         replay().map_err(|cause: String| Error::msg(cause))
     }

@@ -10,7 +10,7 @@ use podfence_model::{
 use podfence_policy::{FindingType, Workload};
 use serde_json::{Value, json};
 
-use super::{DryRuns, HIDDEN};
+use super::DryRuns;
 use crate::{
     audit::explain::{Explanation, Given, PodState, find, workload_of},
     reader::{self, Collection, Extent, Snapshot},
@@ -51,6 +51,11 @@ impl DryRuns {
         unseen.push(NODES.into());
         if pods.is_empty() && explanation.allowed && explanation.controller_says.is_none() {
             explanation.unknown.push("it has no Pod just now, so the scheduler has not said whether one fits".into());
+        }
+        if let Some(pod) = explanation.pods.iter().find(|pod| pod.node.is_none() && pod.problems.is_empty()) {
+            explanation
+                .unknown
+                .push(format!("no scheduler has answered for {} yet; check its schedulerName", pod.name));
         }
         Ok(Explanation { unseen, ..explanation })
     }
@@ -103,9 +108,10 @@ impl DryRuns {
                 edits.map(|it| Given { rule: it.rule.name(), source: it.source, message: it.message }).collect();
         }
         let Explained { outcome, mut findings, .. } = self.admit(object, &explanation.namespace)?;
-        findings.retain(|finding| finding.kind != FindingType::Warning || finding.message == HIDDEN);
+        findings.retain(|finding| finding.kind != FindingType::Warning);
         explanation.outdated = outcome.kind == "Pod" && outcome.is_changed();
-        (explanation.allowed, explanation.findings) = (outcome.allowed, findings);
+        (explanation.allowed, explanation.findings, explanation.warnings) =
+            (outcome.allowed, findings, outcome.warnings);
         Ok(())
     }
 

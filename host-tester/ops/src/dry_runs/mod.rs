@@ -5,9 +5,12 @@ mod explain;
 
 use anyhow::{Context, Result, bail};
 use podfence_client::{self as cluster, Answer, ApiError, Client, Method};
-use podfence_deploy::{attestation::PROBE_NAME, object::collection_of};
-use podfence_model::{Engine, SharedAuthorizer, SharedNamespaces, json, text::one_line};
-use podfence_policy::{Reply, Workload};
+use podfence_deploy::{
+    attestation::{Attestation, PROBE_NAME},
+    object::collection_of,
+};
+use podfence_model::{Engine, SharedAuthorizer, SharedNamespaces, items, json, text::one_line};
+use podfence_policy::{FindingType, Reply, Workload};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
@@ -15,7 +18,6 @@ use crate::reader::objects::text;
 
 /// What a report says in place of whose settings were used.
 pub const ORIGIN: &str = "those in force, which you may not read; the cluster is asked by dry runs";
-const HIDDEN: &str = "what its Pods get cannot be seen, since only their controller can send them";
 
 /// It blocks, so it is not for the runtime's own threads.
 pub struct DryRuns {
@@ -63,19 +65,22 @@ impl DryRuns {
         let Answer { outcome, mut warnings } = self.create(&probe)?;
         match outcome {
             Ok(stored) => {
-                let mut reply = admitted(&warnings);
-                json_patch::merge(&mut reply, &additions::between(self, &probe, &stored)?);
+                let (mut reply, mut added) = (admitted(&warnings), additions::between(self, &probe, &stored)?);
+                reply["findings"] = [items(&added["findings"]), items(&reply["findings"])].concat().into();
+                reply["changes"] = added["changes"].take();
                 let changed = additions::with_placement_of(object, &stored);
                 reply["mutated_object"] = json!((changed != *object).then_some(changed));
                 Ok(reply)
             }
             // The dry run of the DaemonSet itself decides.
             Err(_) if request["userInfo"]["username"] == Workload::DaemonSet.controller() => {
-                warnings.push(HIDDEN.into());
+                warnings.push("what its Pods get cannot be seen, since only their controller can send them".into());
                 Ok(admitted(&warnings))
             }
-            Err(error) if error.is_from_quota() => {
-                bail!("the rules admit it, but a quota hides what it would get: {error}")
+            // Quotas come last, so the rules have admitted it.
+            Err(error) if error.exceeds_quota() => {
+                warnings.push(format!("what it gets cannot be seen, since a quota has no room for it now: {error}"));
+                Ok(admitted(&warnings))
             }
             Err(error) => Ok(refused(error)),
         }
@@ -89,12 +94,22 @@ impl Engine for DryRuns {
     }
 }
 
-fn admitted(warnings: &[String]) -> Value {
-    let unframed = |header: &String| {
-        let quoted = header.strip_prefix("299 - ").and_then(|quoted| serde_json::from_str(quoted).ok());
-        quoted.unwrap_or_else(|| header.clone())
+fn admitted(headers: &[String]) -> Value {
+    let warnings =
+        Vec::from_iter(headers.iter().filter(|it| Attestation::find_in(it).is_none()).map(|it| unframed(it)));
+    let finding = |message: &String| {
+        let would_be = message.starts_with(Reply::WOULD_REFUSE).then_some(FindingType::Violation);
+        json!({"rule": "request", "type": FindingType::Warning, "source": "", "message": message, "wouldBe": would_be})
     };
-    json!({"accepted": true, "warnings": Vec::from_iter(warnings.iter().map(unframed))})
+    json!({"accepted": true, "findings": Value::from_iter(warnings.iter().map(finding)), "warnings": warnings})
+}
+
+/// A warning without its header's quotes, and without the API server's words on which policy gives it.
+fn unframed(header: &str) -> String {
+    let quoted = header.strip_prefix("299 - ").and_then(|quoted| serde_json::from_str::<String>(quoted).ok());
+    let text = quoted.as_deref().unwrap_or(header);
+    let of_policy = text.strip_prefix("Validation failed for ").and_then(|rest| rest.split_once("': podfence "));
+    of_policy.map_or_else(|| text.into(), |(_, rest)| format!("podfence {rest}"))
 }
 
 fn refused(error: ApiError) -> Value {

@@ -10,7 +10,7 @@ mod prober;
 mod probes;
 mod shapes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -139,7 +139,8 @@ impl Report {
                 format!("the cluster admits a {sent} that these settings refuse{more}: {first}"),
             );
         }
-        lacking.dedup();
+        let mut seen = HashSet::new();
+        lacking.retain(|edit| seen.insert(edit.clone()));
         if !lacking.is_empty() {
             self.unenforced(namespace, format!("a new {noun} does not get {}", lacking.join("; ")));
         }

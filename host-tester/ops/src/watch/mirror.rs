@@ -18,7 +18,8 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use podfence_client::{self as cluster, ApiError, Client, status_of};
-use podfence_model::text::one_line;
+use podfence_deploy::object::path_of;
+use podfence_model::{json, text::one_line};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -100,15 +101,13 @@ impl Mirror {
         Ok(snapshot)
     }
 
-    /// The watcher's own, as JSON, by their namespaces.
-    pub fn reports(&self) -> Result<BTreeMap<Box<str>, Arc<str>>> {
+    /// The watcher's own, by their paths.
+    pub fn reports(&self) -> Result<BTreeMap<String, Value>> {
         let mut reports = BTreeMap::new();
         let keep = |all: &Objects| {
-            for ((namespace, _), report) in all {
-                if let Reduced::Other(json) = report {
-                    reports.insert(namespace.clone(), json.clone());
-                }
-            }
+            let texts =
+                all.values().filter_map(|report| if let Reduced::Other(text) = report { Some(text) } else { None });
+            reports.extend(texts.flat_map(|text| json::parse(text)).map(|report| (path_of(&report), report)));
         };
         self.each(|concern| concern == Concern::Reports, keep).map(|()| reports)
     }

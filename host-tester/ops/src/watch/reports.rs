@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use podfence_client::{self as cluster, Client, Method, status_of};
 use podfence_deploy::object::path_of;
-use podfence_model::{items, json};
+use podfence_model::items;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -49,10 +49,10 @@ impl Reports {
         let mut writes = Vec::new();
         for (namespace, entries) in by_namespace(entries) {
             let wanted = api.report(&mirror.scope.report_name, namespace, &entries, Timestamp::now());
-            let held = over.remove(namespace.unwrap_or_default()).and_then(|it| json::parse(&it).ok());
+            let held = over.remove(&path_of(&wanted));
             writes.extend(held.is_none_or(|held| content_of(&held) != content_of(&wanted)).then_some((wanted, true)));
         }
-        writes.extend(over.values().flat_map(|report| json::parse(report)).map(|report| (report, false)));
+        writes.extend(over.into_values().map(|report| (report, false)));
 
         let write = async |(report, is_wanted): &(Value, bool)| match is_wanted {
             true => cluster::apply(client, &path_of(report), report).await,
@@ -69,8 +69,7 @@ impl Reports {
 /// Those of the watcher's own name.
 pub async fn delete_all(client: &Client, mirror: &Mirror) -> Result<()> {
     let stored = mirror.reports().map_err(|error| anyhow!("its reports stay behind: {error}"))?;
-    let reports = Vec::from_iter(stored.values().flat_map(|report| json::parse(report)));
-    write_each("reports", reports.iter().map(|report| delete(client, report))).await
+    write_each("reports", stored.values().map(|report| delete(client, report))).await
 }
 
 async fn delete(client: &Client, report: &Value) -> Result<()> {

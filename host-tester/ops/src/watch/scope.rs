@@ -71,10 +71,11 @@ impl Scope {
 
         let mut report_api = None;
         for api in ReportApi::ALL {
-            if report_api.is_none() && is_served(api.api_version).await? {
+            // Under the other one, it deletes the reports from before the first was served.
+            if is_served(api.api_version).await? {
                 let collection = |kind| Collection { api_version: api.api_version.into(), kind, namespace: None };
                 collections.extend(api.kinds.map(|kind| (collection(kind), Concern::Reports)));
-                report_api = Some(api);
+                report_api = report_api.or(Some(api));
             }
         }
         let report_name = format!("{}{}", installed.found().name, if is_preview { "-preview" } else { "" });

@@ -81,7 +81,10 @@ pub(super) fn compare_policies(all: &[Value], settings: &Settings, comparison: &
         }
     }
     if !outdated.is_empty() {
-        comparison.differences.push(format!("other settings were compiled into {}", some_of(outdated)));
+        comparison.differences.push(format!(
+            "other settings were compiled into {}, unless an earlier release wrote that",
+            some_of(outdated)
+        ));
     }
 }
 

@@ -219,7 +219,9 @@ pub(super) fn unreadiness(installation: &Installation, stored: &Stored) -> Optio
     let digest = installation.digest();
     let mut held = configurations.iter().filter_map(|configuration| stored.counterpart(configuration));
     let is_confirmed = installation.version.is_none() || held.all(|it| annotation(it, DIGEST) == Some(&digest));
-    (!is_confirmed).then(|| "the server has not registered its webhooks for this installation; its log says why".into())
+    (!is_confirmed).then(|| {
+        "the server has not registered its webhooks for this installation yet; if that lasts, see its log".into()
+    })
 }
 
 pub(crate) fn pending(installation: &Installation, stored: &Stored) -> Option<String> {
