@@ -35,6 +35,7 @@ mod subject;
 mod surroundings;
 pub mod text;
 mod topology;
+mod volume;
 mod volumes;
 
 pub use api_server::{Admission, ApiServer, devices_of};
@@ -53,7 +54,7 @@ pub use scheduler::{Forecast, Obstacle, Scheduler};
 pub use spread::label_keys_of;
 pub use subject::{Subject, answered};
 pub use surroundings::{Surroundings, Unknown};
-pub use volumes::Volume;
+pub use volume::Volume;
 
 /// What the model reads of a Pod or a template, beside what the rules read. `|` separates the last keys.
 pub const POD_FIELDS: &[&str] = &[
