@@ -16,7 +16,7 @@ use podfence_e2e::{
     http::{Response, path_of},
     kubelet::NAMESPACE,
     objects::{namespace, pod},
-    process::{eventually_within, when},
+    process::{eventually, eventually_within, when},
     root,
 };
 use serde_json::{Value, json};
@@ -77,7 +77,7 @@ impl Site {
 
     fn wait_until_it_enforces(&self) {
         let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/podfence";
-        let policy = || self.cluster.api.get(path).ok()["webhooks"][0]["failurePolicy"].take();
+        let policy = || self.cluster.api.get(path).ok()["webhooks"][0]["failurePolicy"].clone();
         eventually_within(PATIENCE, "the webhooks", || when(policy(), |policy| policy == "Fail"));
         let intruder = pod("other", "intruder", json!({"tolerations": [{"operator": "Exists"}]}));
         let refusal = || when(self.cluster.api.dry_run(&intruder), |response| !response.is_ok());
@@ -157,7 +157,10 @@ fn podfence_on_a_real_node() {
         let (kubeconfig, settings) = (site.cluster.kubeconfig("admin"), settings().to_string());
         let verify =
             ["audit", "--verify", "--ignore=untainted,unsatisfiable", "-n", "blue", "--kubeconfig", &kubeconfig];
-        podfence(&[&verify[..], &["--settings-json", &settings]].concat()).exits(0);
+        // The last old replica may have had the last word on the webhooks, until a new one looks again.
+        let verify = || podfence(&[&verify[..], &["--settings-json", &settings]].concat());
+        eventually("the new webhooks", || when(verify().stdout, |report| !report.contains("in webhook.rules")));
+        verify().exits(0);
 
         eprintln!("restarting");
         site.kubectl(&["-n", NAMESPACE, "rollout", "restart", "deployment/podfence"]);
