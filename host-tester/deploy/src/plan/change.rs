@@ -61,7 +61,7 @@ pub fn is_as_wanted(wanted: &Value, stored: &Value) -> bool {
                     .all(|name| field[name] == stored[key][name])
         }
         // The API server fills in dozens of fields. What was last applied shows any that has to go.
-        Some("Deployment" | "Service") if key == "spec" => {
+        Some("Deployment" | "Service") if key == "spec" && *field != stored[key] => {
             let applied = annotation(stored, LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok());
             applied.is_some_and(|applied| applied[key] == *field) && is_within(field, &stored[key])
         }
