@@ -139,7 +139,7 @@ impl Volumes {
     fn plan(&self, life: Life) -> HashMap<String, Option<Volume>> {
         let mut free = HashMap::<_, _>::from_iter(self.classes.iter().map(|(name, class)| (name, class.local.clone())));
         // The Pods that are replaced give theirs back.
-        for claim in self.claims.values().filter(|claim| [life, claim.life] == [Life::Ephemeral; 2]) {
+        for claim in self.claims.values().filter(|claim| life == Life::Ephemeral && claim.life == Life::Ephemeral) {
             let host = self.by_name.get(&claim.volume).and_then(|it| only_host_of(it.reach.terms.first()?));
             if let Some((host, local)) = host.zip(claim.class.as_ref().and_then(|class| free.get_mut(class))) {
                 *local.entry(host.clone()).or_default() += 1;

@@ -103,13 +103,13 @@ impl Mirror {
 
     /// The watcher's own, by their paths.
     pub fn reports(&self) -> Result<BTreeMap<String, Value>> {
-        let mut reports = BTreeMap::new();
-        let keep = |all: &Objects| {
-            let texts =
-                all.values().filter_map(|report| if let Reduced::Other(text) = report { Some(text) } else { None });
-            reports.extend(texts.flat_map(|text| json::parse(text)).map(|report| (path_of(&report), report)));
-        };
-        self.each(|concern| concern == Concern::Reports, keep).map(|()| reports)
+        let mut held = Vec::new();
+        self.each(|concern| concern == Concern::Reports, |all| held.extend(all.values().cloned()))?;
+        let parsed = held.iter().filter_map(|report| match report {
+            Reduced::Other(text) => json::parse(text).ok(),
+            _ => None,
+        });
+        Ok(parsed.map(|report| (path_of(&report), report)).collect())
     }
 
     /// All at one moment.
