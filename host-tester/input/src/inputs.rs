@@ -21,6 +21,8 @@ const OPENSHIFT_SELECTOR: &str = "openshift.io/node-selector";
 /// Everything read so far.
 #[derive(Debug)]
 pub struct Inputs {
+    /// Whether a real API server is to judge the subjects that are read from now on.
+    pub is_for_dry_runs: bool,
     /// For manifests that name no namespace.
     pub default_namespace: String,
     user: User,
@@ -58,6 +60,7 @@ impl Inputs {
         Self {
             default_namespace: default_namespace.into(),
             user,
+            is_for_dry_runs: false,
             subjects: Vec::new(),
             namespaces: NamespaceSet::default(),
             nodes: Vec::new(),
@@ -234,7 +237,8 @@ impl Inputs {
                 string_fields::check_manifest(&mut object)?;
                 let notes = misplaced_fields::notes(&object, workload_of(&object).map_or(&[], Workload::template_path));
                 self.misplaced_fields.extend(notes.into_iter().map(|note| format!("{source}: {note}")));
-                let subject = Subject::of_manifest(source.into(), object, &self.default_namespace, &self.user);
+                let subject_of = if self.is_for_dry_runs { Subject::of_dry_run } else { Subject::of_manifest };
+                let subject = subject_of(source.into(), object, &self.default_namespace, &self.user);
                 self.subjects.push(subject.map_err(|problem| Misfit::new("", problem))?);
             }
             _ => self.add_custom(source, object)?,

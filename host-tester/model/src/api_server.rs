@@ -34,7 +34,7 @@ impl RuntimeClass {
 pub struct ApiServer<'a> {
     surroundings: &'a Surroundings,
     tolerates_devices: bool,
-    pub(crate) is_real: bool,
+    is_real: bool,
 }
 
 /// What became of one Pod.

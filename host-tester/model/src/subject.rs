@@ -32,10 +32,8 @@ enum Input {
         pod: String,
         creator: User,
         scale: Scale,
-        /// The request for the workload itself.
+        /// The request for the workload itself, where podfence can answer that otherwise than its Pod's.
         workload: Option<String>,
-        /// Whether podfence can answer that otherwise than its Pod's.
-        may_differ: bool,
     },
 }
 
@@ -53,6 +51,22 @@ impl Subject {
 
     /// A Pod or a workload that `user` applies.
     pub fn of_manifest(source: String, object: Value, default_namespace: &str, user: &User) -> Result<Self, String> {
+        Self::new(source, object, default_namespace, user, false)
+    }
+
+    /// The same, for a real API server. That gets the Pod from the user, who may have exceptions that its controller
+    /// lacks, so the workload is always sent too.
+    pub fn of_dry_run(source: String, object: Value, default_namespace: &str, user: &User) -> Result<Self, String> {
+        Self::new(source, object, default_namespace, user, true)
+    }
+
+    fn new(
+        source: String,
+        object: Value,
+        default_namespace: &str,
+        user: &User,
+        is_dry_run: bool,
+    ) -> Result<Self, String> {
         let namespace = manifest::namespace_of(&object, default_namespace);
         let kind = workload_of(&object);
         // The output of `kubectl get`: its nodeName is the scheduler's doing.
@@ -64,14 +78,14 @@ impl Subject {
         };
         let (pod, scale) = (owned_pod_of(&object, &namespace)?, Scale::of(&object));
         // A DaemonSet alone is warned of Pending Pods. And a template is judged without what its RuntimeClass adds.
-        let may_differ = kind == Some(Workload::DaemonSet) || pod["spec"]["runtimeClassName"].is_string();
+        let may_differ =
+            |kind| is_dry_run || kind == Workload::DaemonSet || pod["spec"]["runtimeClassName"].is_string();
         Ok(Self {
             source,
             kind: text(&object, "/kind").into(),
             name: name_of(&object).into(),
             input: Input::Pod {
-                workload: kind.map(|_| create_request(object, &namespace, user).to_string()),
-                may_differ,
+                workload: kind.is_some_and(may_differ).then(|| create_request(object, &namespace, user).to_string()),
                 pod: pod.to_string(),
                 creator,
                 scale,
@@ -91,8 +105,8 @@ impl Subject {
             pod["metadata"]["ownerReferences"] =
                 json!([{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}]);
         }
-        let (creator, scale, workload, may_differ) = Default::default();
-        let input = Input::Pod { pod: pod.to_string(), creator, scale, workload, may_differ };
+        let input =
+            Input::Pod { pod: pod.to_string(), creator: User::default(), scale: Scale::default(), workload: None };
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         Ok(Self {
             source,
@@ -115,13 +129,10 @@ impl Subject {
                 let admission = answered(request, review(request)?)?;
                 return Ok(Explained::new(self, admission));
             }
-            // A real API server is sent the Pod by the user, who may have exceptions that its controller lacks.
-            Input::Pod { pod, creator, scale, workload, may_differ } => {
-                (parse(pod)?, creator, scale.clone(), workload.as_ref().filter(|_| *may_differ || api_server.is_real))
-            }
+            Input::Pod { pod, creator, scale, workload } => (parse(pod)?, creator, scale.clone(), workload),
         };
         let (mut admission, mut chosen_by) = (api_server.admit(pod, &self.namespace, creator, review)?, None);
-        if let Some(request) = workload.filter(|_| admission.reply.accepted) {
+        if let Some(request) = workload.as_ref().filter(|_| admission.reply.accepted) {
             let Admission { stored, reply, .. } = answered(request, review(request)?)?;
             match stored {
                 None => (admission.stored, admission.reply) = (None, reply),

@@ -117,7 +117,7 @@ impl DryRuns {
 
     fn admit(&self, object: Value, namespace: &str) -> Result<Explained> {
         let (none, surroundings) = (Arc::new(NamespaceSet::default()) as SharedNamespaces, Surroundings::default());
-        let subject = Subject::of_manifest(String::new(), object, namespace, &User::default()).map_err(Error::msg)?;
+        let subject = Subject::of_dry_run(String::new(), object, namespace, &User::default()).map_err(Error::msg)?;
         subject.admit(ApiServer::real(&surroundings), &|request| self.review(request, &none)).map_err(Error::msg)
     }
 }

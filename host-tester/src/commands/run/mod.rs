@@ -120,7 +120,8 @@ impl Args {
         let mut user = User::default();
         user.username = self.user.take().unwrap_or(user.username);
         user.groups.append(&mut self.groups);
-        let (mut inputs, errors) = self.read(self.namespace.as_deref().unwrap_or("default"), &user)?;
+        let (mut inputs, errors) =
+            self.read(Inputs::new(self.namespace.as_deref().unwrap_or("default"), user.clone()))?;
         let mut rights = Arc::new(AssumedRights::Tenant) as SharedAuthorizer;
         if let Some(cluster) = &cluster {
             rights = cluster.rights_of(is_user_named.then_some(&user));
@@ -143,8 +144,10 @@ impl Args {
             self.user.is_none() && self.groups.is_empty(),
             "with your rights, the cluster can only be asked as you"
         );
-        let (mut inputs, errors) =
-            self.read(self.namespace.as_deref().unwrap_or(dry_runs.client.default_namespace()), &User::default())?;
+        let namespace = self.namespace.as_deref().unwrap_or(dry_runs.client.default_namespace());
+        let mut inputs = Inputs::new(namespace, User::default());
+        inputs.is_for_dry_runs = true;
+        let (mut inputs, errors) = self.read(inputs)?;
         let sources = Vec::from_iter(inputs.written_namespaces().map(|(source, _)| source.clone()));
         for source in sources {
             inputs.pass_over(
@@ -157,8 +160,7 @@ impl Args {
         self.report(inputs, errors, &judge, dry_runs::ORIGIN)
     }
 
-    fn read(&self, namespace: &str, user: &User) -> Result<(Inputs, Vec<Error>)> {
-        let mut inputs = Inputs::new(namespace, user.clone());
+    fn read(&self, mut inputs: Inputs) -> Result<(Inputs, Vec<Error>)> {
         let errors = folders::read_manifests(&self.paths, &GlobSet::new(&self.exclude)?, &mut inputs);
         // A `helm template` that failed leaves an empty pipe, which must not pass for a success.
         ensure!(!inputs.is_empty() || !errors.is_empty(), "the input holds no Kubernetes objects");
